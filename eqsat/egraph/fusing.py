@@ -6,9 +6,10 @@ from numbers import Real
 from typing import NamedTuple
 
 from eqsat.costs.fusions import Part, Pattern, breaks_fusion
-from eqsat.egraph.terms import Call, EClass, Term
+from eqsat.egraph.terms import AFTER, Call, EClass, Term
 from rewrites.language.expressions import COMMUTATIVE
 from rewrites.language.families import names
+from rewrites.layers.stray_padding import MERGING, is_dropped
 
 SHIFTS = names("BiasAdd Add AddV2 FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
 """The runtime fuses these into the layer before them."""
@@ -35,13 +36,26 @@ def has_unfused_spelling(bias: Term) -> bool:
 
 
 def is_misfused(term: Term) -> bool:
-    """Whether the runtime would fuse it with a layer for which the fused kernel is wrong."""
-    if term.call.op not in SHIFTS:
+    """Whether it would bring about a fusion that the runtime gets wrong, and did not do before."""
+    if term.call.op == "Pad":
+        return _is_dropped(term)
+    if term.call.op not in SHIFTS or term.call.source is not None:
         return False
     is_sum = term.call.op in ("Add", "AddV2")
     layers = [t for x in term.call.inputs[: 1 + is_sum] for t in x.eclass.terms]
     layers += [t for s in layers if s.call.op == "Squeeze" for t in s.call.inputs[0].eclass.terms]
     return any(_has_no_fused_kernel(t.call, is_sum) for t in layers if not t.loses)
+
+
+def _is_dropped(pad: Term) -> bool:
+    readers = pad.eclass.readers
+    waiting = [t.eclass for call in readers if call.op == AFTER for t in call.terms.values()]
+    readers = [*readers, *(call for eclass in waiting for call in eclass.readers)]
+    amounts = pad.call.inputs[1].eclass.facts.constant
+    pads = amounts.array.ravel().tolist() if amounts else None
+    convs = [c for c in readers if c.op in MERGING and is_dropped(c.op, c.operation.attrs, pads)]
+    was_merged = any(conv.source is not None and conv.inputs[0] is pad for conv in convs)
+    return bool(convs) and not was_merged
 
 
 def _has_no_fused_kernel(layer: Call, is_sum: bool) -> bool:

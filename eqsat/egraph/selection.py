@@ -177,8 +177,7 @@ class Offers:
         is_beaten = term.loses or (term.eclass in self._decided and not term.wins)
         # Its class is also read outside the loop, where this term cannot be had.
         escapes = not term.eclass.loop and term.call.op not in ENDS and term.call.loop
-        is_unwanted = is_beaten or escapes or term.call.op in self._forbidden
-        is_unwanted = is_unwanted or (term.call.source is None and is_misfused(term))
+        is_unwanted = is_beaten or escapes or term.call.op in self._forbidden or is_misfused(term)
         return (PENALTY if is_unwanted else 0.0) + (NOVELTY if term.call.source is None else 0.0)
 
     def _cost(self, calls: tuple[Call, ...], parts: tuple[Part, ...] = ()) -> float | None:

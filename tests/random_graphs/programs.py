@@ -54,6 +54,8 @@ class Slot:
     @property
     def sizes(self):
         """The shape, with None for what differs between runs."""
+        if len({value.shape.rank for value in self.values}) > 1:
+            return (None,) * self.rank
         columns = zip(*(value.shape for value in self.values), strict=False)
         return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in columns)
 

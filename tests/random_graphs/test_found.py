@@ -57,3 +57,39 @@ def test_an_empty_fill_folds_to_a_constant_without_values():
     result = optimized(build(lambda: tf.raw_ops.Fill(dims=[0, 2], value=3, name="y")), ["y:0"])
     assert ops(result.graph_def) == {"Const": 1}
     optimized(result.graph_def, ["y:0"])
+
+
+def _after_check(padded):
+    with tf.control_dependencies([tf.debugging.assert_less(tf.reduce_max(padded), 9.0)]):
+        return tf.identity(padded)
+
+
+@pytest.mark.parametrize("level", [1, 2])
+@pytest.mark.parametrize(
+    ("pads", "padding"),
+    [
+        ([[0, 0], [1, 1], [1, 1], [1, 1]], "VALID"),
+        ([[1, 0], [1, 1], [0, 0], [0, 0]], "VALID"),
+        ([[0, 0], [1, 1], [1, 1], [1, 1], [0, 0]], "SAME"),
+    ],
+)
+@pytest.mark.parametrize(
+    "pad",
+    [
+        lambda x, pads: tf.identity(tf.pad(x, pads)),
+        lambda x, pads: _after_check(tf.pad(x, pads)),
+        lambda x, pads: tf.raw_ops.PadV2(input=x, paddings=pads, constant_values=0.0),
+        lambda x, pads: -tf.negative(tf.pad(x, pads + 0 * tf.shape(x)[0])),
+    ],
+)
+def test_no_pad_comes_next_to_a_convolution_that_would_drop_it(pad, pads, padding, level):
+    spatial = [3] * (len(pads) - 2)
+    x = np.random.default_rng(0).random((2, *spatial, 3), np.float32)
+
+    def graph():
+        padded = pad(v1.placeholder(tf.float32, [None, *x.shape[1:]], "x"), pads)
+        filters = np.ones((*spatial, 3 + sum(pads[-1]), 2), np.float32)
+        tf.nn.convolution(padded, filters, padding=padding, name="y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": x}, level=level)
+    assert "Pad" not in ops(result.graph_def)
