@@ -13,7 +13,7 @@ from eqsat.graphs.names import CONTROL
 from eqsat.ops.purity import INDEX_CHECKS, MERGES
 from eqsat.options import Options
 from rewrites.language import EXACT, Declined, Rule, require
-from rewrites.language.evaluation import answer
+from rewrites.language.evaluation import answering
 from rewrites.language.expressions import Either
 
 
@@ -31,9 +31,9 @@ def fire(
     for root in binding.roots:
         _check_place(rule, root, options)
     since, walked = len(table.terms), len(trail.walked)
+    results = answering(rule.rewrite)(binding.match)
+    firing = Firing(rule, binding.terms + trail.walked[walked:], [])
     try:
-        results = answer(rule.rewrite, binding.match)
-        firing = Firing(rule, binding.terms + trail.walked[walked:])
         found = list(_results(table, options, firing, binding, results))
         for root, result, is_bare in found:
             _equate(table, firing, root, result, is_bare)

@@ -23,9 +23,12 @@ class Group(NamedTuple):
     bound: Mapping[Pattern, EClass]
 
 
+_NOTHING = Group((), (), {})
+
+
 def groups_ending_in(last: Term, fusions: Mapping[str, Sequence[Part]]) -> Iterator[Group]:
     for part in fusions.get(last.call.op, ()):
-        for group in _with_term(part, last, Group((), (), {})):
+        for group in _with_term(part, last, _NOTHING):
             if len({term.eclass for term in group.terms}) == len(group.terms):
                 yield group
 
@@ -89,33 +92,37 @@ def fusion_breakers(terms: Collection[Term]) -> Iterator[Term]:
                         yield bias
 
 
-def _with_term(part: Part, term: Term, group: Group) -> Iterator[Group]:
-    inputs = term.call.inputs
+def _with_term(part: Part, term: Term, group: Group) -> list[Group]:
+    inputs, found = term.call.inputs, []
     commutes = len(inputs) == 2 and (term.call.op in COMMUTATIVE or term.call.op == "AddN")
     for order in (inputs, inputs[::-1]) if commutes else (inputs,):
         groups = [group]
         for pattern, x in zip(part.inputs, order, strict=False):
-            groups = [more for found in groups for more in _with_class(pattern, x.eclass, found)]
+            groups, earlier = [], groups
+            for partial in earlier:
+                groups += _with_class(pattern, x.eclass, partial)
         for parts, terms, bound in groups:
-            yield Group((*parts, part), (*terms, term), bound)
+            found.append(Group((*parts, part), (*terms, term), bound))
+    return found
 
 
-def _with_class(pattern: Pattern, eclass: EClass, group: Group) -> Iterator[Group]:
+def _with_class(pattern: Pattern, eclass: EClass, group: Group) -> list[Group]:
+    parts, terms, bound = group
     if isinstance(pattern, float):
         fill = eclass.facts.fill
-        if isinstance(fill, Real) and math.isclose(fill, pattern, rel_tol=1e-5):
-            yield group
-    elif pattern in group.bound:
-        if group.bound[pattern] is eclass:
-            yield group
-    elif not pattern:
-        yield group._replace(bound={**group.bound, pattern: eclass})
-    elif not eclass.is_output:
-        for term in eclass.terms:
-            for part in pattern:
-                if term.call.op in part.ops and _may_be_fused(term):
-                    bound = {**group.bound, pattern: eclass}
-                    yield from _with_term(part, term, group._replace(bound=bound))
+        return (
+            [group] if isinstance(fill, Real) and math.isclose(fill, pattern, rel_tol=1e-5) else []
+        )
+    if pattern in bound:
+        return [group] if bound[pattern] is eclass else []
+    if not pattern:
+        return [Group(parts, terms, {**bound, pattern: eclass})]
+    found = []
+    for term in () if eclass.is_output else eclass.terms:
+        for part in pattern:
+            if term.call.op in part.ops and _may_be_fused(term):
+                found += _with_term(part, term, Group(parts, terms, {**bound, pattern: eclass}))
+    return found
 
 
 def _may_be_fused(term: Term) -> bool:

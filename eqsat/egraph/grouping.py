@@ -4,19 +4,20 @@ egglog finds each member by itself, which is linear; asking it for pairs would b
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
 from typing import Any
 
-from eqsat.egraph.binding import Binding, bind, is_same
+from eqsat.egraph.binding import Binder, Binding
+from eqsat.egraph.comparing import is_same
 from eqsat.egraph.matching import Occurrence
 from eqsat.egraph.queries import repeat_of
 from eqsat.egraph.siblings import Groups, Row
-from eqsat.egraph.table import TermTable
 from eqsat.egraph.terms import EClass, Term
 from eqsat.egraph.views import Trail, View
 from rewrites.language import Attr, Declined, Many, Node, Rule, Tensor
-from rewrites.language.evaluation import Match, evaluate
+from rewrites.language.deferred import Attribute
+from rewrites.language.evaluation import MANY_RULES, Evaluator, Match, evaluator
 from rewrites.language.wellformed import aliases, walk
 
 OnDecline = Callable[[Term, Declined], None]
@@ -26,27 +27,29 @@ MAX_FORMS = 6
 
 
 def bindings(
-    occurrence: Occurrence, table: TermTable, trail: Trail, on_decline: OnDecline
-) -> Iterator[Binding]:
+    occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
+) -> Iterable[Binding]:
     """Each complete way in which the occurrence binds its rule's variables."""
-    query = occurrence.query
-    if query.rule.rewrite.sibling_key is not None:
-        yield from _siblings(occurrence, table, trail, on_decline)
-        return
+    rule, rows = occurrence.query.rule, occurrence.rows
+    if rule.rewrite.sibling_key is not None:
+        return _siblings(occurrence, binder, trail, on_decline)
     found = []
-    for row in sorted(occurrence.rows):
+    for row in sorted(rows) if len(rows) > 1 else rows:
         try:
-            found.append(bind(query, row, table.terms, trail))
+            found.append(binder.bind(row, trail))
         except Declined as declined:
-            on_decline(table.terms[row[0]], declined)
-    is_run = bool(found) and repeat_of(query.rule) is not None
-    for binding in _runs(query.rule, found, on_decline) if is_run else found:
-        roots = [trail.view(root.eclass) for root in binding.roots]
-        binding.match.result = roots if len(roots) > 1 else roots[0]
-        yield binding
+            on_decline(trail.table.terms[row[0]], declined)
+    if found and repeat_of(rule) is not None:
+        found = list(_runs(rule, found, on_decline))
+    for binding in found:
+        roots = binding.roots
+        binding.match.result = (
+            [trail.view(r.eclass) for r in roots] if len(roots) > 1 else trail.view(roots[0].eclass)
+        )
+    return found
 
 
-@cache
+@lru_cache(MANY_RULES)
 def _collected(rule: Rule) -> frozenset[str]:
     """The variables that hold one value for each member; members must agree on the others."""
     patterns = rule.rewrite.patterns
@@ -58,16 +61,16 @@ def _collected(rule: Rule) -> frozenset[str]:
 
 
 def _shared(rule: Rule, binding: Binding) -> Hashable:
-    variables = binding.match.variables
-    return tuple(_hashable(variables[name]) for name in sorted(variables.keys() - _collected(rule)))
+    variables, collected = binding.match.variables, _collected(rule)
+    return tuple([_hashable(value) for name, value in variables.items() if name not in collected])
 
 
 def _hashable(value: Any) -> Hashable:
-    if isinstance(value, View):
+    if type(value) is View:
         return value.eclass
     if isinstance(value, Node):
         return (value.op, repr(value.attrs))
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+    return tuple(map(_hashable, value)) if isinstance(value, (list, tuple)) else value
 
 
 def _runs(rule: Rule, found: list[Binding], on_decline: OnDecline) -> Iterator[Binding]:
@@ -99,54 +102,69 @@ def _ids(binding: Binding) -> list[int]:
 
 
 def _siblings(
-    occurrence: Occurrence, table: TermTable, trail: Trail, on_decline: OnDecline
+    occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
 ) -> Iterator[Binding]:
-    query, rule = occurrence.query, occurrence.query.rule
-    columns = [at for (kind, _, _), at in query.columns.items() if kind == "term"]
+    rule, columns, terms = occurrence.query.rule, occurrence.query.terms, trail.table.terms
+    plain, computed = _sibling_keys(rule)
 
     def state(row: Row) -> Hashable:
-        terms = [table.terms[row[at]] for at in columns]
-        classes = [x.eclass for term in terms for x in (term, *term.call.inputs)]
-        return len(classes[0].terms), *classes, *[eclass.facts for eclass in classes]
+        found: list[object] = [len(terms[row[0]].eclass.terms)]
+        for at in columns:
+            for x in (term := terms[row[at]], *term.call.inputs):
+                found += x.eclass, x.eclass.facts
+        return tuple(found)
 
     @cache
     def member(row: Row) -> Binding | None:
         try:
-            binding = bind(query, row, table.terms, trail)
+            binding = binder.bind(row, trail)
         except Declined as declined:
-            on_decline(table.terms[row[0]], declined)
+            on_decline(terms[row[0]], declined)
             return None
         binding.match.result = trail.view(binding.roots[0].eclass)
         return binding
 
-    def key(row: Row) -> Hashable | None:
-        root = table.terms[row[0]]
-        facts, firing = root.eclass.facts, root.call.firing
-        if (firing and firing.rule is rule) or facts.constant or facts.dead:
-            return None
+    def by(parts: Evaluator, row: Row) -> Hashable | None:
         try:
-            return (binding := member(row)) and _group_key(rule, binding)
+            return (binding := member(row)) and _hashable(parts(binding.match))
         except Declined as declined:
-            on_decline(root, declined)
+            on_decline(terms[row[0]], declined)
             return None
 
+    def rough_key(row: Row) -> Hashable | None:
+        root = terms[row[0]]
+        eclass, firing = root.eclass, root.call.firing
+        if (firing and firing.rule is rule) or eclass.facts.constant or eclass.facts.dead:
+            return None
+        if not (binding := member(row)) or (given := by(plain, row)) is None:
+            return None
+        # Siblings run together from now on, so they must have been needed on the same runs.
+        runs = (eclass.reach, eclass.frame, eclass.branch, eclass.loop, eclass.must_be_exact)
+        return _shared(rule, binding), given, runs, root.call.operation.device
+
     occurrence.groups = occurrence.groups or Groups()
-    for rows in occurrence.groups.update(occurrence.rows, state, key):
+    for rows in occurrence.groups.update(
+        occurrence.rows,
+        state,
+        owner=lambda row: terms[row[0]].eclass,
+        rough_key=rough_key,
+        key=partial(by, computed),
+    ):
         group: dict[EClass, Binding] = {}
         for binding in sorted(filter(None, map(member, rows)), key=lambda m: (_ids(m), m.flips)):
             group.setdefault(binding.roots[0].eclass, binding)
         if len(members := list(group.values())) > 1:
-            joined = _joined(rule, Binding(roots=[m.roots[0] for m in members]), members)
+            joined = _joined(rule, Binding(Match(), [m.roots[0] for m in members], []), members)
             joined.match.result = [m.match.result for m in members]
             yield joined
 
 
-def _group_key(rule: Rule, binding: Binding) -> Hashable:
-    root = binding.roots[0]
-    eclass, by = root.eclass, _hashable(evaluate(rule.rewrite.sibling_key, binding.match))
-    # Siblings run together from now on, so they must have been needed on the same runs.
-    runs = (eclass.reach, eclass.frame, eclass.branch, eclass.loop, eclass.must_be_exact)
-    return _shared(rule, binding), by, runs, root.call.operation.device
+@lru_cache(MANY_RULES)
+def _sibling_keys(rule: Rule) -> tuple[Evaluator, Evaluator]:
+    """The parts of `by` that only read an attribute, and the others."""
+    parts = rule.rewrite.sibling_key or ()
+    plain = [part for part in parts if isinstance(part, Attribute)]
+    return evaluator(plain), evaluator([part for part in parts if not isinstance(part, Attribute)])
 
 
 def _joined(rule: Rule, outer: Binding, members: Sequence[Binding]) -> Binding:

@@ -1,5 +1,7 @@
 """Calls as the cost model sees them."""
 
+from collections.abc import Hashable
+
 from eqsat.costs import Kernel, Operand
 from eqsat.egraph.terms import Call, EClass
 from eqsat.ops.facts import Facts
@@ -19,17 +21,34 @@ class Kernels:
 
     def __init__(self) -> None:
         self._operands: dict[EClass, Operand] = {}
+        self._by_facts: dict[Facts, Operand] = {}
+        self._likenesses: dict[Call, int] = {}
+        self._numbers: dict[Hashable, int] = {}
 
     def of(self, call: Call) -> Kernel:
         operation, outputs = call.operation, tuple(map(_operand, call.outputs))
-        return Kernel(call.op, operation.all_attrs, self.inputs(call), outputs, operation.device)
+        return Kernel(call.op, operation.all_attrs, self._inputs(call), outputs, operation.device)
 
-    def inputs(self, call: Call) -> tuple[Operand, ...]:
+    def likeness(self, call: Call) -> int:
+        """A number that is the same for calls of equal kernels."""
+        if (number := self._likenesses.get(call)) is None:
+            operation = call.operation
+            if operation.constant:
+                key: Hashable = (operation.device, self._of_facts(call.outputs[0]))
+            else:
+                key = (operation, self._inputs(call))
+            number = self._likenesses[call] = self._numbers.setdefault(key, len(self._numbers))
+        return number
+
+    def _inputs(self, call: Call) -> tuple[Operand, ...]:
         known = self._operands
         return tuple([known.get(x.eclass) or self._learn(x.eclass) for x in call.inputs])
 
+    def _of_facts(self, facts: Facts) -> Operand:
+        return self._by_facts.get(facts) or self._by_facts.setdefault(facts, _operand(facts))
+
     def _learn(self, eclass: EClass) -> Operand:
-        operand = _operand(eclass.facts)
+        operand = self._of_facts(eclass.facts)
         if operand.is_const and len(eclass.readers) >= MANY_LAYERS:
             layers = {call.inputs[0].eclass for call in eclass.readers if call.op == "MatMul"}
             operand = operand._replace(is_shared=len(layers) >= MANY_LAYERS)
@@ -40,9 +59,9 @@ def rounds_of(call: Call) -> int:
     """How often it runs for one request."""
     frame = call.inputs[0].eclass.frame if call.inputs else ()
     rounds = TYPICAL_ROUNDS ** min(len(frame), DEEPEST)
-    if call.loop is None:
+    if (loop := call.loop) is None:
         return rounds
-    (steps,) = _operand(call.loop.inputs[0].eclass.facts).ints or [None]
+    (steps,) = _operand(loop.inputs[0].eclass.facts).ints or [None]
     return rounds * (steps if isinstance(steps, int) and steps > 0 else TYPICAL_ROUNDS)
 
 

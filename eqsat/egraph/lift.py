@@ -9,7 +9,7 @@ from eqsat.egraph.agreement import identify_dimensions
 from eqsat.egraph.amplifiers import keep_exact, trace_amplified
 from eqsat.egraph.feeds import fed_facts, live_nodes
 from eqsat.egraph.reach import kinds_of, trace_reach
-from eqsat.egraph.table import TermTable
+from eqsat.egraph.table import TermTable, is_ref
 from eqsat.egraph.terms import AFTER, Call, Term
 from eqsat.errors import InputError
 from eqsat.graphs.amplifying import amplifying_functions
@@ -20,7 +20,7 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import input_dtypes
 from eqsat.ops.operations import Operation
 from eqsat.ops.purity import MERGES, NEXT_ITERATIONS, PLACEHOLDERS, SHARES_BUFFER, SOURCES
-from eqsat.ops.shapes import rank_fault
+from eqsat.ops.shapes import MAY_ABORT, rank_fault
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef, NodeDef
 
@@ -103,41 +103,44 @@ class _Lifter:
         self._trace_back(table.terms[first:])
 
     def _lift(self, node: NodeDef) -> None:
-        edges = [Edge.parse(text) for text in node.input]
-        back = self._back_edges(node) if node.op in MERGES else {}
-        inputs = [self._value(e) for at, e in enumerate(edges) if e.port >= 0 and at not in back]
-        controls = [t for edge in edges if edge.port < 0 for t in self._awaited(edge.node)]
+        name, op = node.name, node.op  # A protobuf makes each string anew when it is read.
+        back = self._back_edges(node) if op in MERGES else {}
+        inputs: list[Term] = []
+        waits: list[str] = []
+        reads_variable = False
+        for at, edge in enumerate(map(Edge.parse, node.input[:])):
+            if edge.port == CONTROL:
+                waits.append(edge.node)
+            elif at not in back:
+                inputs.append(x := self._value(edge))
+                reads_variable = reads_variable or x.call in self.aliases_variable or is_ref(x)
+        controls = [term for source in waits for term in self._awaited(source)] if waits else []
         self._learn_dtypes(node, inputs)
-        if fault := rank_fault(node, [x.eclass.facts for x in inputs]):
-            raise InputError(f"node {node.name!r} ({node.op}): {fault}")
-        reads_variable = any(
-            x.call in self.aliases_variable or x.call.operation.is_ref(x.port) for x in inputs
-        )
-        is_named = node.name in self.pinned or node.op in PLACEHOLDERS
-        is_pinned = is_named or reads_variable or bool(back or (controls and node.op in MERGES))
-        operation = self._operation(node, is_pinned)
+        if op in MAY_ABORT and (fault := rank_fault(node, [x.eclass.facts for x in inputs])):
+            raise InputError(f"node {name!r} ({op}): {fault}")
+        is_named = name in self.pinned or op in PLACEHOLDERS
+        is_pinned = is_named or reads_variable or bool(back or (controls and op in MERGES))
+        operation = self._operation(node, is_plain_constant=op == "Const" and not is_pinned)
         can_merge, can_fold = self.options.can_merge, self.options.can_fold
         is_unique = is_pinned or bool(can_merge and not can_merge(node))
-        call = self.table.call(
+        call = self.lifted.calls[name] = self.table.call(
             operation,
             inputs,
             controls=() if operation.constant else controls,
             unique=is_unique or not (inputs or operation.constant),
             growth=None if is_pinned or (can_fold and not can_fold(node)) else 1,
         )
-        self.lifted.calls[node.name] = call
         if call.source is None:
             call.source, call.is_pinned = node, is_pinned
-        if reads_variable and node.op in SHARES_BUFFER:
+        if reads_variable and op in SHARES_BUFFER:
             self.aliases_variable.add(call)
         if operation.constant and controls:
-            self.guarded[node.name] = self.table.after(self.table.term(call, 0), controls)
-        for port in self.fed.get(node.name, [0] if node.op in PLACEHOLDERS else []):
+            self.guarded[name] = self.table.after(self.table.term(call, 0), controls)
+        for port in self.fed.get(name, [0] if op in PLACEHOLDERS else []):
             self._feed(node, self.table.term(call, port))
 
-    def _operation(self, node: NodeDef, is_pinned: bool) -> Operation:
-        is_constant = node.op == "Const" and not is_pinned
-        if is_constant and (constant := Constant.of_proto(node.attr["value"].tensor)):
+    def _operation(self, node: NodeDef, *, is_plain_constant: bool) -> Operation:
+        if is_plain_constant and (constant := Constant.of_proto(node.attr["value"].tensor)):
             return self.table.operations.of_constant(constant, node.device)
         return self.table.operations.of_node(node)
 
@@ -168,7 +171,7 @@ class _Lifter:
 
     def _learn_dtypes(self, node: NodeDef, inputs: list[Term]) -> None:
         """Only its readers tell what an unregistered op returns."""
-        if any(x.eclass.facts.dtype is None for x in inputs):
+        if None in [x.eclass.facts.dtype for x in inputs]:
             for x, enum in zip(inputs, input_dtypes(node) or (), strict=False):
                 x.eclass.facts = replace(
                     x.eclass.facts, dtype=x.eclass.facts.dtype or dtype_named(enum)

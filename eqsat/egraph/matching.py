@@ -2,9 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 from eqsat.egraph.merging import absorb
+from eqsat.egraph.numbering import Numbering
 from eqsat.egraph.queries import (
     ANY_ARITY,
     ANY_OP,
@@ -33,15 +36,19 @@ class Occurrence:
 
     query: Query
     key: tuple[int, ...]
-    rows: dict[tuple[int, ...], None] = field(default_factory=dict)
+    rows: dict[tuple[int, ...], None]
     groups: Groups | None = None
     """How the rows of a `siblings` pattern were last sorted."""
 
 
 class Matcher:
-    def __init__(self, table: TermTable, rules: Sequence[Rule]) -> None:
-        """Only terms that one of these rules could match are shown to the queries."""
-        self._table, self._store = table, Store()
+    def __init__(self, table: TermTable, rules: Sequence[Rule], *, is_screened: bool) -> None:
+        """Only terms that one of these rules could match are shown to the queries.
+
+        If `is_screened`, what a guard on a dtype or a rank would decline is not found at all.
+        """
+        self._table, self._store, self._is_screened = table, Store(), is_screened
+        self._numbering = Numbering(self._store)
         self._arities: dict[str, set[int]] = defaultdict(set)
         self._has_runs: set[str] = set()
         self._flips: set[str] = set()
@@ -52,8 +59,6 @@ class Matcher:
             self._has_runs |= types if pattern.inputs and count == ANY_ARITY else set()
             if pattern.commutes:
                 self._flips |= types & COMMUTATIVE if pattern.strict else types
-        self._op_ids: dict[str, int] = {}
-        self._families: dict[frozenset[str], int] = {}
         self._present = {ANY_OP}
         self._waiting: dict[Rule, list[frozenset[str]]] = {}
         self._queries: list[Query] = []
@@ -89,14 +94,22 @@ class Matcher:
         self.rebuild()
         found = dict.fromkeys(self._woken)
         self._woken = []
-        for number, *columns in self._store.matches():
-            query, row = self._queries[number], tuple(columns)
-            key = (number, *[row[at] for at in query.outer])
-            if key not in self._occurrences:
-                self._occurrences[key] = Occurrence(query, key)
-            occurrence = self._occurrences[key]
-            if row not in occurrence.rows:
-                occurrence.rows[row] = found[occurrence] = None
+        terms, known = self._table.terms, self._occurrences
+        for number, lines in groupby(self._store.matches(), itemgetter(0)):
+            query = self._queries[number]
+            outer = [0, *[at + 1 for at in query.outer]]
+            is_whole, is_literal = len(outer) > len(query.variables), query.rule.literal
+            for line in lines:
+                row = line[1:]
+                for at in query.terms:
+                    if terms[row[at]].is_spent(is_literal):
+                        break
+                else:
+                    key = line if is_whole else tuple([line[at] for at in outer])
+                    if (occurrence := known.get(key)) is None:
+                        occurrence = known[key] = Occurrence(query, key, {})
+                    if row not in occurrence.rows:
+                        occurrence.rows[row] = found[occurrence] = None
         return list(found)
 
     def _compile_ready(self) -> None:
@@ -110,20 +123,15 @@ class Matcher:
             del self._waiting[rule]
             for skips in (False, True) if may_skip else (False,):
                 query = compile_query(
-                    rule, self._store, self._op_id, self._family, skips_repeat=skips
+                    rule,
+                    self._store,
+                    self._numbering,
+                    skips_repeat=skips,
+                    is_screened=self._is_screened,
                 )
                 self._store.add_query(len(self._queries), query.atoms, query.variables)
                 self._queries.append(query)
         self._looked_at = (len(self._present), len(self._waiting))
-
-    def _op_id(self, op: str) -> int:
-        return self._op_ids.setdefault(op, len(self._op_ids))
-
-    def _family(self, ops: frozenset[str]) -> int:
-        if ops not in self._families:
-            self._families[ops] = len(self._families)
-            self._store.add_family(self._families[ops], map(self._op_id, sorted(ops)))
-        return self._families[ops]
 
     def _send(self, term: Term) -> None:
         store, call, op = self._store, term.call, term.call.op
@@ -142,15 +150,16 @@ class Matcher:
         arities = self._arities[op] | self._arities[ANY_OP]
         if ANY_ARITY in arities:
             # The row has no inputs to tell two such terms of one class apart, so their ids do.
-            store.add_match_row(self._op_id(op), term.id, 0, term.id, ())
+            store.add_match_row(self._numbering.op(op), term.id, 0, term.id, ())
             if not self._has_runs.isdisjoint((op, ANY_OP)):
                 store.add_args(term.id, inputs)
         if len(inputs) in arities:
-            store.add_match_row(self._op_id(op), symbol, 0, term.id, inputs)
+            store.add_match_row(self._numbering.op(op), symbol, 0, term.id, inputs)
             if len(inputs) == 2 and not self._flips.isdisjoint((op, ANY_OP)):
-                store.add_match_row(self._op_id(op), symbol, 1, term.id, inputs[::-1])
+                store.add_match_row(self._numbering.op(op), symbol, 1, term.id, inputs[::-1])
 
     def _announce(self, eclass: EClass) -> None:
+        self._store.add_known(self._numbering.kind(eclass.facts), eclass.id)
         if eclass.facts.constant:
             self._store.add_known(CONSTANT, eclass.id)
         if eclass.facts.fill is not None:

@@ -1,23 +1,22 @@
 """Compiling a rule's patterns to an egglog query."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from eqsat.egraph.store import Store
 from rewrites import language
 from rewrites.language import Axes, Axis, Const, ConstValue, Like, Op, Rule, Uniform, Variadic
+from rewrites.language.evaluation import MANY_RULES
+from rewrites.language.kinds import Screen, screens_of
 from rewrites.language.wellformed import aliases, op_types, walk
 
-CONSTANT, UNIFORM = 0, 1
-"""The kinds of knowledge that a query can ask for."""
-
-MANY_RULES = 4096
+CONSTANT, UNIFORM, FIRST_KIND = 0, 1, 2
+"""What a query can ask to be known of a class. Each further number stands for a `Kind`."""
 
 ANY_OP = "*"
 ANY_ARITY = -1
@@ -54,39 +53,50 @@ class Query:
     variables: list[str] = field(default_factory=list)
     outer: list[int] = field(default_factory=list)
     """The columns on which all rows of one occurrence agree."""
+    terms: list[int] = field(default_factory=list)
+    """The columns that hold the term of an op."""
+
+
+class Vocabulary(Protocol):
+    """The numbers by which egglog knows ops, and families of ops or of kinds."""
+
+    def op(self, op: str) -> int: ...
+
+    def family(self, ops: frozenset[str]) -> int: ...
+
+    def admitted(self, screen: Screen) -> int: ...
 
 
 def compile_query(
-    rule: Rule,
-    store: Store,
-    op_id: Callable[[str], int],
-    family: Callable[[frozenset[str]], int],
-    *,
-    skips_repeat: bool,
+    rule: Rule, store: Store, vocabulary: Vocabulary, *, skips_repeat: bool, is_screened: bool
 ) -> Query:
-    compiler = _Compiler(Query(rule, skips_repeat), store, op_id, family)
+    """A screened query leaves out what the rule's guards on dtypes and ranks would decline."""
+    compiler = _Compiler(Query(rule, skips_repeat), store, vocabulary)
     for pattern in rule.rewrite.patterns:
         if isinstance(pattern, Op):
-            compiler.operand(pattern)
+            compiler.names[None] = compiler.operand(pattern)
         else:
             term = compiler.column("term", pattern)
             compiler.query.atoms.append(f"(= {term} (Known {_knowledge(pattern)} root))")
+    for screen in screens_of(rule.rewrite) if is_screened else ():
+        compiler.screen(screen)
     return compiler.query
 
 
 class _Compiler:
-    def __init__(
-        self,
-        query: Query,
-        store: Store,
-        op_id: Callable[[str], int],
-        family: Callable[[frozenset[str]], int],
-    ) -> None:
-        self.query, self.store, self.op_id, self.family = query, store, op_id, family
+    def __init__(self, query: Query, store: Store, vocabulary: Vocabulary) -> None:
+        self.query, self.store, self.vocabulary = query, store, vocabulary
         self.uses = Counter(aliases(query.rule.rewrite.patterns))
         self.names: dict[Any, str] = {}
+        """The variable of each alias, and for None that of the root."""
         self.numbers = count()
         self.is_repeated = query.rule.rewrite.sibling_key is not None
+
+    def screen(self, screen: Screen) -> None:
+        if eclass := self.names.get(screen.alias):
+            kind, family = self.variable(), self.vocabulary.admitted(screen)
+            self.query.atoms.append(f"(= {self.variable()} (Known {kind} {eclass}))")
+            self.query.atoms.append(f"(Family {family} {kind})")
 
     def variable(self, key: Any = None) -> str:
         name = f"v{next(self.numbers)}"
@@ -115,14 +125,15 @@ class _Compiler:
 
     def _op(self, pattern: Op, eclass: str) -> None:
         atoms, types = self.query.atoms, op_types(pattern)
+        self.query.terms.append(len(self.query.variables))
         term = self.column("term", pattern)
         if len(types) == 1 and ANY_OP not in types:
-            op = str(self.op_id(min(types)))
+            op = str(self.vocabulary.op(min(types)))
         else:
             op = self.variable(
                 ("op", pattern.type.alias) if isinstance(pattern.type, Like) else None
             )
-            atoms += [] if ANY_OP in types else [f"(Family {self.family(types)} {op})"]
+            atoms += [] if ANY_OP in types else [f"(Family {self.vocabulary.family(types)} {op})"]
         if arity(pattern) == ANY_ARITY:
             atoms.append(
                 f"(= {term} ({self.store.match_table(0)} {op} {self.variable()} 0 {eclass}))"

@@ -2,15 +2,17 @@
 
 import logging
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from operator import attrgetter
 
-from eqsat.egraph.binding import Binding, Mismatch
+from eqsat.egraph.binding import Binder, Binding, Mismatch
 from eqsat.egraph.firing import Rejected, fire
 from eqsat.egraph.grouping import bindings
 from eqsat.egraph.matching import Matcher, Occurrence
+from eqsat.egraph.queries import Query
 from eqsat.egraph.table import TermTable
 from eqsat.egraph.terms import Firing, Term
 from eqsat.egraph.views import Trail
@@ -65,14 +67,17 @@ class Runner:
         self._deadline, self._observer = deadline, observer
         ordered = sorted(rules, key=lambda rule: rule.priority)
         self._order = {rule: position for position, rule in enumerate(ordered)}
-        self._matcher = Matcher(table, ordered)
+        self._matcher = Matcher(table, ordered, is_screened=observer is None)
+        self._binders: dict[Query, Binder] = {}
         self._size = len(table.unsent)
         self._node_limit = options.node_limit
         if self._node_limit is None:
             self._node_limit = GROWTH_OF_ALL * self._size + 5 * HEADROOM
         self._budget = GROWTH_OF_ONE * self._size + HEADROOM
-        self._spent: Counter[Rule] = Counter()
-        self._folds = any(isinstance(rule.rewrite.patterns[0], Const) for rule in rules)
+        self._spent = dict.fromkeys(rules, 0)
+        folds = any(isinstance(rule.rewrite.patterns[0], Const) for rule in rules)
+        self._skip_constants = {rule for rule in rules if folds and _rebuilds(rule)}
+        """They need not be tried on what is about to be folded."""
         self.saturation = Saturation(growth=[self._size])
 
     def run(self) -> Saturation:
@@ -97,13 +102,7 @@ class Runner:
     def _saturate(self) -> StopReason:
         for _ in range(self._options.round_limit):
             fired = len(self.saturation.firings)
-            found = self._matcher.occurrences()
-            reason = None
-            for occurrence in sorted(found, key=lambda o: (self._order[o.query.rule], o.key)):
-                if reason := self._exceeded():
-                    break
-                if self._spent[occurrence.query.rule] <= self._budget:
-                    self._try(occurrence)
+            reason = self._round()
             has_grown = len(self.saturation.firings) > fired
             if has_grown:
                 self.saturation.growth.append(self._size)
@@ -112,6 +111,18 @@ class Runner:
                 return reason or StopReason.SATURATED
         return StopReason.ROUND_LIMIT
 
+    def _round(self) -> StopReason | None:
+        by_rule: dict[Rule, list[Occurrence]] = defaultdict(list)
+        for occurrence in self._matcher.occurrences():
+            by_rule[occurrence.query.rule].append(occurrence)
+        for rule in sorted(by_rule, key=self._order.__getitem__):
+            for occurrence in sorted(by_rule[rule], key=attrgetter("key")):
+                if reason := self._exceeded():
+                    return reason
+                if self._spent[rule] <= self._budget:
+                    self._try(occurrence)
+        return None
+
     def _exceeded(self) -> StopReason | None:
         if self._size > (self._node_limit or 0):
             return StopReason.NODE_LIMIT
@@ -119,7 +130,10 @@ class Runner:
         return StopReason.TIME_LIMIT if is_late else None
 
     def _try(self, occurrence: Occurrence) -> None:
-        rule, trail = occurrence.query.rule, Trail(self._options, self._table)
+        query, trail = occurrence.query, Trail(self._options, self._table)
+        rule, binder = query.rule, self._binders.get(query)
+        if binder is None:
+            binder = self._binders[query] = Binder(query)
         may_apply_later = False
 
         def decline(root: Term, declined: Declined) -> None:
@@ -128,9 +142,10 @@ class Runner:
             if self._observer and str(declined):
                 self._observer(rule, root, declined)
 
-        for binding in bindings(occurrence, self._table, trail, decline):
+        for binding in bindings(occurrence, binder, trail, decline):
             root = binding.roots[0]
-            if self._is_pointless(rule, root):
+            facts = root.eclass.facts
+            if facts.dead or (facts.constant and rule in self._skip_constants):
                 continue
             try:
                 self._fire(rule, binding, trail)
@@ -145,13 +160,7 @@ class Runner:
         for eclass in trail.views if may_apply_later else ():
             if not eclass.facts.constant:
                 eclass.fact_watchers.append(occurrence)
-
-    def _is_pointless(self, rule: Rule, root: Term) -> bool:
-        """Whether the root never runs, or is about to be folded."""
-        facts, rewrite = root.eclass.facts, rule.rewrite
-        rebuilds = isinstance(rewrite.patterns[0], Op) and not isinstance(rewrite.result, Tensor)
-        is_folded = self._folds and facts.constant is not None and rebuilds
-        return facts.dead or (is_folded and not rule.literal)
+        trail.close()
 
     def _fire(self, rule: Rule, binding: Binding, trail: Trail) -> None:
         firing, loaded = fire(self._table, self._options, rule, binding, trail)
@@ -176,3 +185,9 @@ class Runner:
             log.warning("rule %s failed %s", rule.name, message)
             log.debug("where rule %s failed", rule.name, exc_info=error)
             self.saturation.faults[rule.name] = message
+
+
+def _rebuilds(rule: Rule) -> bool:
+    rewrite = rule.rewrite
+    is_op = isinstance(rewrite.patterns[0], Op) and not isinstance(rewrite.result, Tensor)
+    return is_op and not rule.literal

@@ -183,12 +183,13 @@ class Offers:
     def _cost(self, calls: tuple[Call, ...], parts: tuple[Part, ...] = ()) -> float | None:
         if calls[0].op == AFTER or calls[0].op in PLACEHOLDERS:
             return 0.0
-        key = (parts, *[(call.operation, self._kernels.inputs(call)) for call in calls])
-        if key not in self._known_costs:
+        key = (parts, *map(self._kernels.likeness, calls))
+        try:
+            cost = self._known_costs[key]
+        except KeyError:
             kernels = list(map(self._kernels.of, calls))
             cost = self._costs.fused_cost(parts, kernels) if parts else self._costs.cost(kernels[0])
             self._known_costs[key] = cost
-        cost = self._known_costs[key]
         return cost * rounds_of(calls[-1]) if cost and self._counts_rounds else cost
 
 

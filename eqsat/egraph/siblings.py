@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 Row = tuple[int, ...]
+Key = Callable[[Row], Hashable | None]
 
 
 @dataclass
@@ -12,29 +13,43 @@ class Groups:
     """One pattern can match all over a graph, so a round looks only at what has changed."""
 
     _states: dict[Row, Hashable] = field(default_factory=dict)
+    _lonely: dict[Hashable, list[Row] | None] = field(default_factory=dict)
+    """The rows of each rough key while they are all of one class; None once they are not."""
     _keys: dict[Row, Hashable] = field(default_factory=dict)
     _members: dict[Hashable, set[Row]] = field(default_factory=lambda: defaultdict(set))
 
     def update(
-        self,
-        rows: Iterable[Row],
-        state: Callable[[Row], Hashable],
-        key: Callable[[Row], Hashable | None],
+        self, rows: Iterable[Row], state: Key, *, owner: Key, rough_key: Key, key: Key
     ) -> list[list[Row]]:
-        """File each row that is new or in a new state under its key, if it has one.
+        """File each row that is new or in a new state under its keys, if it has them.
 
-        Returns the groups that such a row joined.
+        The dearer `key` is not asked for until rows of two owners share the rough one. Returns the
+        groups that a row joined.
         """
-        joined = {}
-        for row in sorted(rows):
+        due: set[Row] = set()
+        for row in rows:
             now = state(row)
             if self._states.get(row) == now:
                 continue
             self._states[row] = now
-            if row in self._keys:
-                self._members[self._keys.pop(row)].remove(row)
-            if (found := key(row)) is not None:
-                self._keys[row] = found
+            self._remove(row)
+            if (rough := rough_key(row)) is None:
+                continue
+            lonely = self._lonely.setdefault(rough, [])
+            if lonely is not None and (not lonely or owner(lonely[0]) is owner(row)):
+                lonely.append(row)
+            else:
+                due.update(lonely or (), [row])
+                self._lonely[rough] = None
+        joined = {}
+        for row in sorted(due):
+            self._remove(row)
+            if (rough := rough_key(row)) is not None and (fine := key(row)) is not None:
+                found = self._keys[row] = (rough, fine)
                 joined[found] = self._members[found]
                 joined[found].add(row)
         return [sorted(members) for members in joined.values() if len(members) > 1]
+
+    def _remove(self, row: Row) -> None:
+        if row in self._keys:
+            self._members[self._keys.pop(row)].remove(row)

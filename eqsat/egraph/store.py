@@ -5,7 +5,8 @@ egglog's expression objects. A table is declared when it is first needed.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from tempfile import NamedTemporaryFile
 
 from egglog import bindings
@@ -23,13 +24,13 @@ PRELUDE = """
 (function Known (i64 T) i64 :merge (min old new))
 (relation Family (i64 i64))
 (relation term (i64)) (relation equal (i64 i64)) (relation arg (i64 i64 i64))
-(relation known (i64 i64)) (relation moved (i64 i64))
+(relation known (i64 i64)) (function moved (i64 i64) i64 :merge old)
 (rule ((term i)) ((set (Rep (Id i)) i)) :ruleset load)
 (rule ((equal a b)) ((union (Id a) (Id b))) :ruleset load)
 (rule ((arg i at x)) ((Arg i at (Id x))) :ruleset load)
 (rule ((known kind i)) ((set (Known kind (Id i)) i)) :ruleset load)
-(rule ((= r (Rep (Id i))) (!= r i)) ((moved i r)) :ruleset report)
-(rule ((moved i r)) ((delete (moved i r))) :ruleset clear)
+(rule ((= r (Rep (Id i))) (!= r i)) ((set (moved i r) 0)) :ruleset report)
+(rule ((= v (moved i r))) ((delete (moved i r))) :ruleset clear)
 """
 
 
@@ -40,7 +41,8 @@ class Store:
         self._egraph = bindings.EGraph()
         self._rows: dict[str, list[Sequence[int]]] = defaultdict(list)
         self._declared: set[str] = set()
-        self._outboxes: list[str] = []
+        self._inboxes: dict[int, str] = {}
+        self._outboxes: dict[str, int] = {}
         self._tuples: dict[tuple[int, ...], int] = {}
         self._run(PRELUDE)
 
@@ -58,7 +60,8 @@ class Store:
         self, op: int, symbol: int, flip: int, term: int, inputs: Sequence[int]
     ) -> None:
         """Show a term to the queries that name `match_table(len(inputs))`."""
-        self._rows[self.match_table(len(inputs)).lower()].append((op, symbol, flip, term, *inputs))
+        name = self._inboxes.get(len(inputs)) or self.match_table(len(inputs)).lower()
+        self._rows[name].append((op, symbol, flip, term, *inputs))
 
     def add_args(self, term: int, inputs: Sequence[int]) -> None:
         self._rows["arg"] += [(term, at, x) for at, x in enumerate(inputs)]
@@ -66,8 +69,9 @@ class Store:
     def add_known(self, kind: int, term: int) -> None:
         self._rows["known"].append((kind, term))
 
-    def add_family(self, family: int, ops: Iterable[int]) -> None:
-        self._rows["Family"] += [(family, op) for op in ops]
+    def add_family(self, family: int, members: Iterable[int]) -> None:
+        for member in members:
+            self._rows["Family"].append((family, member))
 
     def add_equality(self, a: int, b: int) -> None:
         self._rows["equal"].append((a, b))
@@ -77,6 +81,7 @@ class Store:
         name = f"Match{arity}"
         if self._is_new(name):
             xs, ids = _variables(arity)
+            self._inboxes[arity] = name.lower()
             self._run(f"""
                 (function {name} (i64 i64 i64 T {"T " * arity}) i64 :merge (min old new))
                 (relation {name.lower()} ({"i64 " * (arity + 4)}))
@@ -89,13 +94,12 @@ class Store:
         outbox = f"found{len(columns)}"
         if self._is_new(outbox):
             xs, _ = _variables(len(columns) + 1)
-            self._outboxes.append(outbox)
+            self._outboxes[outbox] = len(columns) + 1
             self._run(f"""
-                (relation {outbox} ({"i64 " * (len(columns) + 1)}))
-                (rule (({outbox} {xs})) ((delete ({outbox} {xs}))) :ruleset clear)""")
-        self._run(
-            f"(rule ({' '.join(atoms)}) (({outbox} {number} {' '.join(columns)})) :ruleset match)"
-        )
+                (function {outbox} ({"i64 " * (len(columns) + 1)}) i64 :merge old)
+                (rule ((= v ({outbox} {xs}))) ((delete ({outbox} {xs}))) :ruleset clear)""")
+        report = f"(set ({outbox} {number} {' '.join(columns)}) 0)"
+        self._run(f"(rule ({' '.join(atoms)}) ({report}) :ruleset match)")
 
     @property
     def has_pending_rows(self) -> bool:
@@ -108,22 +112,27 @@ class Store:
             for name, rows in self._rows.items():
                 line = "\t".join(["%d"] * len(rows[0])) + "\n"
                 file.seek(0)
-                file.write("".join([line % row for row in rows]))
+                file.write(line * len(rows) % tuple(chain.from_iterable(rows)))
                 file.truncate()
                 self._egraph.run_program(bindings.Input(span, name, file.name))
         self._rows.clear()
         self._run("(run load 1) (run report 1)")
-        return self._drain(["moved"])
+        return self._drain({"moved": 2})
 
     def matches(self) -> list[tuple[int, ...]]:
         """The rows that the queries have found since the last call; some may come again."""
         self._run("(run match 1)")
         return self._drain(self._outboxes)
 
-    def _drain(self, relations: Sequence[str]) -> list[tuple[int, ...]]:
-        printed = self._run(" ".join(f"(print-function {name} :mode csv)" for name in relations))
-        lines = (line for table in printed for line in str(table).splitlines())
-        rows = sorted(tuple(map(int, line.split(",")[1:-1])) for line in lines)
+    def _drain(self, widths: Mapping[str, int]) -> list[tuple[int, ...]]:
+        """Empty these tables: functions to 0, which print in half the time of relations."""
+        printed = self._run(" ".join(f"(print-function {name} :mode csv)" for name in widths))
+        rows: list[tuple[int, ...]] = []
+        for width, table in zip(widths.values(), printed, strict=True):
+            cells = str(table).replace(",", " ").split()
+            columns = [map(int, cells[1 + at :: width + 2]) for at in range(width)]
+            rows += zip(*columns, strict=True)
+        rows.sort()
         if rows:
             self._run("(run clear 1)")
         return rows

@@ -13,12 +13,15 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.facts import Facts
 from eqsat.ops.inference import Inference, checks_indices
 from eqsat.ops.operations import Operation, Operations
-from eqsat.ops.purity import DRAWS, ENTERS, EXITS, MERGES, SOURCES, SWITCHES
+from eqsat.ops.purity import DRAWS, ENTERS, EXITS, INDEX_CHECKS, MERGES, SOURCES, SWITCHES
 from eqsat.tfapi import NodeDef
-from rewrites.language.scans import ENDS
+from rewrites.language.scans import ENDS, STEP
 
 DOORS = ENTERS | EXITS | MERGES
 """What ran before one of these is out of reach behind it, or may not have run at all."""
+
+OPENS = ENTERS | SWITCHES | {STEP}
+"""A frame, a branch or a scan begins at one of these."""
 
 FREE_BYTES = 1024
 """A constant of this size may always be folded: the nodes that it replaces take room too."""
@@ -60,7 +63,8 @@ class TermTable:
         If it checks indices, it does so on behalf of the `inherited` anchors.
         """
         unique = unique or not (operation.is_pure or operation is self._after)
-        if operation is not self._after and operation.op not in MERGES:
+        waits = bool(controls) or AFTER in [x.call.op for x in inputs]
+        if waits and operation is not self._after and operation.op not in MERGES:
             inputs, controls = self._without_implied(inputs, controls)
         if controls and not unique:
             # On a constant, a control edge hides nothing from the patterns.
@@ -72,8 +76,9 @@ class TermTable:
             return known
         self.made.append(call)
         if growth is not None:
-            constants = {x.eclass.facts.constant for x in inputs}
-            stored = sum(constant.stored_bytes for constant in constants if constant)
+            stored = 0
+            for constant in {x.eclass.facts.constant for x in inputs}:
+                stored += constant.stored_bytes if constant else 0
             call.fold_bytes = max(FREE_BYTES, growth * stored) + self._fold_limit
         call.outputs = self.infer(call)
         self._place(call, inherited)
@@ -90,23 +95,29 @@ class TermTable:
         return self.term(self.call(self._after, [value, *kept]), 0) if kept else value
 
     def term(self, call: Call, port: int) -> Term:
-        if port not in call.terms:
-            term = call.terms[port] = Term(len(self.terms), call, port)
-            self.terms.append(term)
-            facts = call.outputs[port] if 0 <= port < len(call.outputs) else _unknown(call)
-            reads = (*call.inputs, *call.controls)
-            depth = 0 if facts.constant else 1 + max((x.eclass.depth for x in reads), default=0)
-            term.eclass = EClass([term], facts, call.needs, _frame(call), depth)
-            term.eclass.branch = branch_of(call, port)
-            term.eclass.loop = None if call.op in ENDS else call.loop
-            if call.op in SWITCHES and port >= 0 and not any(out.dead for out in call.outputs):
-                gate = self.anchors.add(term)
-                self.anchors.gates |= gate
-                term.eclass.needs |= gate
-            elif call.operation.calls_function and port >= 0:
-                # The runtime computes a result of a function, and its checks, only if it is read.
-                term.eclass.needs |= self.anchors.add(term)
-        return call.terms[port]
+        if (term := call.terms.get(port)) is not None:
+            return term
+        term = call.terms[port] = Term(len(self.terms), call, port)
+        self.terms.append(term)
+        facts = call.outputs[port] if 0 <= port < len(call.outputs) else _unknown(call)
+        depth, is_nested = 0, call.op in OPENS
+        for x in call.inputs + call.controls:
+            source = x.eclass
+            depth = source.depth if source.depth > depth else depth
+            is_nested = is_nested or bool(source.frame or source.branch or source.loop)
+        eclass = EClass([term], facts, call.needs, (), 0 if facts.constant else depth + 1)
+        term.eclass = eclass
+        if is_nested:
+            eclass.frame, eclass.branch = _frame(call), branch_of(call, port)
+            eclass.loop = None if call.op in ENDS else call.loop
+        if call.op in SWITCHES and port >= 0 and not any(out.dead for out in call.outputs):
+            gate = self.anchors.add(term)
+            self.anchors.gates |= gate
+            eclass.needs |= gate
+        elif call.operation.calls_function and port >= 0:
+            # The runtime computes a result of a function, and its checks, only if it is read.
+            eclass.needs |= self.anchors.add(term)
+        return term
 
     def completion(self, call: Call) -> Term:
         """The term that a control edge from this call waits for."""
@@ -117,7 +128,8 @@ class TermTable:
 
     def infer(self, call: Call) -> list[Facts]:
         inputs = [term.eclass.facts for term in call.inputs]
-        if call.op not in MERGES and any(term.eclass.facts.dead for term in call.controls):
+        is_cut_off = call.controls and any(term.eclass.facts.dead for term in call.controls)
+        if is_cut_off and call.op not in MERGES:
             return [Facts(dtype, dead=True) for dtype in call.operation.dtypes or ()]
         if call.op == AFTER:
             is_dead = any(x.dead for x in inputs)
@@ -137,10 +149,13 @@ class TermTable:
             call = term.call
             if not call.is_loaded:
                 call.is_loaded = True
-                pending += call.inputs + call.controls
-                pending += [t for t in call.terms.values() if self.anchors.bit(t)]
-                for eclass in dict.fromkeys(x.eclass for x in call.inputs + call.controls):
-                    eclass.readers.append(call)
+                reads = call.inputs + call.controls
+                pending += reads
+                pending += filter(self.anchors.bit, call.terms.values())
+                for x in reads:
+                    readers = x.eclass.readers
+                    if not readers or readers[-1] is not call:
+                        readers.append(call)
             term.is_loaded = True
             loaded.append(term)
         self.unsent += loaded
@@ -173,10 +188,9 @@ class TermTable:
                 call.needs = call.needs | term.eclass.needs if call.needs else term.eclass.needs
         if call.op == AFTER or call.op in SWITCHES or call.op in SOURCES or call.op in DRAWS:
             return
-        reads_variable = any(x.call.operation.is_ref(x.port) for x in call.inputs)
-        if not call.operation.is_pure or reads_variable:
+        if not call.operation.is_pure or any(map(is_ref, call.inputs)):
             self._anchor(call)
-        elif not any(out.constant for out in call.outputs[:1]) and _may_fail(call):
+        elif call.op in INDEX_CHECKS and not call.outputs[0].constant and _may_fail(call):
             call.needs |= inherited
             self.anchors.index_checks |= inherited or self._anchor(call)
 
@@ -211,6 +225,11 @@ class TermTable:
                 seen.add(control.eclass)
                 implied |= control.eclass.needs
         return kept[::-1]
+
+
+def is_ref(term: Term) -> bool:
+    """Whether it is a v1 variable itself, rather than a value."""
+    return term.port in term.call.operation.ref_ports
 
 
 def _may_fail(call: Call) -> bool:

@@ -47,7 +47,10 @@ class Call:
         """The step of the scan in each round of which it would run."""
         if self.op == STEP:
             return self
-        return next((x.eclass.loop for x in self.inputs + self.controls if x.eclass.loop), None)
+        for x in self.inputs + self.controls:
+            if x.eclass.loop:
+                return x.eclass.loop
+        return None
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -71,6 +74,10 @@ class Term:
     """Its facts count as its class's."""
     wins: bool = False
     loses: bool = False
+
+    def is_spent(self, for_literal_rule: bool) -> bool:
+        """Whether a pattern must pass it over, now and from now on."""
+        return self.is_duplicate or (self.loses if for_literal_rule else self.is_retired)
 
 
 Branch = frozenset[tuple[Term, int]]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import numpy as np
 
-from eqsat.egraph.table import TermTable
+from eqsat.egraph.table import TermTable, is_ref
 from eqsat.egraph.terms import AFTER, EClass, Term
 from eqsat.ops.constants import Constant
 from eqsat.ops.purity import PLACEHOLDERS, SWITCHES
@@ -16,50 +16,57 @@ from eqsat.options import Options
 from rewrites.language import Declined, Dim, DType, Expr, Node, Shape, Value
 from rewrites.language.dims import Unknown
 
-Fact = TypeVar("Fact")
-
 CONTROLS = SWITCHES | {AFTER}
 """Not pure, but shown to a rule that asks for them by name."""
 
 
-@dataclass
 class Trail:
     """What one try of a rule has looked at, so that it can be tried again when that changes."""
 
-    options: Options
-    table: TermTable
-    views: dict[EClass, View] = field(default_factory=dict)
-    nodes: dict[Term, TermNode] = field(default_factory=dict)
-    opened: dict[EClass, None] = field(default_factory=dict)
-    """The classes whose terms the rule asked for."""
-    walked: list[Term] = field(default_factory=list)
+    __slots__ = ("nodes", "opened", "options", "table", "views", "walked")
+
+    def __init__(self, options: Options, table: TermTable) -> None:
+        self.options, self.table = options, table
+        self.views: dict[EClass, View] = {}
+        self.nodes: dict[Term, TermNode] = {}
+        self.opened: dict[EClass, None] = {}
+        """The classes whose terms the rule asked for."""
+        self.walked: list[Term] = []
 
     def view(self, eclass: EClass) -> View:
-        if eclass not in self.views:
-            self.views[eclass] = View(eclass, self)
-        return self.views[eclass]
+        view = self.views.get(eclass)
+        if view is None:
+            view = self.views[eclass] = View(eclass, self)
+        return view
 
     def node(self, term: Term) -> TermNode:
-        if term not in self.nodes:
-            self.nodes[term] = TermNode(term, self)
-        return self.nodes[term]
+        node = self.nodes.get(term)
+        if node is None:
+            node = self.nodes[term] = TermNode(term, self)
+        return node
+
+    def close(self) -> None:
+        """Let go of the views, which would otherwise wait for the garbage collector."""
+        self.views.clear()
+        self.nodes.clear()
 
 
 class TermNode(Node):
     """Its inputs are looked at only on demand: each of 10,000 values may ask for their Concat."""
 
-    __slots__ = ("term", "trail")
+    __slots__ = ("_inputs", "term", "trail")
 
     def __init__(self, term: Term, trail: Trail) -> None:
         self.term, self.trail, self.port = term, trail, term.port
         self.op, self.attrs = term.call.op, term.call.operation.attrs
         self.output = trail.view(term.eclass)
+        self._inputs: list[View] | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "inputs":
-            raise AttributeError(name)
-        self.inputs = [self.trail.view(x.eclass) for x in self.term.call.inputs]
-        return self.inputs
+    @property
+    def inputs(self) -> list[View]:  # type: ignore[override]
+        if self._inputs is None:
+            self._inputs = [self.trail.view(x.eclass) for x in self.term.call.inputs]
+        return self._inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +81,12 @@ class View(Value):
     def __repr__(self) -> str:
         return self.eclass.name or f"a new {self.eclass.terms[0].call.op}"
 
-    def _known(self, fact: Fact | None, what: str) -> Fact:
-        if fact is None:
-            raise Declined(f"the {what} of {self!r} is not known")
-        return fact
+    def _unknown(self, what: str) -> NoReturn:
+        raise Declined(f"the {what} of {self!r} is not known")
 
     @property
     def dtype(self) -> DType:
-        return self._known(self.eclass.facts.dtype, "dtype")
+        return self.eclass.facts.dtype or self._unknown("dtype")
 
     @property
     def has_rank(self) -> bool:
@@ -89,7 +94,8 @@ class View(Value):
 
     @property
     def shape(self) -> Shape:
-        return self._known(self.eclass.facts.shape, "rank")
+        shape = self.eclass.facts.shape
+        return self._unknown("rank") if shape is None else shape
 
     @property
     def example_shape(self) -> tuple[int, ...]:
@@ -101,7 +107,7 @@ class View(Value):
 
     @property
     def _constant(self) -> Constant:
-        return self._known(self.eclass.facts.constant, "value")
+        return self.eclass.facts.constant or self._unknown("value")
 
     @property
     def value(self) -> np.ndarray:
@@ -122,11 +128,13 @@ class View(Value):
 
     @property
     def fill(self) -> Any:
-        return self._known(self.eclass.facts.fill, "common value")
+        fill = self.eclass.facts.fill
+        return self._unknown("common value") if fill is None else fill
 
     @property
     def items(self) -> tuple[Dim | None, ...]:
-        return self._known(self.eclass.facts.items, "content")
+        items = self.eclass.facts.items
+        return self._unknown("content") if items is None else items
 
     @property
     def is_dead(self) -> bool:
@@ -146,21 +154,29 @@ class View(Value):
 
     @property
     def readers(self) -> list[Node]:
-        calls = dict.fromkeys(call for call in self.eclass.readers if call.source is not None)
-        terms = (next((t for t in c.terms.values() if t.is_loaded), None) for c in calls)
-        return [self.trail.node(t) for t in terms if t and t.eclass is not self.eclass]
+        found: dict[Term, None] = {}
+        for call in self.eclass.readers:
+            for term in () if call.source is None else call.terms.values():
+                if term.is_loaded:
+                    if term.eclass is not self.eclass:
+                        found[term] = None
+                    break
+        return list(map(self.trail.node, found))
 
     def nodes(self, *ops: str) -> list[Node]:
-        self.trail.opened[self.eclass] = None
-        terms = [
-            term
-            for term in self.eclass.terms
-            if (term.call.op in ops if ops else term.call.op != AFTER)
-            and not (term.is_retired or term.is_duplicate or term.call.is_pinned)
-            and (term.call.operation.is_pure or (bool(ops) and term.call.op in CONTROLS))
-        ]
-        self.trail.walked += terms
-        return list(map(self.trail.node, terms))
+        trail = self.trail
+        trail.opened[self.eclass] = None
+        found: list[Node] = []
+        for term in self.eclass.terms:
+            call = term.call
+            if (
+                (call.op in ops if ops else call.op != AFTER)
+                and not (term.is_retired or term.is_duplicate or call.is_pinned)
+                and (call.operation.is_pure or (ops and call.op in CONTROLS))
+            ):
+                trail.walked.append(term)
+                found.append(trail.node(term))
+        return found
 
     def source_of(self, dim: Unknown) -> tuple[Value, int]:
         call_id, port, axis = dim.symbols[0].origin
@@ -168,9 +184,7 @@ class View(Value):
         if term and term.is_loaded and (term.eclass.facts.shape or ())[axis : axis + 1] == (dim,):
             call, source = term.call, term.eclass
             # A pinned node may be a view of a variable, whose shape can change.
-            is_steady = call.op in PLACEHOLDERS or not (
-                call.is_pinned or call.operation.is_ref(port)
-            )
+            is_steady = call.op in PLACEHOLDERS or not (call.is_pinned or is_ref(term))
             needs = source.needs & ~self.trail.table.anchors.void
             runs_anyway = not (needs & ~mine.needs or mine.reach & ~source.reach)
             if is_steady and runs_anyway and source.frame == mine.frame:

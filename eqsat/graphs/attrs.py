@@ -1,11 +1,11 @@
 """Whether a node's attrs are ones that TensorFlow can read without aborting."""
 
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 
 from eqsat.graphs.limits import MAX_FILE_BYTES, MAX_PORTS, MAX_RANK
 from eqsat.ops.definitions import REF
-from eqsat.tfapi import AttrValue, NodeDef, OpDef, TensorProto, TensorShapeProto, tf
+from eqsat.tfapi import AttrValue, NodeDef, OpDef, TensorProto, TensorShapeProto, registered_op, tf
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _VALUE_FIELDS = [f.name for f in TensorProto.DESCRIPTOR.fields if f.name.endswith("_val")]
@@ -26,8 +26,19 @@ def attr_fault(node: NodeDef, definition: OpDef | None) -> str | None:
         count = argument.number_attr
         if count and count in attrs and not 0 <= attrs[count].i <= MAX_PORTS:
             return f"attr {count!r} asks for {attrs[count].i} tensors; the limit is {MAX_PORTS:,}"
-    if node.op == "Const" and attrs["dtype"].type != attrs["value"].tensor.dtype:
-        return "attr 'dtype' is not the dtype of its value"
+    return None
+
+
+def constant_fault(node: NodeDef) -> str | None:
+    """The same for a Const, of which a graph has many, and no two alike."""
+    dtype, value = node.attr.get("dtype"), node.attr.get("value")
+    if dtype is None or value is None or not value.HasField("tensor"):
+        return attr_fault(node, registered_op("Const"))
+    if fault := _tensor_fault(value.tensor):
+        return f"attr 'value' {fault}"
+    if dtype.type != value.tensor.dtype:
+        fault = attr_fault(node, registered_op("Const"))
+        return fault or "attr 'dtype' is not the dtype of its value"
     return None
 
 
@@ -80,26 +91,32 @@ def _shape_fault(shape: TensorShapeProto) -> str | None:
 
 
 def _tensor_fault(tensor: TensorProto) -> str | None:
-    if fault := _shape_fault(tensor.tensor_shape):
+    shape, content = tensor.tensor_shape.SerializeToString(), len(tensor.tensor_content)
+    listed = 0 if content else max(len(getattr(tensor, field)) for field in _VALUE_FIELDS)
+    return _layout_fault(tensor.dtype, shape, content, listed)
+
+
+@lru_cache(1024)
+def _layout_fault(enum: int, serialized: bytes, content: int, listed: int) -> str | None:
+    """`content` counts a constant's bytes, and `listed` the values that it holds instead."""
+    shape = TensorShapeProto.FromString(serialized)
+    if fault := _shape_fault(shape):
         return fault
-    sizes = [dim.size for dim in tensor.tensor_shape.dim]
-    if tensor.tensor_shape.unknown_rank or -1 in sizes:
+    sizes = [dim.size for dim in shape.dim]
+    if shape.unknown_rank or -1 in sizes:
         return "is a constant of unknown shape"
-    name = dtype_name(tensor.dtype)
+    name = dtype_name(enum)
     if not name or name.endswith("_ref"):
         return "is a constant without a valid dtype"
-    dtype, count = tf.as_dtype(tensor.dtype), prod(sizes)
+    dtype, count = tf.as_dtype(enum), prod(sizes)
     width = 0 if name in ("string", "variant", "resource") else dtype.size
     if count * (width or 8) > MAX_FILE_BYTES:
         return f"declares the shape {sizes}, more than the 2 GB that a constant may hold"
-    if stored := len(tensor.tensor_content):
-        if width and stored != count * width:
-            return f"holds {stored} bytes, but {name}{sizes} takes {count * width}"
-        return None
+    if content and width and content != count * width:
+        return f"holds {content} bytes, but {name}{sizes} takes {count * width}"
     parts = 2 if dtype.is_complex else 1
-    stored = max(len(getattr(tensor, field)) for field in _VALUE_FIELDS)
-    if stored > count * parts or stored % parts:
-        return f"holds {stored} values, which do not fit {name}{sizes}"
+    if listed > count * parts or listed % parts:
+        return f"holds {listed} values, which do not fit {name}{sizes}"
     return None
 
 

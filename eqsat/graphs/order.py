@@ -20,11 +20,12 @@ def topological(nodes: Mapping[str, NodeDef], roots: Iterable[str]) -> list[Node
     order: list[NodeDef] = []
 
     def sources(node: NodeDef) -> Iterator[str]:
-        for text in node.input:
+        merges = node.op in MERGES
+        for text in node.input[:]:
             name = Edge.parse(text).node
             if name not in nodes:
                 raise InputError(f"node {node.name!r} reads {text!r}, which is not in the graph")
-            if is_back_edge(nodes[name], node):
+            if merges and is_back_edge(nodes[name], node):
                 pending.append(name)
             else:
                 yield name
@@ -36,17 +37,18 @@ def topological(nodes: Mapping[str, NodeDef], roots: Iterable[str]) -> list[Node
         path = [(root, sources(nodes[root]))]
         while path:
             name, rest = path[-1]
-            source = next((s for s in rest if not finished.get(s)), None)
-            if source is None:
+            for source in rest:
+                if source not in finished:
+                    finished[source] = False
+                    path.append((source, sources(nodes[source])))
+                    break
+                if not finished[source]:
+                    raise InputError(
+                        f"node {name!r} depends on itself through {source!r}, "
+                        "a cycle that is not a while loop"
+                    )
+            else:
                 finished[name] = True
                 order.append(nodes[name])
                 path.pop()
-            elif source in finished:
-                raise InputError(
-                    f"node {name!r} depends on itself through {source!r}, "
-                    "a cycle that is not a while loop"
-                )
-            else:
-                finished[source] = False
-                path.append((source, sources(nodes[source])))
     return order

@@ -4,16 +4,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from eqsat.errors import InputError
-from eqsat.graphs.attrs import attr_fault, dtype_name
+from eqsat.graphs.attrs import attr_fault, constant_fault, dtype_name
 from eqsat.graphs.calls import WHILES, call_of, callees_first, function_edges, functions_named
 from eqsat.graphs.limits import MAX_NODES, MAX_PORTS
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
-from eqsat.ops.definitions import REF, input_dtypes, output_dtypes
+from eqsat.ops.definitions import REF, input_dtypes, likeness_of, output_dtypes
 from eqsat.tfapi import FunctionDef, GraphDef, NodeDef, OpDef, registered_op
 
 _NAME = re.compile(r"[A-Za-z0-9._][\w./>\\-]*", re.ASCII)
 Dtypes = Sequence[int] | None
+Ports = tuple[Dtypes, Dtypes]
+"""Of a node's inputs and of its outputs."""
 
 
 def validate(graph: GraphDef) -> None:
@@ -24,13 +26,13 @@ def validate(graph: GraphDef) -> None:
             raise InputError(f"two functions are named {function.signature.name!r}")
     _check_size(graph, functions)
     signatures = {name: function.signature for name, function in functions.items()}
-    _check_attrs(graph.node)
-    _check_edges(graph.node, signatures)
+    dtypes = _Dtypes(signatures)
+    _check_edges(graph.node, list(map(dtypes.checked, graph.node)))
     for name, function in functions.items():
         # The attrs of a template are only filled in by its callers; it is never looked into.
         if not function.signature.attr:
             try:
-                _check_function(function, signatures)
+                _check_function(function, dtypes)
             except InputError as error:
                 raise InputError(f"in function {name!r}, {error}") from None
 
@@ -53,39 +55,53 @@ def _fault(node: NodeDef, cause: str) -> InputError:
     return InputError(f"node {node.name!r} ({node.op}): {cause}")
 
 
-def _check_attrs(nodes: Iterable[NodeDef]) -> None:
-    for node in nodes:
+class _Dtypes:
+    """Checks nodes one at a time. Of those that differ only in their names, one is enough."""
+
+    def __init__(self, signatures: Mapping[str, OpDef]) -> None:
+        self.signatures = signatures
+        self._known: dict[bytes, Ports] = {}
+
+    def checked(self, node: NodeDef) -> Ports:
         if not _NAME.fullmatch(node.name):
             raise InputError(f"{node.name!r} is not a valid name for a node")
+        if node.op == "Const" and "Const" not in self.signatures:
+            if cause := constant_fault(node):
+                raise _fault(node, cause)
+            return (), (node.attr["dtype"].type,)
+        key = likeness_of(node)
+        if key not in self._known:
+            self._known[key] = self._ports(node)
+        return self._known[key]
+
+    def _ports(self, node: NodeDef) -> Ports:
         if not _NAME.fullmatch(node.op):
             raise InputError(f"node {node.name!r} has no valid op: {node.op!r}")
         if cause := attr_fault(node, registered_op(node.op)):
             raise _fault(node, cause)
+        if node.op in self.signatures:
+            return _signature_dtypes(self.signatures[node.op])
+        takes, gives = input_dtypes(node), output_dtypes(node)
+        _check_callees(node, takes, gives, self.signatures)
+        return takes, gives
 
 
-def _check_edges(listed: Iterable[NodeDef], signatures: Mapping[str, OpDef]) -> dict[str, Dtypes]:
+def _check_edges(listed: Iterable[NodeDef], ports: Sequence[Ports]) -> dict[str, Dtypes]:
     """Returns the dtypes of each node's outputs, where they are known."""
     nodes: dict[str, NodeDef] = {}
-    takes: dict[str, Dtypes] = {}
-    gives: dict[str, Dtypes] = {}
     for node in listed:
-        if node.name in nodes:
+        if nodes.setdefault(node.name, node) is not node:
             raise InputError(f"two nodes are named {node.name!r}")
-        nodes[node.name] = node
-        if node.op in signatures:
-            takes[node.name], gives[node.name] = _signature_dtypes(signatures[node.op])
-        else:
-            takes[node.name], gives[node.name] = input_dtypes(node), output_dtypes(node)
-            _check_callees(node, takes[node.name], gives[node.name], signatures)
     topological(nodes, nodes)
-    for name, node in nodes.items():
-        if cause := _input_fault(node, takes[name], gives):
+    gives = {name: given for name, (_, given) in zip(nodes, ports, strict=True)}
+    for node, (takes, _) in zip(nodes.values(), ports, strict=True):
+        if cause := _input_fault(node, takes, gives):
             raise _fault(node, cause)
     return gives
 
 
 def _input_fault(node: NodeDef, takes: Dtypes, gives: Mapping[str, Dtypes]) -> str | None:
-    edges = [Edge.parse(text) for text in node.input]
+    edges = list(map(Edge.parse, node.input[:]))
     data = [edge for edge in edges if edge.port != CONTROL]
     if edges[: len(data)] != data:
         return "a control input stands before a data input"
@@ -102,7 +118,7 @@ def _input_fault(node: NodeDef, takes: Dtypes, gives: Mapping[str, Dtypes]) -> s
     return None
 
 
-def _signature_dtypes(signature: OpDef) -> tuple[Dtypes, Dtypes]:
+def _signature_dtypes(signature: OpDef) -> Ports:
     if signature.attr:
         return None, None
     return tuple(a.type for a in signature.input_arg), tuple(a.type for a in signature.output_arg)
@@ -126,9 +142,9 @@ def _check_callees(
             raise _fault(node, f"its inputs or outputs do not fit the function {name!r}")
 
 
-def _check_function(function: FunctionDef, signatures: Mapping[str, OpDef]) -> None:
-    """Checks the flat graph that the function stands for, less the values of its constants."""
-    _check_attrs(function.node_def)
+def _check_function(function: FunctionDef, dtypes: _Dtypes) -> None:
+    """Checks the flat graph that the function stands for."""
+    signatures, ports = dtypes.signatures, list(map(dtypes.checked, function.node_def))
     ops = {node.op for node in function.node_def}
     definitions = {op: d for op in ops if (d := signatures.get(op) or registered_op(op))}
     definitions = {op: d for op, d in definitions.items() if op not in signatures or not d.attr}
@@ -146,12 +162,11 @@ def _check_function(function: FunctionDef, signatures: Mapping[str, OpDef]) -> N
     for argument in function.signature.input_arg:
         nodes.append(NodeDef(name=argument.name, op="Placeholder"))
         nodes[-1].attr["dtype"].type = argument.type
-    _check_attrs(nodes)
+    ports[:0] = map(dtypes.checked, nodes)
     for node in function.node_def:
         inputs = [resolve(text, f"node {node.name!r}") for text in node.input]
-        attrs = {"dtype": node.attr["dtype"]} if node.op == "Const" else node.attr
-        nodes.append(NodeDef(name=node.name, op=node.op, input=inputs, attr=attrs))
-    gives = _check_edges(nodes, signatures)
+        nodes.append(NodeDef(name=node.name, op=node.op, input=inputs))
+    gives = _check_edges(nodes, ports)
     for result in function.signature.output_arg:
         edge = Edge.parse(resolve(function.ret.get(result.name, ""), f"result {result.name!r}"))
         given = gives.get(edge.node)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable
-from functools import cached_property
-from math import inf, prod
+from functools import cached_property, lru_cache, partial
+from math import inf, isfinite, prod
 from typing import Any
 
 import numpy as np
 
-from eqsat.ops.attrs import dtype_enum, dtype_named
-from eqsat.tfapi import TensorProto, tf
+from eqsat.ops.attrs import dims_of, dtype_enum, dtype_named
+from eqsat.tfapi import TensorProto, TensorShapeProto, tf
 from rewrites.language import DType
 
 SMALL = 1024
@@ -24,11 +24,25 @@ READABLE = frozenset(
 )
 
 
-def _decoded(proto: TensorProto, dtype: DType) -> np.ndarray:
+@lru_cache(1024)
+def _sizes(shape: bytes) -> tuple[int, ...] | None:
+    """Reading a message's fields takes longer than looking up its bytes."""
+    return dims_of(TensorShapeProto.FromString(shape))
+
+
+def _decoded(proto: TensorProto, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
     """Read-only, and without the second copy that make_ndarray makes."""
     if dtype.is_floating and (content := proto.tensor_content):
-        return np.frombuffer(content, dtype.numpy).reshape([d.size for d in proto.tensor_shape.dim])
+        return np.frombuffer(content, dtype.numpy).reshape(shape)
     return tf.make_ndarray(proto)
+
+
+def _is_uniform(flat: np.ndarray) -> bool:
+    """Bit for bit. A look at the two ends settles it for nearly all weights."""
+    if not flat.size or flat[:1].tobytes() != flat[-1:].tobytes():
+        return False
+    bits, width = flat.view(np.uint8), flat.itemsize
+    return flat.size == 1 or np.array_equal(bits[width:], bits[:-width])
 
 
 class Constant:
@@ -60,18 +74,14 @@ class Constant:
         cls, array: np.ndarray, dtype: DType, stored: TensorProto | None = None
     ) -> Constant:
         flat = np.ascontiguousarray(array).reshape(-1)
-        if dtype == "string":
-            bits = np.frombuffer(repr(flat.tolist()).encode(), np.uint8)
-        else:
-            bits = flat.view(np.uint8)
-            width = flat.itemsize
-            samples = {flat[at : at + 1].tobytes() for at in (0, flat.size // 2, flat.size - 1)}
-            if flat.size and len(samples) == 1 and np.array_equal(bits[width:], bits[:-width]):
-                return cls.filled(flat.view(dtype.numpy)[0], dtype, array.shape, stored)
-        key = hashlib.sha256(bits.data).digest()
+        if dtype != "string" and _is_uniform(flat):
+            return cls.filled(flat.view(dtype.numpy)[0], dtype, array.shape, stored)
+        bits = repr(flat.tolist()).encode() if dtype == "string" else flat.view(np.uint8).data
+        key = hashlib.sha256(bits).digest()
         if stored is None or flat.size <= SMALL:
             return cls(dtype, array.shape, lambda: array, key=key, stored=stored)
-        return cls(dtype, array.shape, lambda: _decoded(stored, dtype), key=key, stored=stored)
+        decode = partial(_decoded, stored, dtype, array.shape)
+        return cls(dtype, array.shape, decode, key=key, stored=stored)
 
     @classmethod
     def filled(
@@ -90,8 +100,8 @@ class Constant:
     @classmethod
     def of_proto(cls, proto: TensorProto) -> Constant | None:
         """None for content that numpy cannot hold, such as a variant."""
-        dtype, shape = dtype_named(proto.dtype), tuple(d.size for d in proto.tensor_shape.dim)
-        if dtype is None or dtype not in READABLE or proto.tensor_shape.unknown_rank:
+        dtype, shape = dtype_named(proto.dtype), _sizes(proto.tensor_shape.SerializeToString())
+        if dtype is None or dtype not in READABLE or shape is None:
             return None
         is_listed = prod(shape) > SMALL and not proto.tensor_content
         if is_listed and prod(shape) > (stored := proto.ByteSize()):
@@ -106,7 +116,7 @@ class Constant:
             return cls(dtype, shape, lambda: tf.make_ndarray(proto), key=key, stored=proto)
         if dtype == "string" and proto.tensor_content:
             return None
-        return cls.of_array(_decoded(proto, dtype), dtype, proto)
+        return cls.of_array(_decoded(proto, dtype, shape), dtype, proto)
 
     @property
     def array(self) -> np.ndarray:
@@ -142,7 +152,7 @@ class Constant:
         values = self.array if self.fill is None else np.asarray(self.fill)
         values = np.abs(values) if self.dtype.is_complex else values
         low, high = float(values.min()), float(values.max())
-        return max(-low, high) if np.isfinite([low, high]).all() else inf
+        return max(-low, high) if isfinite(low) and isfinite(high) else inf
 
     def proto(self) -> TensorProto:
         if self._stored is not None:
@@ -152,7 +162,9 @@ class Constant:
         if self.dtype == "string" or (values.size == 1 and self.dtype[0] != "q"):
             proto = tf.make_tensor_proto(values.reshape(-1), str(self.dtype))
         else:
-            content = np.broadcast_to(values, self.shape).tobytes()
+            content = self.array.tobytes()
             proto = TensorProto(dtype=dtype_enum(self.dtype), tensor_content=content)
-        proto.tensor_shape.CopyFrom(tf.TensorShape(self.shape).as_proto())
+        proto.tensor_shape.Clear()
+        for size in self.shape:
+            proto.tensor_shape.dim.add(size=size)
         return proto

@@ -19,6 +19,16 @@ def attr_of(node: NodeDef, name: str) -> AttrValue:
     return next((attr.default_value for attr in attrs if attr.name == name), AttrValue())
 
 
+def likeness_of(node: NodeDef) -> bytes:
+    """All of a node but its name and edges, as a key under which to remember what is found."""
+    blank = NodeDef()
+    blank.CopyFrom(node)
+    blank.ClearField("name")
+    blank.ClearField("input")
+    blank.ClearField("experimental_debug_info")
+    return blank.SerializeToString(deterministic=True)
+
+
 class Argument(NamedTuple):
     """An OpDef's argument, out of its protobuf, whose fields are slow to read."""
 

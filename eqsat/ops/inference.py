@@ -1,6 +1,6 @@
 """The facts of a node's outputs, from the facts of its inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from math import prod
 
@@ -9,7 +9,7 @@ from eqsat.ops.contents import infer_fill, infer_items
 from eqsat.ops.facts import Facts
 from eqsat.ops.folding import MAX_UNIFORM_BYTES, fold
 from eqsat.ops.operations import Operation
-from eqsat.ops.probing import Prober
+from eqsat.ops.probing import READS_VALUES, Prober
 from eqsat.ops.purity import ENTERS, EXITS, INDEX_CHECKS, MERGES, NEXT_ITERATIONS
 from eqsat.ops.shapes import SHAPE_RULES, Dims, index_of, ints_of, rank_fault, shape_of
 from rewrites.language import Declined, DType
@@ -20,6 +20,7 @@ TYPICAL_SIZE = 8
 """The estimate of a dimension about which even the example inputs say nothing."""
 
 PASSES_SHAPE = ENTERS | EXITS | NEXT_ITERATIONS | {"LoopCond"}
+PASSES_ALL = COPIES | {"IdentityN"}
 
 
 def described(
@@ -40,6 +41,9 @@ def described(
 class Inference:
     def __init__(self) -> None:
         self._prober = Prober()
+        self._known: dict[Hashable, list[Facts]] = {}
+        self._shared: dict[Hashable, Facts] = {}
+        """One object for facts that are equal, so that a repeated block is inferred once."""
 
     def outputs(
         self, operation: Operation, inputs: Sequence[Facts], origin: int, fold_bytes: int | None
@@ -49,23 +53,45 @@ class Inference:
             return [Facts.of(operation.constant)]
         if operation.op in MERGES:
             return _merged(operation, inputs, origin)
-        if any(x.dead for x in inputs):
-            return [Facts(dtype, dead=True) for dtype in operation.dtypes or ()]
+        for x in inputs:
+            if x.dead:
+                return [Facts(dtype, dead=True) for dtype in operation.dtypes or ()]
         if operation.op in ("Switch", "RefSwitch"):
             return _switched(inputs[0], inputs[1], follow=fold_bytes is not None)
         if operation.op in PASSES_SHAPE:
             return [Facts(inputs[0].dtype, inputs[0].shape, inputs[0].example)]
-        if operation.op in COPIES | {"IdentityN"} and fold_bytes is not None and inputs[0].dtype:
+        if operation.op in PASSES_ALL and fold_bytes is not None and inputs[0].dtype:
             return list(inputs)
-        outputs = self._shaped(operation, inputs, origin)
-        if fold_bytes is None or not operation.is_pure:
+        follows = fold_bytes is not None and operation.is_pure
+        outputs = self._described(operation, inputs, origin, follows)
+        if fold_bytes is None or not follows:
             return outputs
-        outputs = [_with_content(operation, inputs, port, out) for port, out in enumerate(outputs)]
         constants = [x.constant for x in inputs if x.constant]
         if len(constants) == len(inputs) > 0 and not all(out.constant for out in outputs):
             folded = fold(operation, constants, outputs, fold_bytes)
             return outputs if folded is None else list(map(Facts.of, folded))
         return outputs
+
+    def _described(
+        self, operation: Operation, inputs: Sequence[Facts], origin: int, follows: bool
+    ) -> list[Facts]:
+        """All that can be said without running the op on its inputs."""
+        key = (operation, follows, *[_relevant(operation, x) for x in inputs])
+        if (known := self._known.get(key)) is not None:
+            return list(known)
+        outputs = self._shaped(operation, inputs, origin)
+        if follows:
+            outputs = [_with_content(operation, inputs, at, out) for at, out in enumerate(outputs)]
+        unknowns = (dim for out in outputs for dim in out.shape or () if isinstance(dim, Unknown))
+        if any(symbol.origin[0] == origin for dim in unknowns for symbol in dim.symbols):
+            return outputs
+        self._known[key] = list(map(self._share, outputs))
+        return list(self._known[key])
+
+    def _share(self, facts: Facts) -> Facts:
+        if facts.constant or facts.fill is not None or facts.items is not None:
+            return facts
+        return self._shared.setdefault((facts.dtype, facts.shape, facts.example), facts)
 
     def _shaped(self, operation: Operation, inputs: Sequence[Facts], origin: int) -> list[Facts]:
         shapes = examples = self._shapes(operation, inputs)
@@ -92,6 +118,14 @@ class Inference:
                 if operation.op in UNARY or operation.op in BINARY:
                     return [None]
         return self._prober.shapes(operation, inputs)
+
+
+def _relevant(operation: Operation, x: Facts) -> Hashable:
+    """What of an input the outputs can depend on: of weights, only the shape."""
+    if x.constant is None:
+        return x
+    is_weight = x.fill is None and x.constant.dtype.is_floating
+    return (x.dtype, x.shape) if is_weight and operation.op not in READS_VALUES else x.constant.key
 
 
 def _with_content(operation: Operation, inputs: Sequence[Facts], port: int, out: Facts) -> Facts:

@@ -10,7 +10,7 @@ from typing import Any
 
 from eqsat.ops.attrs import decode, dtype_enum, dtype_named, encode
 from eqsat.ops.constants import Constant
-from eqsat.ops.definitions import REF, output_dtypes
+from eqsat.ops.definitions import REF, likeness_of, output_dtypes
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import AttrValue, NodeDef, OpDef, registered_op
 from eqsat.tfapi.ops import kernels_of
@@ -40,6 +40,7 @@ class Operation:
         self.op, self.device = self.node.op, self.node.device
         if self.constant:  # There is one operation for each weight, so decoding would add up.
             self.dtypes, self.all_attrs = (self.constant.dtype,), {"dtype": self.constant.dtype}
+            self.is_pure, self.calls_function, self.ref_ports = True, False, ()
 
     @cached_property
     def definition(self) -> OpDef | None:
@@ -69,13 +70,12 @@ class Operation:
         """Of the outputs; None if the op is not registered."""
         return None if self._outputs is None else tuple(map(dtype_named, self._outputs))
 
-    def is_ref(self, port: int) -> bool:
-        return bool(not self.constant and self._outputs and port >= 0 and self._outputs[port] > REF)
+    @cached_property
+    def ref_ports(self) -> tuple[int, ...]:
+        return tuple(port for port, dtype in enumerate(self._outputs or ()) if dtype > REF)
 
     @cached_property
     def is_pure(self) -> bool:
-        if self.constant:
-            return True
         # Handles are state, and a variant may be a list whose memory is reused in place.
         types = [value for value in self.all_attrs.values() if isinstance(value, DType)]
         holds_state = {"resource", "variant"} & {*(self.dtypes or ()), *types}
@@ -125,15 +125,18 @@ class Operations:
         self._known: dict[Any, Operation] = {}
 
     def of_node(self, node: NodeDef) -> Operation:
-        attrs = {name: node.attr[name] for name in node.attr if name not in ANNOTATIONS}
-        return self._intern(node.op, node.device, attrs)
+        key = likeness_of(node)
+        if key not in self._known:
+            attrs = {name: node.attr[name] for name in node.attr if name not in ANNOTATIONS}
+            self._known[key] = self._intern(node.op, node.device, attrs)
+        return self._known[key]
 
     def of_constant(self, constant: Constant, device: str) -> Operation:
         key = (constant.key, device)
-        if key not in self._known:
+        if (operation := self._known.get(key)) is None:
             node = _constant_node(constant.dtype, device)
-            self._known[key] = Operation(next(self._ids), node, constant)
-        return self._known[key]
+            operation = self._known[key] = Operation(next(self._ids), node, constant)
+        return operation
 
     def applied(
         self, op: str, attrs: Mapping[str, Any], inputs: Sequence[DType | None], device: str

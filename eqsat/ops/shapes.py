@@ -15,6 +15,8 @@ Dims = Sequence[Dim | None]
 Attrs = Mapping[str, Any]
 ShapeRule = Callable[[Attrs, Sequence[Facts]], Dims]
 
+MAY_ABORT = frozenset({"GatherV2"})
+
 SHAPE_RULES: dict[str, ShapeRule] = {}
 """For ops of one output. A rule that declines leaves the op to TensorFlow."""
 
@@ -53,7 +55,7 @@ def index_of(attrs: Attrs, inputs: Sequence[Facts]) -> list[Index]:
 
 def rank_fault(node: NodeDef, inputs: Sequence[Facts]) -> str | None:
     """What would make TensorFlow abort the process when it infers the node's shape."""
-    if node.op != "GatherV2" or "batch_dims" not in node.attr or inputs[1].shape is None:
+    if node.op not in MAY_ABORT or "batch_dims" not in node.attr or inputs[1].shape is None:
         return None
     count, rank = node.attr["batch_dims"].i, len(inputs[1].shape)
     return f"batch_dims is {count}, but the ids have rank {rank}" if abs(count) > rank else None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from tensorflow.core.framework.kernel_def_pb2 import KernelDef
+from tensorflow.core.framework.types_pb2 import DT_STRING
 from tensorflow.core.grappler.costs.op_performance_data_pb2 import OpInfo
 from tensorflow.python.eager import context, core
 from tensorflow.python.framework import kernels
@@ -54,7 +55,10 @@ def execute_op(
         results = TFE_Py_Execute(eager._handle, CPU, node.op.encode(), tensors, attrs, outputs)
     except core._NotOkStatusException as error:
         raise core._status_to_exception(error) from None
-    return [np.asarray(r.numpy(), object if r.dtype == tf.string else None) for r in results or ()]
+    return [
+        np.array(r._numpy(), object if r._datatype_enum() == DT_STRING else None)
+        for r in results or ()
+    ]
 
 
 @cache

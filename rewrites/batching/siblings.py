@@ -1,4 +1,7 @@
-"""Like ops with no common reader: each is a part of their Pack, which is then hoisted."""
+"""Like ops with no common reader: each is a part of their Pack, which is then hoisted.
+
+They are of one depth, since such values cannot depend on each other.
+"""
 
 from collections.abc import Hashable
 
@@ -15,12 +18,10 @@ MIN_SIBLINGS, MANY_SIBLINGS = 3, 5
 
 
 @computed
-def level_with(x: Value) -> Hashable | None:
-    """Values of one depth cannot depend on each other."""
+def batchable(x: Value) -> Hashable | None:
     require(x.is_output or x.readers, "a rule made it")
     require(is_small(x) and 0 < x.rank < MAX_RANK, "it is too large to copy")
-    kind = likeness(x)
-    return kind and (kind, x.depth)
+    return likeness(x)
 
 
 def _goes_on(xs: list[Value]) -> bool:
@@ -62,12 +63,12 @@ def _rows(x: Expr) -> list[Op]:
 
 @batching(EXACT, example=case(xs=_rows(f32[5, 2]), f="Tanh"))
 def unary_siblings(xs: Many, out: Result, f: Like = SEEDS) -> Rewrite:
-    return siblings(Op(f, xs), by=[level_with(out)]).to(unpacked(out))
+    return siblings(Op(f, xs), by=[out.depth, batchable(out)]).to(unpacked(out))
 
 
 @batching(EXACT, example=case(xs=_rows(f32[5, 2, 3]), ys=several(f32[3, 3].const, 5), f="MatMul"))
 def binary_siblings(xs: Many, ys: Many, out: Result, f: Like = SEEDS) -> Rewrite:
-    return siblings(Op(f, xs, ys), by=[level_with(out)]).to(unpacked(out))
+    return siblings(Op(f, xs, ys), by=[out.depth, batchable(out)]).to(unpacked(out))
 
 
 @batching(
@@ -75,4 +76,4 @@ def binary_siblings(xs: Many, ys: Many, out: Result, f: Like = SEEDS) -> Rewrite
     example=case(cs=_rows(boolean[5, 2]), xs=[1.0] * 5, ys=[2.0] * 5, f="SelectV2"),
 )
 def ternary_siblings(cs: Many, xs: Many, ys: Many, out: Result, f: Like = SEEDS) -> Rewrite:
-    return siblings(Op(f, cs, xs, ys), by=[level_with(out)]).to(unpacked(out))
+    return siblings(Op(f, cs, xs, ys), by=[out.depth, batchable(out)]).to(unpacked(out))

@@ -89,6 +89,14 @@ class Call(Deferred):
         return self._text
 
 
+class Attribute(Call):
+    """`owner.name`."""
+
+    def __init__(self, owner: Any, name: str) -> None:
+        super().__init__(operator.attrgetter(name), (owner,), lambda a: f"{a}.{name}")
+        self._attribute = name
+
+
 def _shown(argument: Any) -> str:
     is_table = isinstance(argument, dict | frozenset | set)
     return "…" if is_table else _name(argument) or repr(argument)
@@ -101,7 +109,7 @@ def _name(argument: Any) -> str | None:
 def attribute(owner: Any, name: str) -> Call:
     if name.startswith("_"):
         raise AttributeError(name)
-    return Call(operator.attrgetter(name), (owner,), lambda a: f"{a}.{name}")
+    return Attribute(owner, name)
 
 
 def _call(

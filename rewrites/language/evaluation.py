@@ -1,8 +1,12 @@
-"""Filling a match's values into a rule's guards and result."""
+"""Filling a match's values into a rule's guards and result.
+
+An expression is read once, into a function of the match: a rule may be tried a million times.
+"""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from rewrites.language import expressions
@@ -12,8 +16,10 @@ from rewrites.language.expressions import Either, Op, Rewrite, Variadic
 from rewrites.language.values import Node
 from rewrites.language.variables import Attr, Like, Result
 
+MANY_RULES = 4096
 
-@dataclass
+
+@dataclass(slots=True)
 class Match:
     """What one occurrence of a pattern binds."""
 
@@ -31,80 +37,127 @@ class WholeMatch(Deferred):
         return "match"
 
 
-def answer(rewrite: Rewrite, match: Match) -> Any:
-    """What the rewrite makes of this match. Raises `Declined` if that is nothing."""
-    for guard in rewrite.guards:
-        try:
-            holds = evaluate(guard, match)
-        except Declined as declined:
-            raise Declined(f"guard `{guard!r}`: {declined}") from None
-        if not holds:
-            raise Declined(f"guard `{guard!r}` does not hold")
-    return evaluate(rewrite.result, match)
+Evaluator = Callable[[Match], Any]
 
 
-def evaluate(thing: Any, match: Match) -> Any:
+@lru_cache(MANY_RULES)
+def answering(rewrite: Rewrite) -> Evaluator:
+    """What the rewrite makes of a match. It raises `Declined` if that is nothing."""
+    guards = [(evaluator(guard), f"guard `{guard!r}`") for guard in rewrite.guards]
+    result = evaluator(rewrite.result)
+
+    def answer(match: Match) -> Any:
+        for guard, name in guards:
+            try:
+                holds = guard(match)
+            except Declined as declined:
+                raise Declined(f"{name}: {declined}") from None
+            if not holds:
+                raise Declined(f"{name} does not hold")
+        return result(match)
+
+    return answer
+
+
+def evaluator(thing: Any) -> Evaluator:
     if isinstance(thing, Result):
-        return match.result
+        return operator.attrgetter("result")
     if isinstance(thing, expressions.Any | Attr):
-        return match.variables[thing.alias or ""]
+        alias = thing.alias or ""
+        return lambda match: match.variables[alias]
     if isinstance(thing, Call):
-        return _call(thing, match)
+        return _disjunction(thing) if thing._function is operator.or_ else _call(thing)
     if isinstance(thing, Op):
-        return _op(thing, match)
+        return _op(thing)
     if isinstance(thing, WholeMatch):
-        return match
+        return lambda match: match
     if isinstance(thing, Either):
-        return _either(thing, match)
+        return _either(thing)
     if isinstance(thing, slice):
-        return slice(*_spread((thing.start, thing.stop, thing.step), match))
-    return type(thing)(_spread(thing, match)) if isinstance(thing, list | tuple) else thing
+        bounds = _spread((thing.start, thing.stop, thing.step))
+        return lambda match: slice(*bounds(match))
+    if isinstance(thing, list | tuple):
+        items = _spread(thing)
+        return lambda match: type(thing)(items(match))
+    return lambda _: thing
 
 
-def _spread(things: list[Any] | tuple[Any, ...], match: Match) -> list[Any]:
-    values = []
-    for thing in things:
-        if isinstance(thing, Variadic):
-            values.extend(evaluate(thing.pattern, match))
-        else:
-            values.append(evaluate(thing, match))
-    return values
+def _spread(things: Sequence[Any]) -> Callable[[Match], list[Any]]:
+    parts = [
+        (evaluator(thing.pattern), True)
+        if isinstance(thing, Variadic)
+        else (evaluator(thing), False)
+        for thing in things
+    ]
+
+    def spread(match: Match) -> list[Any]:
+        values = []
+        for part, is_starred in parts:
+            if is_starred:
+                values.extend(part(match))
+            else:
+                values.append(part(match))
+        return values
+
+    return spread
 
 
-def _either(results: Either, match: Match) -> Either:
-    found, reasons = [], []
-    for result in results:
+def _either(results: Either) -> Evaluator:
+    alternatives = list(map(evaluator, results))
+
+    def either(match: Match) -> Either:
+        found, reasons = [], []
+        for alternative in alternatives:
+            try:
+                found.append(alternative(match))
+            except Declined as declined:
+                reasons.append(str(declined))
+        require(found, "; ".join(reasons))
+        return Either(found)
+
+    return either
+
+
+def _disjunction(call: Call) -> Evaluator:
+    first, second = map(evaluator, call._arguments)
+
+    def disjunction(match: Match) -> Any:
         try:
-            found.append(evaluate(result, match))
-        except Declined as declined:
-            reasons.append(str(declined))
-    require(found, "; ".join(reasons))
-    return Either(found)
-
-
-def _call(call: Call, match: Match) -> Any:
-    if call._function is operator.or_:
-        first, second = call._arguments
-        try:
-            holds = evaluate(first, match)
+            holds = first(match)
         except Declined:
-            if evaluate(second, match):
+            if second(match):
                 return True
             raise
-        return holds or evaluate(second, match)
-    value = call._function(*_spread(call._arguments, match))
-    if value is None:
-        raise Declined(f"`{call!r}` gives nothing")
-    return value
+        return holds or second(match)
+
+    return disjunction
 
 
-def _op(op: Op, match: Match) -> Any:
-    if (matched := match.ops.get(id(op))) is not None:
-        return matched.output if isinstance(matched, Node) else [node.output for node in matched]
-    inputs = _spread(op.inputs, match)
-    attrs: Mapping[str, Any] = {name: evaluate(value, match) for name, value in op.attrs.items()}
-    if isinstance(op.type, Like):
-        built = match.variables[op.type.alias](*inputs, **attrs)
-    else:
-        built = Op(op.type, *inputs, attrs=attrs)
-    return built if op.port is None else built[evaluate(op.port, match)]
+def _call(call: Call) -> Evaluator:
+    function, arguments = call._function, _spread(call._arguments)
+
+    def called(match: Match) -> Any:
+        value = function(*arguments(match))
+        if value is None:
+            raise Declined(f"`{call!r}` gives nothing")
+        return value
+
+    return called
+
+
+def _op(op: Op) -> Evaluator:
+    """An op that the pattern holds too stands for what that matched."""
+    inputs, port = _spread(op.inputs), evaluator(op.port)
+    attrs = {name: evaluator(value) for name, value in op.attrs.items()}
+
+    def applied(match: Match) -> Any:
+        if (matched := match.ops.get(id(op))) is not None:
+            return matched.output if isinstance(matched, Node) else [n.output for n in matched]
+        operands, values = inputs(match), {name: attr(match) for name, attr in attrs.items()}
+        if isinstance(op.type, Like):
+            built = match.variables[op.type.alias](*operands, **values)
+        else:
+            built = Op(op.type, *operands, attrs=values)
+        return built if op.port is None else built[port(match)]
+
+    return applied

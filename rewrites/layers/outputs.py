@@ -1,7 +1,7 @@
 """Batch norms, scales and shifts, folded into the layer before them."""
 
 from rewrites.language import *
-from rewrites.layers.affine import BATCH_NORMS, WITH_CONSTANT, ends_run, runs
+from rewrites.layers.affine import BATCH_NORMS, STEPS, WITH_CONSTANT, ends_run, runs
 from rewrites.layers.samples import CONV, CONV_OP, DENSE, DEPTHWISE_OP, IMAGE, POSITIVE
 from rewrites.layers.weighted import biased, layers_of
 
@@ -21,11 +21,18 @@ def _forms(last: Node, axis: int) -> list[Expr]:
     return forms if forms and ends_run(last.output, axis) else []
 
 
+def _is_folded(last: Node) -> bool:
+    """Whether it is a layer's own bias, in any spelling, with no more steps before it."""
+    x = last.inputs[0]
+    is_bias = any(node.inputs[0] == x for node in last.output.nodes("BiasAdd"))
+    return is_bias and not x.nodes(*STEPS)
+
+
 @computed
 def as_layer(last: Node) -> tuple[Expr, ...]:
     """The layer, with one BiasAdd, that computes what the run of ops up to `last` does."""
     rank, reason = last.output.rank, "no layer with constant weights comes before it"
-    require(rank >= 2, reason)
+    require(rank >= 2 and not _is_folded(last), reason)
     for axis in (-1, 1 - rank) if rank > 3 else (-1,):
         try:
             if forms := _forms(last, axis):

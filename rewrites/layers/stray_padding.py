@@ -5,7 +5,6 @@ is never merged. Selection takes it wherever the optimization has brought the tw
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from rewrites.language import *
 from rewrites.layers.samples import CONV_OP, IMAGE
@@ -15,13 +14,13 @@ stray = RuleSet("stray_padding", priority=90)
 MERGING = frozenset({"Conv2D", "Conv3D"})
 
 
-def is_dropped(conv: str, attrs: Mapping[str, Any], pads: Sequence[int] | None) -> bool:
+def is_dropped(conv: str, attrs: Mapping[str, object], pads: Sequence[int] | None) -> bool:
     """Whether the merged kernel may lose some padding. `pads` is flat, or None if not known."""
     if attrs["padding"] != "VALID":
         return conv == "Conv3D"
     if pads is None:
         return True
-    channels = pads[-2:] if attrs["data_format"].endswith("C") else pads[2:4]
+    channels = pads[-2:] if attrs["data_format"] in ("NHWC", "NDHWC") else pads[2:4]
     return any(pads[:2]) or any(channels)
 
 

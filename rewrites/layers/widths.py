@@ -49,7 +49,7 @@ def pad_aliased_width(x: Tensor, w: Const, b: Const, f: Like = like("MatMul", "C
 
 @computed
 def on_whole_rows(f: Node, x: Value, c: Value) -> Op:
-    require(x.rank > 2 and f.attrs.get("data_format", "NHWC") == "NHWC", "it is no image")
+    require(f.attrs.get("data_format", "NHWC") == "NHWC", "the channels are not last")
     width, channels = int(x.shape[-2]), int(x.shape[-1])
     require(1 < channels < PACKET < width <= MAX_ROW // channels, "the rows would be no better")
     require(c.shape[-1:] == (channels,) == (c.size,) and c.rank <= x.rank, "it is not per channel")
@@ -67,4 +67,4 @@ def broadcast_over_whole_rows(
     x: Tensor, c: Const, f: Like = like("AddV2", "Sub", "Mul", "RealDiv", "BiasAdd")
 ) -> Rewrite:
     """Such as the mean that is taken from each pixel of an RGB image."""
-    return f(x, c).to(on_whole_rows(f, x, c)).when(x.dtype.is_full_precision)
+    return f(x, c).to(on_whole_rows(f, x, c)).when(x.rank > 2, x.dtype.is_full_precision)

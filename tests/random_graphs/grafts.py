@@ -5,7 +5,7 @@ from functools import cache
 import tensorflow as tf
 
 from eqsat.authoring.examples import example_of
-from eqsat.graphs.names import Edge
+from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operations
 from rewrites.registry import built_in_rules
 from tests.random_graphs.programs import Unfit
@@ -32,7 +32,8 @@ def graft(g, _):
         elif node.op == "Const":
             made[node.name] = [g.constant(tf.make_ndarray(node.attr["value"].tensor))]
         else:
-            inputs = [made[edge.node][edge.port] for edge in map(Edge.parse, node.input)]
+            edges = (edge for edge in map(Edge.parse, node.input) if edge.port != CONTROL)
+            inputs = [made[edge.node][edge.port] for edge in edges]
             made[node.name] = g.outputs(node.op, *inputs, **_keywords(operation))
     return made[example.graph.node[-1].name][0]
 
