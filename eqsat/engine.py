@@ -13,8 +13,9 @@ from eqsat.egraph.credit import shaping
 from eqsat.egraph.emit import emit
 from eqsat.egraph.lift import Lifted, lift
 from eqsat.egraph.outlining import outline
+from eqsat.egraph.pricing import original_cost
 from eqsat.egraph.saturate import Runner, Saturation, StopReason
-from eqsat.egraph.selection import Selection, original_cost, select
+from eqsat.egraph.selection import Selection, select
 from eqsat.egraph.terms import Firing, Term
 from eqsat.egraph.wiring import wire
 from eqsat.files import Model, write_model
@@ -50,7 +51,7 @@ class Engine:
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
     ) -> GraphDef:
         lifted = lift(graph, interface, self.options, examples)
-        before = original_cost(lifted, self.costs, self.options)
+        before = original_cost(lifted.table, self.costs, self.options)
         saturation = self._saturate(lifted)
         log.info("extracting from %d e-nodes", saturation.growth[-1])
         after = select(lifted, self.costs, self.options, self.deadline)

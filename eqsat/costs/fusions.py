@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from eqsat.costs.kernels import Kernel
 from rewrites.language.families import NOT_REGROUPED, names
@@ -20,6 +20,12 @@ class Part:
     runs_as: str | None = None
     """The op whose share of the fused kernel it costs, if not its own; VANISHES for none."""
     when: Callable[[Kernel], bool] = lambda kernel: True
+
+    @cached_property
+    def first_ops(self) -> frozenset[str]:
+        """Those that may give its first input; none if it may be anything."""
+        first = self.inputs[0] if self.inputs else ANY
+        return frozenset(() if isinstance(first, float) else (op for p in first for op in p.ops))
 
 
 Pattern = tuple[Part, ...] | float

@@ -114,6 +114,8 @@ class Builder:
 
     def _inputs(self, op: Op) -> list[Term]:
         terms = {at: self._term(x) for at, x in enumerate(op.inputs) if isinstance(x, Expr)}
+        if len(terms) == len(op.inputs):
+            return list(terms.values())
         positions = range(len(op.inputs))
         dtypes = [terms[at].eclass.facts.dtype if at in terms else None for at in positions]
         literals = {at: op.inputs[at] for at in positions if at not in terms}

@@ -33,6 +33,8 @@ def fire(
     since, walked = len(table.terms), len(trail.walked)
     results = answering(rule.rewrite)(binding.match)
     firing = Firing(rule, binding.terms + trail.walked[walked:], [])
+    if results is binding.match.result:
+        return firing, []
     try:
         found = list(_results(table, options, firing, binding, results))
         for root, result, is_bare in found:

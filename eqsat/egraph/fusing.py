@@ -26,11 +26,14 @@ class Group(NamedTuple):
 _NOTHING = Group((), (), {})
 
 
-def groups_ending_in(last: Term, fusions: Mapping[str, Sequence[Part]]) -> Iterator[Group]:
-    for part in fusions.get(last.call.op, ()):
-        for group in _with_term(part, last, _NOTHING):
-            if len({term.eclass for term in group.terms}) == len(group.terms):
-                yield group
+def groups_ending_in(last: Term, fusions: Mapping[str, Sequence[Part]]) -> list[Group]:
+    found: list[Group] = []
+    if parts := fusions.get(last.call.op):
+        below = {term.call.op for x in last.call.inputs for term in x.eclass.terms}
+        for part in parts:
+            if not part.first_ops or not below.isdisjoint(part.first_ops):
+                found += _with_term(part, last, _NOTHING)
+    return [group for group in found if len({t.eclass for t in group.terms}) == len(group.terms)]
 
 
 def has_unfused_spelling(bias: Term) -> bool:
@@ -77,14 +80,17 @@ def _has_no_fused_kernel(layer: Call, is_sum: bool) -> bool:
 def fusion_breakers(terms: Collection[Term]) -> Iterator[Term]:
     """The BiasAdds in a chosen graph over which the runtime would stumble."""
     computing = {term.eclass: term for term in terms}
+    sums = [t for t in terms if t.call.op in ("Add", "AddV2", "AddN") and len(t.call.inputs) == 2]
+    sums = [t for t in sums if any(computing[x.eclass].call.op == "BiasAdd" for x in t.call.inputs)]
+    if not sums:
+        return
     readers: dict[EClass, list[str]] = {c: ["fetch"] * c.is_output for c in computing}
     for term in terms:
         for x in term.call.inputs:
             readers.setdefault(x.eclass, []).append(term.call.op)
-    for total in terms:
+    for total in sums:
         inputs = [x.eclass for x in total.call.inputs]
-        is_sum = total.call.op in ("Add", "AddV2", "AddN") and len(inputs) == 2
-        if is_sum and inputs[0].facts.example == inputs[1].facts.example:
+        if inputs[0].facts.example == inputs[1].facts.example:
             for bias in (computing[x] for x in inputs if len(readers[x]) == 1):
                 if bias.call.op == "BiasAdd":
                     layer = computing[bias.call.inputs[0].eclass]

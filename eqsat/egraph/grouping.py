@@ -5,18 +5,18 @@ egglog finds each member by itself, which is linear; asking it for pairs would b
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 from eqsat.egraph.binding import Binder, Binding
 from eqsat.egraph.comparing import is_same
 from eqsat.egraph.matching import Occurrence
-from eqsat.egraph.queries import repeat_of
+from eqsat.egraph.queries import ANY_ARITY, Query, arity, op_patterns, repeat_of
 from eqsat.egraph.siblings import Groups, Row
 from eqsat.egraph.terms import EClass, Term
 from eqsat.egraph.views import Trail, View
-from rewrites.language import Attr, Declined, Many, Node, Rule, Tensor
-from rewrites.language.deferred import Attribute
+from rewrites.language import Attr, Declined, Many, Node, Result, Rule, Tensor
+from rewrites.language.deferred import Attribute, parts
 from rewrites.language.evaluation import MANY_RULES, Evaluator, Match, evaluator
 from rewrites.language.wellformed import aliases, walk
 
@@ -105,7 +105,8 @@ def _siblings(
     occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
 ) -> Iterator[Binding]:
     rule, columns, terms = occurrence.query.rule, occurrence.query.terms, trail.table.terms
-    plain, computed = _sibling_keys(rule)
+    of_result, by = _sibling_keys(rule)
+    places = _shared_places(occurrence.query)
 
     def state(row: Row) -> Hashable:
         found: list[object] = [len(terms[row[0]].eclass.terms)]
@@ -124,23 +125,28 @@ def _siblings(
         binding.match.result = trail.view(binding.roots[0].eclass)
         return binding
 
-    def by(parts: Evaluator, row: Row) -> Hashable | None:
-        try:
-            return (binding := member(row)) and _hashable(parts(binding.match))
-        except Declined as declined:
-            on_decline(terms[row[0]], declined)
-            return None
-
     def rough_key(row: Row) -> Hashable | None:
         root = terms[row[0]]
         eclass, firing = root.eclass, root.call.firing
         if (firing and firing.rule is rule) or eclass.facts.constant or eclass.facts.dead:
             return None
-        if not (binding := member(row)) or (given := by(plain, row)) is None:
+        try:
+            given = of_result and _hashable(of_result(Match(trail.view(eclass), {}, {})))
+        except Declined as declined:
+            on_decline(root, declined)
             return None
+        shared = [terms[row[column]].call.inputs[at].eclass for column, at in places]
         # Siblings run together from now on, so they must have been needed on the same runs.
         runs = (eclass.reach, eclass.frame, eclass.branch, eclass.loop, eclass.must_be_exact)
-        return _shared(rule, binding), given, runs, root.call.operation.device
+        return given, runs, root.call.operation.device, *shared
+
+    def key(row: Row) -> Hashable | None:
+        try:
+            binding = member(row)
+            return binding and (_shared(rule, binding), _hashable(by(binding.match)))
+        except Declined as declined:
+            on_decline(terms[row[0]], declined)
+            return None
 
     occurrence.groups = occurrence.groups or Groups()
     for rows in occurrence.groups.update(
@@ -148,7 +154,7 @@ def _siblings(
         state,
         owner=lambda row: terms[row[0]].eclass,
         rough_key=rough_key,
-        key=partial(by, computed),
+        key=key,
     ):
         group: dict[EClass, Binding] = {}
         for binding in sorted(filter(None, map(member, rows)), key=lambda m: (_ids(m), m.flips)):
@@ -160,11 +166,22 @@ def _siblings(
 
 
 @lru_cache(MANY_RULES)
-def _sibling_keys(rule: Rule) -> tuple[Evaluator, Evaluator]:
-    """The parts of `by` that only read an attribute, and the others."""
-    parts = rule.rewrite.sibling_key or ()
-    plain = [part for part in parts if isinstance(part, Attribute)]
-    return evaluator(plain), evaluator([part for part in parts if not isinstance(part, Attribute)])
+def _sibling_keys(rule: Rule) -> tuple[Evaluator | None, Evaluator]:
+    """The parts of `by` that are attributes of the member's value, if any are, and all of it."""
+    by = rule.rewrite.sibling_key or ()
+    plain = [p for p in by if isinstance(p, Attribute) and isinstance(parts(p)[0], Result)]
+    return evaluator(plain) if plain else None, evaluator(by)
+
+
+def _shared_places(query: Query) -> list[tuple[int, int]]:
+    """For the tensors that siblings share: the column of a reader, and which input it is."""
+    return [
+        (query.columns["term", id(pattern), 0], at)
+        for pattern in op_patterns(query.rule)
+        if not pattern.commutes and arity(pattern) != ANY_ARITY
+        for at, operand in enumerate(pattern.inputs)
+        if isinstance(operand, Tensor) and not isinstance(operand, Many)
+    ]
 
 
 def _joined(rule: Rule, outer: Binding, members: Sequence[Binding]) -> Binding:

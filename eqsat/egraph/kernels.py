@@ -33,10 +33,8 @@ class Kernels:
         """A number that is the same for calls of equal kernels."""
         if (number := self._likenesses.get(call)) is None:
             operation = call.operation
-            if operation.constant:
-                key: Hashable = (operation.device, self._of_facts(call.outputs[0]))
-            else:
-                key = (operation, self._inputs(call))
+            what = operation.device if operation.constant else operation
+            key = (what, self._inputs(call), *map(self._of_facts, call.outputs))
             number = self._likenesses[call] = self._numbers.setdefault(key, len(self._numbers))
         return number
 
@@ -58,7 +56,7 @@ class Kernels:
 def rounds_of(call: Call) -> int:
     """How often it runs for one request."""
     frame = call.inputs[0].eclass.frame if call.inputs else ()
-    rounds = TYPICAL_ROUNDS ** min(len(frame), DEEPEST)
+    rounds = TYPICAL_ROUNDS ** min(len(frame), DEEPEST) if frame else 1
     if (loop := call.loop) is None:
         return rounds
     (steps,) = _operand(loop.inputs[0].eclass.facts).ints or [None]

@@ -24,7 +24,7 @@ from eqsat.egraph.siblings import Groups
 from eqsat.egraph.store import Store
 from eqsat.egraph.table import TermTable
 from eqsat.egraph.terms import AFTER, EClass, Term
-from rewrites.language import Rule
+from rewrites.language import Op, Rule, Variadic
 from rewrites.language.expressions import COMMUTATIVE
 
 PORTS = 1 << 24
@@ -56,7 +56,8 @@ class Matcher:
             types, count = op_types(pattern), arity(pattern)
             for op in types:
                 self._arities[op].add(count)
-            self._has_runs |= types if pattern.inputs and count == ANY_ARITY else set()
+            if count == ANY_ARITY and any(map(_may_be_asked_for, pattern.inputs)):
+                self._has_runs |= types
             if pattern.commutes:
                 self._flips |= types & COMMUTATIVE if pattern.strict else types
         self._present = {ANY_OP}
@@ -164,3 +165,8 @@ class Matcher:
             self._store.add_known(CONSTANT, eclass.id)
         if eclass.facts.fill is not None:
             self._store.add_known(UNIFORM, eclass.id)
+
+
+def _may_be_asked_for(operand: object) -> bool:
+    """A query leaves a run of plain tensors to the binder."""
+    return not isinstance(operand, Variadic) or isinstance(operand.pattern, Op)

@@ -47,4 +47,4 @@ def _node(
 ) -> Node:
     shape = next(iter(outputs)).facts.shape if len(outputs) == 1 else None
     values = tuple([eclass.id for eclass in outputs])
-    return Node(node.name, node.op, tuple(node.input), values, shape, is_kept, rule)
+    return Node(node.name, node.op, tuple(node.input[:]), values, shape, is_kept, rule)

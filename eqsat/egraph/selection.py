@@ -1,21 +1,17 @@
 """Choosing the cheapest graph that the e-graph holds."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import extract
 from eqsat.costs import CostModel
-from eqsat.costs.fusions import Part
-from eqsat.egraph.fusing import fusion_breakers, groups_ending_in, has_unfused_spelling, is_misfused
-from eqsat.egraph.kernels import Kernels, rounds_of
+from eqsat.egraph.fusing import fusion_breakers, has_unfused_spelling, is_misfused
 from eqsat.egraph.lift import Lifted
+from eqsat.egraph.pricing import Chain, Prices
 from eqsat.egraph.table import FREE_BYTES
-from eqsat.egraph.terms import AFTER, Call, EClass, Term
-from eqsat.ops.purity import PLACEHOLDERS
+from eqsat.egraph.terms import EClass, Term
 from eqsat.options import Options
-from rewrites.language.scans import ENDS
+from rewrites.language.scans import ENDS, STEP
 
 PENALTY = 1e7
 """The cost of an e-node that is to be avoided if there is any other way."""
@@ -31,9 +27,6 @@ FUSION_SHARE = 0.1
 
 NODE_BYTES = 48
 """About the least that a node takes in a file."""
-
-Chain = tuple[Term, ...]
-"""Terms that the runtime runs as one kernel, inputs first."""
 
 
 @dataclass(frozen=True)
@@ -67,28 +60,6 @@ def _solved(offers: "Offers", byte_price: float, deadline: float | None) -> extr
     return extract.extract(offers.problem(byte_price), time_limit=left)
 
 
-def original_cost(lifted: Lifted, costs: CostModel, options: Options) -> float:
-    """Of a graph to which no rule has been applied, so that only fusions leave a choice."""
-    offers = Offers(lifted, costs, options).offers
-    readers = Counter(child for o in offers if len(o.chain) < 2 for child in o.children)
-    chosen: dict[int, Offer] = {}
-    for offer in offers:
-        if _is_closed(offer.chain, readers):
-            chosen[offer.eclass] = max(chosen.get(offer.eclass, offer), offer, key=_length)
-    fused = {term.eclass.id for offer in chosen.values() for term in offer.chain[:-1]}
-    return sum(offer.cost for eclass, offer in chosen.items() if eclass not in fused)
-
-
-def _is_closed(chain: Chain, readers: Counter[int]) -> bool:
-    """Whether nothing outside the group reads a value from within it."""
-    inside = [child for term in chain[1:] for child in _children(term.call)]
-    return all(readers[t.eclass.id] == inside.count(t.eclass.id) for t in chain[:-1])
-
-
-def _length(offer: "Offer") -> int:
-    return len(offer.chain)
-
-
 def _constant_bytes(chains: dict[EClass, Chain]) -> int:
     constants = (chain[-1].call.operation.constant for chain in chains.values())
     return sum(constant.stored_bytes for constant in constants if constant)
@@ -110,15 +81,13 @@ class Offers:
     """The e-graph with costs, as the `extract` package wants it."""
 
     def __init__(self, lifted: Lifted, costs: CostModel, options: Options) -> None:
-        self._costs, self._forbidden = costs, frozenset(options.forbid_ops)
-        self._counts_rounds = options.objective == "latency"
+        self._prices, self._forbidden = Prices(costs, options), frozenset(options.forbid_ops)
         self._terms = terms = lifted.table.terms
-        self._kernels = Kernels()
-        self._known_costs: dict[Any, float | None] = {}
         loop_ends = [term for ends in lifted.back_edges.values() for term in ends.values()]
         self._roots = [t.eclass.id for t in (*lifted.fetches.values(), *lifted.kept, *loop_ends)]
         self.offers: list[Offer] = []
         self._baseline: dict[int, int] = {}
+        self._has_scans = lifted.table.census[STEP] > 0
         self._decided = {term.eclass for term in terms if term.wins and not term.loses}
         for term in terms:
             if term.is_loaded and not term.is_duplicate:
@@ -146,27 +115,26 @@ class Offers:
         return bool(classes)
 
     def _offer(self, term: Term) -> None:
-        call = term.call
-        children = _children(call)
-        cost, bias = self._cost((call,)) or 0.0, self._bias(term)
-        if len(call.outputs) != 1 and not call.operation.constant:
+        call, eclass = term.call, term.eclass.id
+        children = tuple([x.eclass.id for x in call.inputs + call.controls])
+        is_single = len(call.outputs) == len(call.terms) == 1 or bool(call.operation.constant)
+        if eclass in children and is_single:
+            return
+        cost, bias = self._prices.alone(call), self._bias(term)
+        if not is_single:
             # The outputs share one run of the call, which is a class of its own.
             run = len(self._terms) + call.id
             if run not in self._baseline:
                 self._add(Offer(run, children, (), cost, 0.0))
-            self._add(Offer(term.eclass.id, (run,), (term,), 0.0, bias))
+            self._add(Offer(eclass, (run,), (term,), 0.0, bias))
             return
         stored = call.operation.constant.stored_bytes if call.operation.constant else 0
-        alone = Offer(term.eclass.id, children, (term,), cost, bias, stored)
-        alone.cost += self._costs.byte_cost * stored
-        self._add(alone)
-        for parts, chain, _ in groups_ending_in(term, self._costs.fusions):
-            if (fused := self._cost(tuple(t.call for t in chain), parts)) is not None:
-                bias = sum(map(self._bias, chain))
-                self._add(Offer(term.eclass.id, _reads(chain), chain, fused, bias))
-                if len(chain) == 2 and has_unfused_spelling(term):
-                    # The runtime fuses the two even where that is slower than running them apart.
-                    alone.cost = max(alone.cost, fused - (self._cost((chain[0].call,)) or 0.0))
+        self._add(alone := Offer(eclass, children, (term,), cost, bias, stored))
+        for chain, fused in self._prices.fused(term) if children else ():
+            self._add(Offer(eclass, _reads(chain), chain, fused, sum(map(self._bias, chain))))
+            if len(chain) == 2 and has_unfused_spelling(term):
+                # The runtime fuses the two even where that is slower than running them apart.
+                alone.cost = max(alone.cost, fused - self._prices.alone(chain[0].call))
 
     def _add(self, offer: Offer) -> None:
         # A class's oldest term reads only older ones, so these choices have no cycle.
@@ -174,34 +142,20 @@ class Offers:
         self.offers.append(offer)
 
     def _bias(self, term: Term) -> float:
+        call = term.call
         is_beaten = term.loses or (term.eclass in self._decided and not term.wins)
         # Its class is also read outside the loop, where this term cannot be had.
-        escapes = not term.eclass.loop and term.call.op not in ENDS and term.call.loop
-        is_unwanted = is_beaten or escapes or term.call.op in self._forbidden or is_misfused(term)
-        return (PENALTY if is_unwanted else 0.0) + (NOVELTY if term.call.source is None else 0.0)
-
-    def _cost(self, calls: tuple[Call, ...], parts: tuple[Part, ...] = ()) -> float | None:
-        if calls[0].op == AFTER or calls[0].op in PLACEHOLDERS:
-            return 0.0
-        key = (parts, *map(self._kernels.likeness, calls))
-        try:
-            cost = self._known_costs[key]
-        except KeyError:
-            kernels = list(map(self._kernels.of, calls))
-            cost = self._costs.fused_cost(parts, kernels) if parts else self._costs.cost(kernels[0])
-            self._known_costs[key] = cost
-        return cost * rounds_of(calls[-1]) if cost and self._counts_rounds else cost
+        escapes = self._has_scans and not term.eclass.loop and call.op not in ENDS and call.loop
+        is_unwanted = is_beaten or escapes or call.op in self._forbidden or is_misfused(term)
+        return (PENALTY if is_unwanted else 0.0) + (NOVELTY if call.source is None else 0.0)
 
 
 def _reads(chain: Chain) -> tuple[int, ...]:
     """The classes that a fused group takes from outside."""
-    return tuple(
-        child
-        for position, term in enumerate(chain)
-        for child in _children(term.call)
-        if all(child != earlier.eclass.id for earlier in chain[:position])
-    )
-
-
-def _children(call: Call) -> tuple[int, ...]:
-    return tuple([term.eclass.id for term in call.inputs + call.controls])
+    reads, made = [], set()
+    for term in chain:
+        reads += [
+            x.eclass.id for x in term.call.inputs + term.call.controls if x.eclass not in made
+        ]
+        made.add(term.eclass)
+    return tuple(reads)

@@ -81,7 +81,8 @@ class TermTable:
                 stored += constant.stored_bytes if constant else 0
             call.fold_bytes = max(FREE_BYTES, growth * stored) + self._fold_limit
         call.outputs = self.infer(call)
-        self._place(call, inherited)
+        if not operation.constant:
+            self._place(call, inherited)
         return call
 
     def constant(self, constant: Constant, device: str) -> Term:
@@ -105,7 +106,7 @@ class TermTable:
             source = x.eclass
             depth = source.depth if source.depth > depth else depth
             is_nested = is_nested or bool(source.frame or source.branch or source.loop)
-        eclass = EClass([term], facts, call.needs, (), 0 if facts.constant else depth + 1)
+        eclass = EClass(term.id, [term], facts, call.needs, (), 0 if facts.constant else depth + 1)
         term.eclass = eclass
         if is_nested:
             eclass.frame, eclass.branch = _frame(call), branch_of(call, port)

@@ -88,6 +88,8 @@ Branch = frozenset[tuple[Term, int]]
 class EClass:
     """Terms that are equal, with all that is known of their value."""
 
+    id: int
+    """That of its oldest term."""
     terms: list[Term]
     """The oldest comes first."""
     facts: Facts
@@ -113,10 +115,6 @@ class EClass:
     """Matches to try again when the class gains a term."""
     fact_watchers: list[Any] = field(default_factory=list)
     """Matches to try again when more is known of it."""
-
-    @property
-    def id(self) -> int:
-        return self.terms[0].id
 
 
 @dataclass(eq=False, slots=True)

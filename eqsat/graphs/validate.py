@@ -89,19 +89,24 @@ class _Dtypes:
 def _check_edges(listed: Iterable[NodeDef], ports: Sequence[Ports]) -> dict[str, Dtypes]:
     """Returns the dtypes of each node's outputs, where they are known."""
     nodes: dict[str, NodeDef] = {}
+    edges: list[list[Edge]] = []
+    is_in_order = True
     for node in listed:
+        edges.append(list(map(Edge.parse, node.input[:])))
+        for edge in edges[-1]:
+            is_in_order = is_in_order and edge.node in nodes
         if nodes.setdefault(node.name, node) is not node:
             raise InputError(f"two nodes are named {node.name!r}")
-    topological(nodes, nodes)
+    if not is_in_order:
+        topological(nodes, nodes)
     gives = {name: given for name, (_, given) in zip(nodes, ports, strict=True)}
-    for node, (takes, _) in zip(nodes.values(), ports, strict=True):
-        if cause := _input_fault(node, takes, gives):
+    for node, reads, (takes, _) in zip(nodes.values(), edges, ports, strict=True):
+        if (reads or takes) and (cause := _input_fault(reads, takes, gives)):
             raise _fault(node, cause)
     return gives
 
 
-def _input_fault(node: NodeDef, takes: Dtypes, gives: Mapping[str, Dtypes]) -> str | None:
-    edges = list(map(Edge.parse, node.input[:]))
+def _input_fault(edges: list[Edge], takes: Dtypes, gives: Mapping[str, Dtypes]) -> str | None:
     data = [edge for edge in edges if edge.port != CONTROL]
     if edges[: len(data)] != data:
         return "a control input stands before a data input"

@@ -1,6 +1,7 @@
 """Python numbers and arrays as inputs of an op."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,17 +20,23 @@ def typed_literals(
     """The literals, by position, as constants of the dtypes that the other inputs call for."""
     if not literals:
         return {}
-    definition, count = registered_op(op), len(dtypes)
-    arguments = input_arguments(definition, count) if definition else [OpDef.ArgDef()] * count
-    bound = {a.type_attr: d for a, d in zip(arguments, dtypes, strict=True) if d and a.type_attr}
+    slots = _slots(op, len(dtypes))
+    bound = {attr: d for (_, attr), d in zip(slots, dtypes, strict=True) if d and attr}
     constants = {}
     for at, given in literals.items():
-        argument = arguments[at]
-        dtype = dtype_named(argument.type) if argument.type else bound.get(argument.type_attr)
-        constants[at] = as_constant(given, dtype)
-        if argument.type_attr:
-            bound[argument.type_attr] = constants[at].dtype
+        fixed, attr = slots[at]
+        constants[at] = as_constant(given, fixed or bound.get(attr))
+        if attr:
+            bound[attr] = constants[at].dtype
     return constants
+
+
+@lru_cache(1024)
+def _slots(op: str, count: int) -> list[tuple[DType | None, str]]:
+    """For each input: its dtype if that is fixed, and the attr that says it otherwise."""
+    definition = registered_op(op)
+    arguments = input_arguments(definition, count) if definition else [OpDef.ArgDef()] * count
+    return [(dtype_named(a.type) if a.type else None, a.type_attr) for a in arguments]
 
 
 def as_constant(given: Any, dtype: DType | None) -> Constant:
@@ -43,6 +50,8 @@ def as_constant(given: Any, dtype: DType | None) -> Constant:
         return Constant.of_array(np.array(texts, object).reshape(array.shape), DType("string"))
     dtype = dtype or _natural_dtype(given, array)
     require(dtype.is_numeric or dtype == "bool", f"a number is no {dtype}")
+    if array.dtype == dtype.numpy:
+        return Constant.of_array(array.copy(), dtype)
     with np.errstate(all="ignore"):
         converted = array.astype(dtype.numpy)
     if dtype.is_floating:

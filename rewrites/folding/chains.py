@@ -39,6 +39,8 @@ def chain_ending_in(
     def is_private(value: Value) -> bool:
         return not value.is_output and len(value.readers) <= 1
 
+    last = first_link(out.nodes(*ops))
+    require(last and last.operand.nodes(*ops), "there is only one constant")
     require(not (is_private(out) and first_link(out.readers)), "the chain goes on")
     chain: list[Link] = []
     value, seen = out, {out}

@@ -89,12 +89,16 @@ def _batch_norm(node: Node, axis: int) -> Affine:
     return outer.after(Affine(x, np.ones_like(mean), -mean))
 
 
+def may_be_step(node: Node) -> bool:
+    return node.op == "Neg" or node.inputs[0].is_const or node.inputs[-1].is_const
+
+
 def _step(node: Node, axis: int) -> Affine:
     if "BatchNorm" in node.op:
         return _batch_norm(node, axis)
     is_swapped = node.inputs[0].is_const
     x, c = node.inputs[-1 if is_swapped else 0], node.inputs[0 if is_swapped else -1]
-    require(c.is_const or node.op == "Neg", "neither operand is constant")
+    require(may_be_step(node), "neither operand is constant")
     same = Affine.identity(x, axis)
     ones, zeros = same.scale, same.shift
     if node.op == "Neg":

@@ -7,7 +7,7 @@ import numpy as np
 
 from rewrites.language import *
 from rewrites.language.families import RESHAPES, names
-from rewrites.layers.affine import MAX_STEPS, SCALES, STEPS, Affine, extended
+from rewrites.layers.affine import MAX_STEPS, SCALES, STEPS, Affine, extended, may_be_step
 from rewrites.layers.samples import CONV_OP, IMAGE, POSITIVE
 from rewrites.layers.weighted import CONVOLUTIONS, LAYERS, PRODUCTS, Layer, biased
 from rewrites.layers.windows import pools_pixels
@@ -84,6 +84,8 @@ def _can_go(x: Value) -> bool:
 def _pull(x: Value, passages: int) -> Pulled | None:
     """The value as a scaled and shifted simpler one. What follows a layer is left to that layer."""
     if not x.has_rank or x.rank < 2 or not isinstance(x.shape[-1], int):
+        return None
+    if not any(map(may_be_step, x.nodes(*STEPS))) and not (passages and x.nodes(*PASSAGES)):
         return None
     run = Affine.identity(x, -1)
     for _ in range(MAX_STEPS):

@@ -41,7 +41,8 @@ def subtract_negated_bias(
     add: Like = like("BiasAdd", "AddV2"),
 ) -> Rewrite:
     """The fused kernel starts slowly, and copies weights that the steps of a loop would share."""
-    return add(layer(x, w), bias).to(layer(x, w) - (-bias)).when(is_worth_it(x, w, bias))
+    product = layer(x, w)
+    return add(product, bias).to(product - (-bias.value)).when(is_worth_it(x, w, bias))
 
 
 LAYERS = like("MatMul", "Conv2D", "DepthwiseConv2dNative")
