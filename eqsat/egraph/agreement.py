@@ -13,6 +13,7 @@ from eqsat.egraph.terms import Call, EClass
 from rewrites.language.dims import Dim, Symbol, Unknown
 from rewrites.language.families import names
 
+JOINS = names("Pack AddN Concat ConcatV2")
 TAKES_APART = names("StridedSlice Slice Unpack Split SplitV Shape Size Rank")
 
 
@@ -21,12 +22,15 @@ def identify_dimensions(table: TermTable) -> None:
 
     That node must run whenever one of them exists: in no branch or loop, and for the same fetches.
     """
+    joins = [term for term in table.terms if term.call.op in JOINS]
+    if not joins:
+        return
     reach = {term.call.id: 0 for term in table.terms}
     for term in table.terms:
         reach[term.call.id] |= term.eclass.reach
     oldest: dict[Symbol, Symbol] = {}
     has_asserts = any(term.call.op == "Assert" for term in table.terms)
-    for term in table.terms:
+    for term in joins:
         eclass = term.eclass
         if eclass.frame or eclass.branch or eclass.loop or not eclass.reach:
             continue
@@ -55,8 +59,6 @@ def _is_only_taken_apart(eclass: EClass) -> bool:
 
 def _demands(call: Call) -> Iterator[Sequence[Dim]]:
     """Each set of dimensions on which the call fails unless they are equal."""
-    if call.op not in ("Pack", "AddN", "Concat", "ConcatV2"):
-        return
     parts, axis = [x.eclass.facts for x in call.inputs], None
     if call.op.startswith("Concat"):
         axis = (parts.pop(0 if call.op == "Concat" else -1).items or [None])[0]

@@ -29,8 +29,12 @@ def trace_amplified(
 
 def mark_amplified(call: Call, functions: Container[str] = ()) -> None:
     """Mark the call's inputs. Its readers must have been seen before."""
-    is_carried = carries(call.op) and any(t.eclass.must_be_exact for t in call.terms.values())
-    if is_carried or is_step(call.operation.node, functions):
+    if not call.inputs:
+        return
+    is_marked = call.operation.amplifies or (functions and is_step(call.operation.node, functions))
+    for term in call.terms.values():
+        is_marked = is_marked or (term.eclass.must_be_exact and carries(call.op))
+    if is_marked:
         keep_exact(call.inputs)
 
 

@@ -82,12 +82,13 @@ class _Lifter:
         self.waits: dict[Term, tuple[Term, ...]] = {}
         """What a control edge waits for instead of a term that does no work itself."""
         self.aliases_variable: set[Call] = set()
+        self.named: list[Call] = []
 
     def run(self) -> None:
         lifted, table, first = self.lifted, self.table, len(self.table.terms)
         for node in self.nodes:
             self._lift(node)
-        for node in self.nodes:
+        for node in self.nodes if self.loop_ends else ():
             if node.op in MERGES and (ends := self._back_edges(node)):
                 sources = {at: self._value(edge) for at, edge in ends.items()}
                 lifted.back_edges[lifted.calls[node.name]] = sources
@@ -96,8 +97,7 @@ class _Lifter:
             term = table.completion(lifted.calls[fetch.node]) if is_effect else self._value(fetch)
             term.eclass.is_output = True
             lifted.fetches[fetch] = term
-        named = [n.name for n in self.nodes if n.op in PLACEHOLDERS or n.name in self.pinned]
-        lifted.kept = [self._any_term(lifted.calls[name]) for name in named]
+        lifted.kept = list(map(self._any_term, self.named))
         loop_ends = [term for ends in lifted.back_edges.values() for term in ends.values()]
         table.load([*lifted.fetches.values(), *lifted.kept, *loop_ends])
         self._trace_back(table.terms[first:])
@@ -107,15 +107,17 @@ class _Lifter:
         back = self._back_edges(node) if op in MERGES else {}
         inputs: list[Term] = []
         waits: list[str] = []
-        reads_variable = False
+        reads_variable = lacks_dtype = False
         for at, edge in enumerate(map(Edge.parse, node.input[:])):
             if edge.port == CONTROL:
                 waits.append(edge.node)
             elif at not in back:
                 inputs.append(x := self._value(edge))
                 reads_variable = reads_variable or x.call in self.aliases_variable or is_ref(x)
+                lacks_dtype = lacks_dtype or x.eclass.facts.dtype is None
         controls = [term for source in waits for term in self._awaited(source)] if waits else []
-        self._learn_dtypes(node, inputs)
+        if lacks_dtype:
+            _learn_dtypes(node, inputs)
         if op in MAY_ABORT and (fault := rank_fault(node, [x.eclass.facts for x in inputs])):
             raise InputError(f"node {name!r} ({op}): {fault}")
         is_named = name in self.pinned or op in PLACEHOLDERS
@@ -132,6 +134,8 @@ class _Lifter:
         )
         if call.source is None:
             call.source, call.is_pinned = node, is_pinned
+        if is_named:
+            self.named.append(call)
         if reads_variable and op in SHARES_BUFFER:
             self.aliases_variable.add(call)
         if operation.constant and controls:
@@ -169,14 +173,6 @@ class _Lifter:
     def _any_term(self, call: Call) -> Term:
         return next(iter(call.terms.values()), None) or self.table.completion(call)
 
-    def _learn_dtypes(self, node: NodeDef, inputs: list[Term]) -> None:
-        """Only its readers tell what an unregistered op returns."""
-        if None in [x.eclass.facts.dtype for x in inputs]:
-            for x, enum in zip(inputs, input_dtypes(node) or (), strict=False):
-                x.eclass.facts = replace(
-                    x.eclass.facts, dtype=x.eclass.facts.dtype or dtype_named(enum)
-                )
-
     def _awaited(self, name: str) -> tuple[Term, ...]:
         start = self.guarded.get(name) or self.table.completion(self.lifted.calls[name])
         path = [start]
@@ -208,6 +204,12 @@ class _Lifter:
         keep_exact(self.lifted.fetches.values() if self.interface.is_amplified else ())
         functions = {f.signature.name: f for f in self.lifted.graph.library.function}
         trace_amplified(calls, self.lifted.back_edges, amplifying_functions(functions))
+
+
+def _learn_dtypes(node: NodeDef, inputs: list[Term]) -> None:
+    """Only its readers tell what an unregistered op returns."""
+    for x, enum in zip(inputs, input_dtypes(node) or (), strict=False):
+        x.eclass.facts = replace(x.eclass.facts, dtype=x.eclass.facts.dtype or dtype_named(enum))
 
 
 def _behind(term: Term) -> tuple[Term, ...] | None:

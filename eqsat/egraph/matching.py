@@ -11,8 +11,6 @@ from eqsat.egraph.numbering import Numbering
 from eqsat.egraph.queries import (
     ANY_ARITY,
     ANY_OP,
-    CONSTANT,
-    UNIFORM,
     Query,
     arity,
     compile_query,
@@ -113,6 +111,12 @@ class Matcher:
                         occurrence.rows[row] = found[occurrence] = None
         return list(found)
 
+    def is_spent(self, occurrence: Occurrence) -> bool:
+        """Whether a rule has put its root out of use since it was found."""
+        query, key = occurrence.query, occurrence.key
+        has_root = len(key) > 1 and query.terms[:1] == [0]
+        return has_root and self._table.terms[key[1]].is_spent(query.rule.literal)
+
     def _compile_ready(self) -> None:
         if self._looked_at == (len(self._present), len(self._waiting)):
             return
@@ -161,10 +165,6 @@ class Matcher:
 
     def _announce(self, eclass: EClass) -> None:
         self._store.add_known(self._numbering.kind(eclass.facts), eclass.id)
-        if eclass.facts.constant:
-            self._store.add_known(CONSTANT, eclass.id)
-        if eclass.facts.fill is not None:
-            self._store.add_known(UNIFORM, eclass.id)
 
 
 def _may_be_asked_for(operand: object) -> bool:

@@ -1,6 +1,5 @@
 """The numbers by which egglog knows ops, kinds of tensor, and families of either."""
 
-from eqsat.egraph.queries import FIRST_KIND
 from eqsat.egraph.store import Store
 from eqsat.ops.facts import Facts
 from rewrites.language.kinds import Kind, Screen
@@ -29,7 +28,7 @@ class Numbering:
         rank = None if facts.shape is None else len(facts.shape)
         key = (facts.dtype, rank, facts.constant is not None, facts.fill is not None)
         if key not in self._kinds:
-            kind, number = Kind(*key), FIRST_KIND + len(self._kinds)
+            kind, number = Kind(*key), len(self._kinds)
             self._kinds[kind] = number
             for screen, family in self._screens.items():
                 self._store.add_family(family, [number] * screen.admits(kind))

@@ -12,11 +12,8 @@ from eqsat.egraph.store import Store
 from rewrites import language
 from rewrites.language import Axes, Axis, Const, ConstValue, Like, Op, Rule, Uniform, Variadic
 from rewrites.language.evaluation import MANY_RULES
-from rewrites.language.kinds import Screen, screens_of
+from rewrites.language.kinds import CONSTANT, UNIFORM, Screen, screens_of
 from rewrites.language.wellformed import aliases, op_types, walk
-
-CONSTANT, UNIFORM, FIRST_KIND = 0, 1, 2
-"""What a query can ask to be known of a class. Each further number stands for a `Kind`."""
 
 ANY_OP = "*"
 ANY_ARITY = -1
@@ -76,10 +73,10 @@ def compile_query(
         if isinstance(pattern, Op):
             compiler.names[None] = compiler.operand(pattern)
         else:
-            term = compiler.column("term", pattern)
-            compiler.query.atoms.append(f"(= {term} (Known {_knowledge(pattern)} root))")
+            compiler.screen(_knowledge(pattern), "root", compiler.column("term", pattern))
     for screen in screens_of(rule.rewrite) if is_screened else ():
-        compiler.screen(screen)
+        if eclass := compiler.names.get(screen.alias):
+            compiler.screen(screen, eclass)
     return compiler.query
 
 
@@ -92,10 +89,11 @@ class _Compiler:
         self.numbers = count()
         self.is_repeated = query.rule.rewrite.sibling_key is not None
 
-    def screen(self, screen: Screen) -> None:
-        if eclass := self.names.get(screen.alias):
+    def screen(self, screen: Screen | None, eclass: str, term: str | None = None) -> None:
+        """Ask for a class of a kind that passes. `term` gets one of its terms."""
+        if screen:
             kind, family = self.variable(), self.vocabulary.admitted(screen)
-            self.query.atoms.append(f"(= {self.variable()} (Known {kind} {eclass}))")
+            self.query.atoms.append(f"(= {term or self.variable()} (Known {kind} {eclass}))")
             self.query.atoms.append(f"(Family {family} {kind})")
 
     def variable(self, key: Any = None) -> str:
@@ -119,8 +117,8 @@ class _Compiler:
         if isinstance(pattern, Op):
             if ("term", id(pattern), 0) not in self.query.columns:
                 self._op(pattern, eclass)
-        elif (kind := _knowledge(pattern)) is not None:
-            self.query.atoms.append(f"(= {self.variable()} (Known {kind} {eclass}))")
+        else:
+            self.screen(_knowledge(pattern), eclass)
         return eclass
 
     def _op(self, pattern: Op, eclass: str) -> None:
@@ -164,7 +162,7 @@ class _Compiler:
         return isinstance(operand, language.Any) and self.uses[operand.alias or ""] > 1
 
 
-def _knowledge(pattern: Any) -> int | None:
+def _knowledge(pattern: Any) -> Screen | None:
     """What must be known of a class for this leaf to match it."""
     if isinstance(pattern, Const | Axis | Axes):
         return CONSTANT

@@ -70,9 +70,8 @@ class Runner:
         self._matcher = Matcher(table, ordered, is_screened=observer is None)
         self._binders: dict[Query, Binder] = {}
         self._size = len(table.unsent)
-        self._node_limit = options.node_limit
-        if self._node_limit is None:
-            self._node_limit = GROWTH_OF_ALL * self._size + 5 * HEADROOM
+        usual = GROWTH_OF_ALL * self._size + 5 * HEADROOM
+        self._node_limit = usual if options.node_limit is None else options.node_limit
         self._budget = GROWTH_OF_ONE * self._size + HEADROOM
         self._spent = dict.fromkeys(rules, 0)
         folds = any(isinstance(rule.rewrite.patterns[0], Const) for rule in rules)
@@ -117,17 +116,13 @@ class Runner:
             by_rule[occurrence.query.rule].append(occurrence)
         for rule in sorted(by_rule, key=self._order.__getitem__):
             for occurrence in sorted(by_rule[rule], key=attrgetter("key")):
-                if reason := self._exceeded():
-                    return reason
-                if self._spent[rule] <= self._budget:
+                if self._size > self._node_limit:
+                    return StopReason.NODE_LIMIT
+                if self._deadline is not None and time.monotonic() > self._deadline:
+                    return StopReason.TIME_LIMIT
+                if self._spent[rule] <= self._budget and not self._matcher.is_spent(occurrence):
                     self._try(occurrence)
         return None
-
-    def _exceeded(self) -> StopReason | None:
-        if self._size > (self._node_limit or 0):
-            return StopReason.NODE_LIMIT
-        is_late = self._deadline is not None and time.monotonic() > self._deadline
-        return StopReason.TIME_LIMIT if is_late else None
 
     def _try(self, occurrence: Occurrence) -> None:
         query, trail = occurrence.query, Trail(self._options, self._table)

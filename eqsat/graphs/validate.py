@@ -89,19 +89,21 @@ class _Dtypes:
 def _check_edges(listed: Iterable[NodeDef], ports: Sequence[Ports]) -> dict[str, Dtypes]:
     """Returns the dtypes of each node's outputs, where they are known."""
     nodes: dict[str, NodeDef] = {}
-    edges: list[list[Edge]] = []
-    is_in_order = True
-    for node in listed:
-        edges.append(list(map(Edge.parse, node.input[:])))
-        for edge in edges[-1]:
-            is_in_order = is_in_order and edge.node in nodes
-        if nodes.setdefault(node.name, node) is not node:
-            raise InputError(f"two nodes are named {node.name!r}")
-    if not is_in_order:
-        topological(nodes, nodes)
-    gives = {name: given for name, (_, given) in zip(nodes, ports, strict=True)}
-    for node, reads, (takes, _) in zip(nodes.values(), edges, ports, strict=True):
-        if (reads or takes) and (cause := _input_fault(reads, takes, gives)):
+    gives: dict[str, Dtypes] = {}
+    waiting: list[tuple[NodeDef, Dtypes]] = []
+    for node, (takes, given) in zip(listed, ports, strict=True):
+        edges, name = list(map(Edge.parse, node.input[:])), node.name
+        if name in nodes:
+            raise InputError(f"two nodes are named {name!r}")
+        if not all([edge.node in gives for edge in edges]):
+            waiting.append((node, takes))
+        elif cause := _input_fault(edges, takes, gives):
+            raise _fault(node, cause)
+        nodes[name], gives[name] = node, given
+    # In every cycle, some node stands before an input of its own.
+    topological(nodes, [node.name for node, _ in waiting])
+    for node, takes in waiting:
+        if cause := _input_fault(list(map(Edge.parse, node.input)), takes, gives):
             raise _fault(node, cause)
     return gives
 

@@ -12,6 +12,7 @@ from eqsat.ops.attrs import decode, dtype_enum, dtype_named, encode
 from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import REF, likeness_of, output_dtypes
 from eqsat.ops.purity import is_pure
+from eqsat.ops.rounding import amplifies
 from eqsat.tfapi import AttrValue, NodeDef, OpDef, registered_op
 from eqsat.tfapi.ops import kernels_of
 from rewrites.language import Declined, DType
@@ -86,6 +87,10 @@ class Operation:
         return (
             any("func" in attr.type for attr in self.definition.attr) if self.definition else False
         )
+
+    @cached_property
+    def amplifies(self) -> bool:
+        return amplifies(self.node)
 
     @cached_property
     def has_kernel(self) -> bool:

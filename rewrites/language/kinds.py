@@ -62,6 +62,10 @@ class Screen:
             return True
 
 
+CONSTANT = Screen(None, (lambda match: match.result.is_const,))
+UNIFORM = Screen(None, (lambda match: match.result.is_uniform,))
+
+
 @lru_cache(MANY_RULES)
 def screens_of(rewrite: Rewrite) -> list[Screen]:
     if rewrite.sibling_key is not None:
