@@ -39,7 +39,7 @@ def bindings(
             found.append(binder.bind(row, trail))
         except Declined as declined:
             on_decline(trail.table.terms[row[0]], declined)
-    if found and repeat_of(rule) is not None:
+    if found and occurrence.query.repeats:
         found = list(_runs(rule, found, on_decline))
     for binding in found:
         roots = binding.roots

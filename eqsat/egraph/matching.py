@@ -1,6 +1,5 @@
 """Keeping egglog informed of the terms, and collecting what its queries find."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -9,23 +8,19 @@ from operator import itemgetter
 from eqsat.egraph.merging import absorb
 from eqsat.egraph.numbering import Numbering
 from eqsat.egraph.queries import (
-    ANY_ARITY,
     ANY_OP,
     Query,
-    arity,
     compile_query,
     op_patterns,
     op_types,
     repeat_of,
 )
+from eqsat.egraph.showing import Showcase, symbol_of
 from eqsat.egraph.siblings import Groups
 from eqsat.egraph.store import Store
 from eqsat.egraph.table import TermTable
-from eqsat.egraph.terms import AFTER, EClass, Term
-from rewrites.language import Op, Rule, Variadic
-from rewrites.language.expressions import COMMUTATIVE
-
-PORTS = 1 << 24
+from eqsat.egraph.terms import EClass, Term
+from rewrites.language import Rule
 
 
 @dataclass(eq=False, slots=True)
@@ -41,23 +36,11 @@ class Occurrence:
 
 class Matcher:
     def __init__(self, table: TermTable, rules: Sequence[Rule], *, is_screened: bool) -> None:
-        """Only terms that one of these rules could match are shown to the queries.
-
-        If `is_screened`, what a guard on a dtype or a rank would decline is not found at all.
-        """
+        """If `is_screened`, what a guard on a dtype or a rank would decline is not found at all."""
         self._table, self._store, self._is_screened = table, Store(), is_screened
         self._numbering = Numbering(self._store)
-        self._arities: dict[str, set[int]] = defaultdict(set)
-        self._has_runs: set[str] = set()
-        self._flips: set[str] = set()
-        for pattern in (pattern for rule in rules for pattern in op_patterns(rule)):
-            types, count = op_types(pattern), arity(pattern)
-            for op in types:
-                self._arities[op].add(count)
-            if count == ANY_ARITY and any(map(_may_be_asked_for, pattern.inputs)):
-                self._has_runs |= types
-            if pattern.commutes:
-                self._flips |= types & COMMUTATIVE if pattern.strict else types
+        is_literal = any(rule.literal for rule in rules)
+        self._showcase = Showcase(self._store, self._numbering, for_literal_rules=is_literal)
         self._present = {ANY_OP}
         self._waiting: dict[Rule, list[frozenset[str]]] = {}
         self._queries: list[Query] = []
@@ -126,6 +109,7 @@ class Matcher:
             if not may_skip and any(types.isdisjoint(self._present) for types in needed):
                 continue
             del self._waiting[rule]
+            self._showcase.open_to(rule)
             for skips in (False, True) if may_skip else (False,):
                 query = compile_query(
                     rule,
@@ -139,34 +123,13 @@ class Matcher:
         self._looked_at = (len(self._present), len(self._waiting))
 
     def _send(self, term: Term) -> None:
-        store, call, op = self._store, term.call, term.call.op
-        inputs = [x.id for x in call.inputs]
-        identity = -2 - call.id if call.is_unique else call.operation.id
-        symbol = identity * PORTS + term.port + 1
-        self._present.add(op)
-        store.add_term(term.id)
+        call = term.call
+        self._present.add(call.op)
+        self._store.add_term(term.id)
         self._announce(term.eclass)
-        if inputs and not call.is_unique:
-            store.add_congruence(term.id, symbol, inputs)
-        if (op == AFTER and not self._arities[op]) or (
-            term.port < 0 and call.operation.dtypes != ()
-        ):
-            return
-        arities = self._arities[op] | self._arities[ANY_OP]
-        if ANY_ARITY in arities:
-            # The row has no inputs to tell two such terms of one class apart, so their ids do.
-            store.add_match_row(self._numbering.op(op), term.id, 0, term.id, ())
-            if not self._has_runs.isdisjoint((op, ANY_OP)):
-                store.add_args(term.id, inputs)
-        if len(inputs) in arities:
-            store.add_match_row(self._numbering.op(op), symbol, 0, term.id, inputs)
-            if len(inputs) == 2 and not self._flips.isdisjoint((op, ANY_OP)):
-                store.add_match_row(self._numbering.op(op), symbol, 1, term.id, inputs[::-1])
+        if call.inputs and not call.is_unique:
+            self._store.add_congruence(term.id, symbol_of(term), [x.id for x in call.inputs])
+        self._showcase.add(term)
 
     def _announce(self, eclass: EClass) -> None:
         self._store.add_known(self._numbering.kind(eclass.facts), eclass.id)
-
-
-def _may_be_asked_for(operand: object) -> bool:
-    """A query leaves a run of plain tensors to the binder."""
-    return not isinstance(operand, Variadic) or isinstance(operand.pattern, Op)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any, Protocol
 
@@ -40,6 +40,21 @@ def repeat_of(rule: Rule) -> Variadic | None:
     return next((run for run in runs if isinstance(run.pattern, Op)), None)
 
 
+@lru_cache(4 * MANY_RULES)
+def asked_inputs(rule: Rule, pattern: Op) -> list[int]:
+    """Of a variadic op. Those that constrain nothing are left to the binder."""
+    uses = Counter(aliases(rule.rewrite.patterns))
+    runs = [at for at, operand in enumerate(pattern.inputs) if isinstance(operand, Variadic)]
+
+    def constrains(at: int, operand: Any) -> bool:
+        if isinstance(operand, Variadic):
+            return isinstance(operand.pattern, Op)
+        joins = isinstance(operand, language.Any) and uses[operand.alias or ""] > 1
+        return isinstance(operand, Op) or runs[0] < at < runs[-1] or joins
+
+    return [at for at, operand in enumerate(pattern.inputs) if runs and constrains(at, operand)]
+
+
 @dataclass(eq=False)
 class Query:
     rule: Rule
@@ -52,6 +67,10 @@ class Query:
     """The columns on which all rows of one occurrence agree."""
     terms: list[int] = field(default_factory=list)
     """The columns that hold the term of an op."""
+
+    @cached_property
+    def repeats(self) -> bool:
+        return repeat_of(self.rule) is not None
 
 
 class Vocabulary(Protocol):
@@ -83,7 +102,6 @@ def compile_query(
 class _Compiler:
     def __init__(self, query: Query, store: Store, vocabulary: Vocabulary) -> None:
         self.query, self.store, self.vocabulary = query, store, vocabulary
-        self.uses = Counter(aliases(query.rule.rewrite.patterns))
         self.names: dict[Any, str] = {}
         """The variable of each alias, and for None that of the root."""
         self.numbers = count()
@@ -144,22 +162,15 @@ class _Compiler:
         atoms.append(f"(= {term} ({table} {op} {self.variable()} {flip} {eclass} {inputs}))")
 
     def _run(self, pattern: Op, term: str) -> None:
-        """The inputs of a variadic op. Those that constrain nothing are left to the binder."""
-        runs = [at for at, operand in enumerate(pattern.inputs) if isinstance(operand, Variadic)]
-        for at, operand in enumerate(pattern.inputs):
-            was_repeated = self.is_repeated
+        for at in asked_inputs(self.query.rule, pattern):
+            operand, was_repeated = pattern.inputs[at], self.is_repeated
             if isinstance(operand, Variadic):
-                if not isinstance(operand.pattern, Op) or self.query.skips_repeat:
+                if self.query.skips_repeat:
                     continue
                 operand, self.is_repeated = operand.pattern, True
-            elif not (isinstance(operand, Op) or runs[0] < at < runs[-1] or self._joins(operand)):
-                continue
             position = self.column("position", pattern, at)
             self.query.atoms.append(f"(Arg {term} {position} {self.operand(operand)})")
             self.is_repeated = was_repeated
-
-    def _joins(self, operand: Any) -> bool:
-        return isinstance(operand, language.Any) and self.uses[operand.alias or ""] > 1
 
 
 def _knowledge(pattern: Any) -> Screen | None:

@@ -55,7 +55,8 @@ def as_constant(given: Any, dtype: DType | None) -> Constant:
     with np.errstate(all="ignore"):
         converted = array.astype(dtype.numpy)
     if dtype.is_floating:
-        kept = np.array_equal(np.isfinite(converted), np.isfinite(array))
+        finite = np.isfinite(converted)
+        kept = bool(finite.all()) or np.array_equal(finite, np.isfinite(array))
     else:
         kept = dtype.is_complex or np.array_equal(converted, array)
     require(kept, f"{dtype} cannot hold the constant")

@@ -1,7 +1,7 @@
 """Asking TensorFlow about one op: its output shapes, its result and its kernels."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,21 +44,27 @@ def execute_op(
     node: NodeDef, inputs: Sequence[tuple[np.ndarray, str]], outputs: int
 ) -> list[np.ndarray]:
     """The same, raising TensorFlow's error."""
-    # Eager execution refuses the marks that Grappler leaves on a node.
-    names = [name for name in node.attr if not name.startswith("_grappler")]
-    attrs = tuple(x for name in names for x in (name, _eager_attr(node.attr[name])))
+    op, attrs = _eager_form(node.SerializeToString())
     # Beneath tf.constant and tf.device, which take ten times as long as a small kernel.
     eager = context.context()
     eager.ensure_initialized()
     tensors = [EagerTensor(array, CPU, _enum(dtype)) for array, dtype in inputs]
     try:
-        results = TFE_Py_Execute(eager._handle, CPU, node.op.encode(), tensors, attrs, outputs)
+        results = TFE_Py_Execute(eager._handle, CPU, op, tensors, attrs, outputs)
     except core._NotOkStatusException as error:
         raise core._status_to_exception(error) from None
     return [
         np.array(r._numpy(), object if r._datatype_enum() == DT_STRING else None)
         for r in results or ()
     ]
+
+
+@lru_cache(1024)
+def _eager_form(serialized: bytes) -> tuple[bytes, tuple[Any, ...]]:
+    node = NodeDef.FromString(serialized)
+    # Eager execution refuses the marks that Grappler leaves on a node.
+    names = [name for name in node.attr if not name.startswith("_grappler")]
+    return node.op.encode(), tuple(x for n in names for x in (n, _eager_attr(node.attr[n])))
 
 
 @cache

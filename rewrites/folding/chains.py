@@ -1,15 +1,14 @@
 """Chains of ops that each take one constant, such as `3 - (x + 1) + 2`, walked in one step."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rewrites.language import Node, Value, require
 
 SPELLED = {"Add": "AddV2", "Div": "RealDiv"}
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     node: Node
     operand: Value
     constant: Value
@@ -33,8 +32,10 @@ def chain_ending_in(
     """
 
     def first_link(nodes: list[Node]) -> Link | None:
-        links = (_link(node) for node in nodes if SPELLED.get(node.op, node.op) in ops)
-        return next((link for link in links if link and admits(link)), None)
+        for node in nodes:
+            if SPELLED.get(node.op, node.op) in ops and (link := _link(node)) and admits(link):
+                return link
+        return None
 
     def is_private(value: Value) -> bool:
         return not value.is_output and len(value.readers) <= 1
