@@ -65,16 +65,16 @@ class Graph:
 def follow(roots: Iterable[int], pick: Callable[[int], _Node]) -> dict[int, _Node]:
     """What the roots need of an acyclic choice, children first."""
     choice = {}
-    seen = set()
+    seen: dict[int, _Node] = {}
     stack = list(roots)[::-1]
     while stack:
         eclass = stack.pop()
         if eclass < 0:
-            choice[~eclass] = pick(~eclass)
+            choice[~eclass] = seen[~eclass]
         elif eclass not in seen:
-            seen.add(eclass)
+            node = seen[eclass] = pick(eclass)
             stack.append(~eclass)
-            stack += pick(eclass).children[::-1]
+            stack += node.children[::-1]
     return choice
 
 

@@ -13,7 +13,7 @@ def detach_leaves(graph: Graph) -> tuple[Choice, Graph]:
     Each user is charged for its own copy of such a class, unless the baseline pays for it and
     others use it too. The best choice is thus missed by no more than these classes cost.
     """
-    users = Counter(c for options in graph.options.values() for o in options for c in o.children)
+    users = Counter([c for options in graph.options.values() for o in options for c in o.children])
     settled: Choice = {}
     charges: dict[int, int] = {}
     tree: dict[int, int] = {}
@@ -23,19 +23,20 @@ def detach_leaves(graph: Graph) -> tuple[Choice, Graph]:
             charged = []
             lightest = _NEGLIGIBLE
             for option in graph.options[eclass]:
-                leaves = [child for child in option.children if child in settled]
-                weight = option.weight + sum([charges[leaf] for leaf in leaves])
-                if len(leaves) == len(option.children) and weight < lightest and len(group) == 1:
-                    whole = option.weight + sum([tree[leaf] for leaf in leaves])
-                    if whole < lightest:
-                        paid = users[eclass] > 1 and graph.baseline.get(eclass) is option
-                        settled[eclass] = option
-                        tree[eclass] = lightest = whole
-                        charges[eclass] = 0 if paid else weight
-                if leaves:
-                    others = tuple([child for child in option.children if child not in settled])
-                    option = Option(weight, others, option.enode)
-                charged.append(option)
+                weight = whole = option.weight
+                others = []
+                for child in option.children:
+                    if child in settled:
+                        weight, whole = weight + charges[child], whole + tree[child]
+                    else:
+                        others.append(child)
+                if not others and whole < lightest and len(group) == 1:
+                    paid = users[eclass] > 1 and graph.baseline.get(eclass) is option
+                    settled[eclass] = option
+                    tree[eclass] = lightest = whole
+                    charges[eclass] = 0 if paid else weight
+                is_whole = len(others) == len(option.children)
+                charged.append(option if is_whole else Option(weight, tuple(others), option.enode))
             if eclass not in settled:
                 rest[eclass] = charged
     return settled, Graph(rest, [root for root in graph.roots if root not in settled])

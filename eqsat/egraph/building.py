@@ -35,6 +35,8 @@ class Builder:
         self._calls: dict[int, tuple[Op, Call]] = {}
 
     def build(self, result: Any) -> Term:
+        if type(result) is View:
+            return result.eclass.terms[0]
         if not isinstance(result, Expr):
             return self._term(Literal(as_constant(result, self._root.eclass.facts.dtype)))
         pending = [result] if isinstance(result, Op) else []

@@ -1,6 +1,7 @@
 """Applying one rule to one match, with the safeguards that every rule gets."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from eqsat.egraph.amplifiers import mark_amplified
@@ -23,8 +24,8 @@ class Rejected(Declined):
 
 def fire(
     table: TermTable, options: Options, rule: Rule, binding: Binding, trail: Trail
-) -> tuple[Firing, list[Term]]:
-    """Load the rule's results. Returns what it found equal, and the terms that are new.
+) -> tuple[Firing, list[Term]] | None:
+    """Load the rule's results. Returns what it found equal and the new terms, or None for no news.
 
     Raises `Declined`, or whatever the rule raises, and then leaves the e-graph as it was.
     """
@@ -32,14 +33,14 @@ def fire(
         _check_place(rule, root, options)
     since, walked = len(table.terms), len(trail.walked)
     results = answering(rule.rewrite)(binding.match)
-    firing = Firing(rule, binding.terms + trail.walked[walked:], [])
     if results is binding.match.result:
-        return firing, []
+        return None
+    firing = Firing(rule, binding.terms + trail.walked[walked:], [])
     try:
         found = list(_results(table, options, firing, binding, results))
         for root, result, is_bare in found:
             _equate(table, firing, root, result, is_bare)
-        loaded = table.load(result for _, result in firing.equalities)
+        loaded = table.load([result for _, result in firing.equalities])
     finally:
         table.forget_unloaded(since)
     origin = binding.roots[0].eclass
@@ -49,9 +50,9 @@ def fire(
         eclass = term.eclass
         eclass.name, eclass.reach = eclass.name or origin.name, origin.reach
         eclass.must_be_exact = origin.must_be_exact
-    for term in sorted(loaded, key=lambda term: -term.id):
+    for term in sorted(loaded, key=attrgetter("id"), reverse=True):
         mark_amplified(term.call)
-    return firing, loaded
+    return (firing, loaded) if firing.equalities else None
 
 
 def _check_place(rule: Rule, root: Term, options: Options) -> None:

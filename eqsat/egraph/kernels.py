@@ -33,8 +33,11 @@ class Kernels:
         """A number that is the same for calls of equal kernels."""
         if (number := self._likenesses.get(call)) is None:
             operation = call.operation
-            what = operation.device if operation.constant else operation
-            key = (what, self._inputs(call), *map(self._of_facts, call.outputs))
+            key: Hashable
+            if constant := operation.constant:
+                key = (operation.device, constant.dtype, constant.shape, call.outputs[0].items)
+            else:
+                key = (operation, self._inputs(call), *map(self._of_facts, call.outputs))
             number = self._likenesses[call] = self._numbers.setdefault(key, len(self._numbers))
         return number
 

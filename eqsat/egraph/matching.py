@@ -30,6 +30,8 @@ class Occurrence:
     query: Query
     key: tuple[int, ...]
     rows: dict[tuple[int, ...], None]
+    root: Term | None
+    """The op at the root, if all rows have the same."""
     groups: Groups | None = None
     """How the rows of a `siblings` pattern were last sorted."""
 
@@ -81,6 +83,7 @@ class Matcher:
             query = self._queries[number]
             outer = [0, *[at + 1 for at in query.outer]]
             is_whole, is_literal = len(outer) > len(query.variables), query.rule.literal
+            has_root = query.terms[:1] == query.outer[:1] == [0]
             for line in lines:
                 row = line[1:]
                 for at in query.terms:
@@ -89,16 +92,12 @@ class Matcher:
                 else:
                     key = line if is_whole else tuple([line[at] for at in outer])
                     if (occurrence := known.get(key)) is None:
-                        occurrence = known[key] = Occurrence(query, key, {})
+                        occurrence = known[key] = Occurrence(
+                            query, key, {}, terms[row[0]] if has_root else None
+                        )
                     if row not in occurrence.rows:
                         occurrence.rows[row] = found[occurrence] = None
         return list(found)
-
-    def is_spent(self, occurrence: Occurrence) -> bool:
-        """Whether a rule has put its root out of use since it was found."""
-        query, key = occurrence.query, occurrence.key
-        has_root = len(key) > 1 and query.terms[:1] == [0]
-        return has_root and self._table.terms[key[1]].is_spent(query.rule.literal)
 
     def _compile_ready(self) -> None:
         if self._looked_at == (len(self._present), len(self._waiting)):

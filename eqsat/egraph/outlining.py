@@ -1,6 +1,6 @@
 """Noting what a report needs to know of the e-graph, which is too large to keep."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from eqsat.egraph.lift import Lifted
 from eqsat.egraph.table import TermTable
@@ -26,9 +26,11 @@ def outline(
         rule = call.firing.rule.name if call and call.firing and not source else None
         kept.add(source)
         outputs = _outputs(call, table) if call else [step.eclass]
-        after.append(_node(node, outputs, bool(source), rule))
-    live = ((node, lifted.calls.get(node.name)) for node in lifted.graph.node)
-    before = [_node(node, _outputs(call, table), node.name in kept) for node, call in live if call]
+        after.append(_node(step.name, node, step.operation.op, outputs, bool(source), rule))
+    before = []
+    for node in lifted.graph.node:
+        if call := lifted.calls.get(name := node.name):
+            before.append(_node(name, node, call.op, _outputs(call, table), name in kept))
     credits: dict[str, list[str]] = {}
     for firing in shaping:
         for root, _ in firing.equalities:
@@ -43,8 +45,8 @@ def _outputs(call: Call, table: TermTable) -> list[EClass]:
 
 
 def _node(
-    node: NodeDef, outputs: Collection[EClass], is_kept: bool, rule: str | None = None
+    name: str, node: NodeDef, op: str, outputs: list[EClass], is_kept: bool, rule: str | None = None
 ) -> Node:
-    shape = next(iter(outputs)).facts.shape if len(outputs) == 1 else None
+    shape = outputs[0].facts.shape if len(outputs) == 1 else None
     values = tuple([eclass.id for eclass in outputs])
-    return Node(node.name, node.op, tuple(node.input[:]), values, shape, is_kept, rule)
+    return Node(name, op, tuple(node.input[:]), values, shape, is_kept, rule)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from operator import attrgetter
 
-from eqsat.egraph.binding import Binder, Binding, Mismatch
+from eqsat.egraph.binding import Binder, Mismatch
 from eqsat.egraph.firing import Rejected, fire
 from eqsat.egraph.grouping import bindings
 from eqsat.egraph.matching import Matcher, Occurrence
@@ -120,7 +120,8 @@ class Runner:
                     return StopReason.NODE_LIMIT
                 if self._deadline is not None and time.monotonic() > self._deadline:
                     return StopReason.TIME_LIMIT
-                if self._spent[rule] <= self._budget and not self._matcher.is_spent(occurrence):
+                is_spent = occurrence.root and occurrence.root.is_spent(rule.literal)
+                if self._spent[rule] <= self._budget and not is_spent:
                     self._try(occurrence)
         return None
 
@@ -143,7 +144,8 @@ class Runner:
             if facts.dead or (facts.constant and rule in self._skip_constants):
                 continue
             try:
-                self._fire(rule, binding, trail)
+                if news := fire(self._table, self._options, rule, binding, trail):
+                    self._record(rule, root, *news)
             except Declined as declined:
                 if isinstance(declined, Rejected):
                     self._report(rule, root, str(declined), declined)
@@ -157,10 +159,7 @@ class Runner:
                 eclass.fact_watchers.append(occurrence)
         trail.close()
 
-    def _fire(self, rule: Rule, binding: Binding, trail: Trail) -> None:
-        firing, loaded = fire(self._table, self._options, rule, binding, trail)
-        if not firing.equalities:
-            return
+    def _record(self, rule: Rule, at: Term, firing: Firing, loaded: list[Term]) -> None:
         for root, result in firing.equalities:
             self._matcher.equate(root, result)
         self.saturation.firings.append(firing)
@@ -170,7 +169,7 @@ class Runner:
             log.warning("rule %s keeps growing the e-graph, and is backed off", rule.name)
             self.saturation.backed_off.append(rule.name)
         if self._observer:
-            self._observer(rule, binding.roots[0], firing)
+            self._observer(rule, at, firing)
 
     def _report(self, rule: Rule, root: Term, cause: str, error: Exception) -> None:
         message = f"at node {root.eclass.name!r}: {cause}"

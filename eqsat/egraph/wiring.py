@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from eqsat.egraph.lift import Lifted
 from eqsat.egraph.selection import Selection
+from eqsat.egraph.table import DOORS
 from eqsat.egraph.terms import AFTER, Call, EClass, Term
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operation
-from eqsat.ops.purity import ENTERS, EXITS, MERGES, SWITCHES
+from eqsat.ops.purity import MERGES, SWITCHES
 
 
 @dataclass(eq=False, slots=True)
@@ -134,20 +135,25 @@ class Wiring:
         call: Call | None = None,
         key: Any = None,
     ) -> Step:
-        before = [*controls, *(s for port in inputs for s in (port.step, *port.controls) if s)]
-        pivot = next((step.pivot for step in before if step.pivot), None)
+        waits, pivot = dict.fromkeys(controls), None
+        for before in (*controls, *[s for port in inputs for s in (port.step, *port.controls)]):
+            pivot = pivot or (before.pivot if before else None)
         if pivot:
             inputs = [self._in_frame(port, pivot) for port in inputs]
-        reads = [(port.step, port.port) for port in inputs if port.step]
-        sources = {step for step, _ in reads if step.operation.op not in SWITCHES}
-        waits = dict.fromkeys([*controls, *(step for port in inputs for step in port.controls)])
-        controls = [step for step in waits if step not in sources or operation.op in MERGES]
+        reads = []
+        for port in inputs:
+            reads += [(port.step, port.port)] if port.step else []
+            if port.controls:
+                waits |= dict.fromkeys(port.controls)
+        controls = []
+        if waits:
+            sources = {source for source, _ in reads if source.operation.op not in SWITCHES}
+            controls = [wait for wait in waits if wait not in sources or operation.op in MERGES]
         key = (key, call if call and call.is_unique else operation, *reads, *controls)
-        if key not in self.steps:
+        if (step := self.steps.get(key)) is None:
             step = self.steps[key] = Step(operation, reads, controls, eclass, call, pivot)
-            if operation.op in ENTERS or operation.op in MERGES or operation.op in EXITS:
+            if operation.op in DOORS:
                 step.pivot = step if eclass.frame else None
-        step = self.steps[key]
         step.call = step.call or call
         return step
 

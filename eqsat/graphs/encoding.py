@@ -10,6 +10,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from eqsat.ops.attrs import sizes_of
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef, TensorProto
 
 LARGE = 2**16
@@ -23,7 +24,7 @@ def graph_pieces(graph: GraphDef) -> Iterator[bytes]:
 
 
 def node_pieces(node: NodeDef) -> list[bytes]:
-    if node.op != "Const" or "value" not in node.attr or not _is_large(node.attr["value"]):
+    if not _holds_weights(node):
         return [_encoded(node)]
     others = {key: node.attr[key] for key in node.attr if key != "value"}
     entry = [*_field(1, [b"value"]), *_field(2, value_pieces(node.attr["value"]))]
@@ -39,7 +40,7 @@ def value_pieces(value: AttrValue) -> list[bytes]:
 
 
 def node_bytes(node: NodeDef) -> int:
-    return sum(map(len, node_pieces(node)))
+    return sum(map(len, node_pieces(node))) if _holds_weights(node) else node.ByteSize()
 
 
 def encoded_without(message: Message, name: str, **instead: Any) -> bytes:
@@ -56,8 +57,12 @@ def header(number: int, size: int) -> bytes:
     return bytes([*data, size])
 
 
+def _holds_weights(node: NodeDef) -> bool:
+    return node.op == "Const" and "value" in node.attr and _is_large(node.attr["value"])
+
+
 def _is_large(value: AttrValue) -> bool:
-    return value.HasField("tensor") and prod(d.size for d in value.tensor.tensor_shape.dim) >= LARGE
+    return value.HasField("tensor") and prod(sizes_of(value.tensor) or ()) >= LARGE
 
 
 def _field(number: int, pieces: list[bytes]) -> list[bytes]:

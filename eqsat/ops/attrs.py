@@ -1,12 +1,12 @@
 """Attrs as Python values, and back."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from eqsat.ops.definitions import REF
-from eqsat.tfapi import AttrValue, TensorShapeProto, tf
+from eqsat.tfapi import AttrValue, TensorProto, TensorShapeProto, tf
 from rewrites.language import DType
 
 
@@ -26,6 +26,16 @@ def dtype_enum(dtype: str) -> int:
 
 def dims_of(shape: TensorShapeProto) -> tuple[int, ...] | None:
     return None if shape.unknown_rank else tuple(dim.size for dim in shape.dim)
+
+
+def sizes_of(tensor: TensorProto) -> tuple[int, ...] | None:
+    """Reading the fields of a shape takes longer than looking up its bytes."""
+    return _parsed_dims(tensor.tensor_shape.SerializeToString())
+
+
+@lru_cache(1024)
+def _parsed_dims(shape: bytes) -> tuple[int, ...] | None:
+    return dims_of(TensorShapeProto.FromString(shape))
 
 
 def decode(value: AttrValue) -> Any:

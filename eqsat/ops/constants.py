@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from math import inf, isfinite, prod
 from typing import Any
 
 import numpy as np
 
-from eqsat.ops.attrs import dims_of, dtype_enum, dtype_named
-from eqsat.tfapi import TensorProto, TensorShapeProto, tf
+from eqsat.ops.attrs import dtype_enum, dtype_named, sizes_of
+from eqsat.tfapi import TensorProto, tf
 from rewrites.language import DType
 
 SMALL = 1024
@@ -22,12 +22,6 @@ READABLE = frozenset(
     | {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
     | {"qint8", "quint8", "qint16", "quint16", "qint32"}
 )
-
-
-@lru_cache(1024)
-def _sizes(shape: bytes) -> tuple[int, ...] | None:
-    """Reading a message's fields takes longer than looking up its bytes."""
-    return dims_of(TensorShapeProto.FromString(shape))
 
 
 def _decoded(proto: TensorProto, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
@@ -100,7 +94,7 @@ class Constant:
     @classmethod
     def of_proto(cls, proto: TensorProto) -> Constant | None:
         """None for content that numpy cannot hold, such as a variant."""
-        dtype, shape = dtype_named(proto.dtype), _sizes(proto.tensor_shape.SerializeToString())
+        dtype, shape = dtype_named(proto.dtype), sizes_of(proto)
         if dtype is None or dtype not in READABLE or shape is None:
             return None
         is_listed = prod(shape) > SMALL and not proto.tensor_content

@@ -102,6 +102,8 @@ def _items(operation: Operation, inputs: Sequence[Facts], port: int) -> Sequence
             require(ints_of(inputs[1]) in ([0], [-1]), "nothing is reduced")
             return [_multiplied(items_of(inputs[0]))]
         case "Mul" | "FloorDiv" as op:
+            lengths = {len(items_of(x)) for x in inputs}
+            require(len(lengths - {1}) < 2, "the operands do not fit each other")
             pairs = np.broadcast(_as_array(inputs[0]), _as_array(inputs[1]))
             return [(_multiplied if op == "Mul" else _divided)(pair) for pair in pairs]
     raise Declined("the op is not followed")

@@ -33,6 +33,7 @@ def add_n_of_like(xs: Many, out: Result) -> Rewrite:
 
 @computed
 def running_sum(before: Value, last: Value, out: Value) -> Op:
+    require(before.node("AddV2") and len(before.readers) == 1, "it ends no chain of its own")
     kind = likeness(last) if is_small(last) and last.dtype.is_full_precision else None
     require(kind, "the last term could not be batched")
     goes_on = any(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from rewrites.language import Node, Value, require
+from rewrites.language import CommutativeOp, Const, Like, Node, Op, Tensor, Value, require
 
 SPELLED = {"Add": "AddV2", "Div": "RealDiv"}
 
@@ -23,6 +23,11 @@ def _link(node: Node) -> Link | None:
     return Link(node, b, a, is_first=True) if a.is_const else Link(node, a, b, is_first=False)
 
 
+def two_links(f: Like, g: Like, x: Tensor, a: Const, b: Const) -> Op:
+    """The pattern for the end of a chain: `f(g(x, a), b)`, with each constant on either side."""
+    return CommutativeOp(f, CommutativeOp(g, x, a), b)
+
+
 def chain_ending_in(
     out: Value, ops: Collection[str], admits: Callable[[Link], bool] = lambda _: True
 ) -> list[Link]:
@@ -40,8 +45,6 @@ def chain_ending_in(
     def is_private(value: Value) -> bool:
         return not value.is_output and len(value.readers) <= 1
 
-    last = first_link(out.nodes(*ops))
-    require(last and last.operand.nodes(*ops), "there is only one constant")
     require(not (is_private(out) and first_link(out.readers)), "the chain goes on")
     chain: list[Link] = []
     value, seen = out, {out}

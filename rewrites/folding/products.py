@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewrites.folding.chains import chain_ending_in
+from rewrites.folding.chains import chain_ending_in, two_links
 from rewrites.language import *
 
 pushdown = RuleSet("constant_pushdown", priority=20)
@@ -46,12 +46,19 @@ def merge_whole_factors(x: Tensor, c: Const, out: Result) -> Rewrite:
 
 @pushdown(
     ROUNDING,
-    example=[case(f="Mul", a=_X / 3, b=[2.0, 5.0]), case(f="RealDiv", a=2.0, b=_X * 0.3)],
-    declines=[case(f="Mul", a=_X * 1e-30, b=1e-30), case(f="Mul", a=f16[2] * 3, b=5.0)],
+    example=[
+        case(x=_X, g="RealDiv", a=3.0, f="Mul", b=[2.0, 5.0]),
+        case(x=2.0 / _X, g="Mul", a=0.3, f="RealDiv", b=7.0),
+    ],
+    declines=[
+        case(x=_X, g="Mul", a=1e-30, f="Mul", b=1e-30),
+        case(x=f16[2], g="Mul", a=3.0, f="Mul", b=5.0),
+    ],
 )
-def merge_factors(a: Tensor, b: Tensor, out: Result, f: Like = STEPS) -> Rewrite:
-    guards = a.is_const | b.is_const, out.dtype.is_full_precision
-    return Op(f, a, b).to(scaled_once(out)).when(*guards)
+def merge_factors(
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = STEPS, g: Like = STEPS
+) -> Rewrite:
+    return two_links(f, g, x, a, b).to(scaled_once(out)).when(out.dtype.is_full_precision)
 
 
 @computed

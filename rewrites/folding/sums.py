@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from rewrites.folding.chains import Link, chain_ending_in
+from rewrites.folding.chains import Link, chain_ending_in, two_links
 from rewrites.language import *
 from rewrites.language.dims import fits_into
 
@@ -108,29 +108,36 @@ _X, _N = f32[None, 2], i32[None, 2]
 
 
 @pushdown(
-    EXACT, example=case(f="Sub", a=7, b=(_N + 3) - [1, 2]), declines=case(f="Sub", a=_X + 1, b=2.0)
+    EXACT,
+    example=case(x=7 - _N, g="AddV2", a=3, f="Sub", b=[1, 2]),
+    declines=case(x=_X, g="AddV2", a=1.0, f="Sub", b=2.0),
 )
-def merge_whole_shifts(a: Tensor, b: Tensor, out: Result, f: Like = STEPS) -> Rewrite:
-    return (
-        Op(f, a, b).to(shifted_once(out, EXACT)).when(a.is_const | b.is_const, out.dtype.is_integer)
-    )
+def merge_whole_shifts(
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = STEPS, g: Like = STEPS
+) -> Rewrite:
+    return two_links(f, g, x, a, b).to(shifted_once(out, EXACT)).when(out.dtype.is_integer)
 
 
 @pushdown(
     ROUNDING,
     example=[
-        case(f="AddV2", a=2.5 - (_X + 1), b=0.75),
-        case(f="BiasAdd", a=op.BiasAdd(_X, [1.0, 2.0]), b=[0.5, 3.0]),
+        case(x=2.5 - _X, g="AddV2", a=1.0, f="AddV2", b=0.75),
+        case(x=_X, g="BiasAdd", a=[1.0, 2.0], f="BiasAdd", b=[0.5, 3.0]),
     ],
-    declines=[case(f="AddV2", a=1 - _X, b=1e-8), case(f="Sub", a=_X + 2.0**23, b=2.0**23)],
+    declines=[
+        case(x=-_X, g="AddV2", a=1.0, f="AddV2", b=1e-8),
+        case(x=_X, g="AddV2", a=2.0**23, f="Sub", b=2.0**23),
+    ],
 )
-def merge_like_shifts(a: Tensor, b: Tensor, out: Result, f: Like = STEPS) -> Rewrite:
+def merge_like_shifts(
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = STEPS, g: Like = STEPS
+) -> Rewrite:
     """Only constants of like size that do not cancel: the others are there for their rounding."""
-    return Op(f, a, b).to(shifted_once(out, ROUNDING)).when(a.is_const | b.is_const)
+    return two_links(f, g, x, a, b).to(shifted_once(out, ROUNDING))
 
 
-@pushdown(
-    FAST_MATH, example=case(f="Sub", a=_X + 3, b=3.0), declines=case(f="Sub", a=_X + 3, b=f32[2])
-)
-def merge_any_shifts(a: Tensor, b: Tensor, out: Result, f: Like = STEPS) -> Rewrite:
-    return Op(f, a, b).to(shifted_once(out, FAST_MATH)).when(a.is_const | b.is_const)
+@pushdown(FAST_MATH, example=case(x=_X, g="AddV2", a=3.0, f="Sub", b=3.0))
+def merge_any_shifts(
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = STEPS, g: Like = STEPS
+) -> Rewrite:
+    return two_links(f, g, x, a, b).to(shifted_once(out, FAST_MATH))

@@ -123,7 +123,9 @@ def apply(type: typing.Any, /, *inputs: typing.Any, **attrs: typing.Any) -> Op:
 class CommutativeOp(Op):
     """A pattern for an op of two inputs that may come in either order."""
 
-    def __init__(self, type: str, a: typing.Any, b: typing.Any, **options: typing.Any) -> None:
+    def __init__(
+        self, type: typing.Any, a: typing.Any, b: typing.Any, **options: typing.Any
+    ) -> None:
         super().__init__(type, a, b, **options)
         self.commutes = True
 

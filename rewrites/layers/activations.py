@@ -46,7 +46,7 @@ def _is_near(number: float, wanted: float) -> bool:
 
 def _gated(product: Value, gate: str, factor: float) -> tuple[Value, Value]:
     """For `factor * x * gate(y)`: x and y."""
-    require(product.dtype == "float32", "it is not float32")
+    require(product.dtype == "float32" and product.nodes(*FACTORS), "it is no product of float32")
     number, others = _factors(product)
     require(len(others) == 2 and _is_near(number, factor), "it is another product")
     for x, other in (others, others[::-1]):
