@@ -55,8 +55,9 @@ class Matcher:
         """A rule is compiled only once every op that it names has been seen."""
         self._waiting |= {rule: list(map(op_types, op_patterns(rule))) for rule in rules}
 
-    def equate(self, a: Term, b: Term) -> None:
-        self._store.add_equality(a.id, b.id)
+    def equate(self, root: Term, result: Term) -> None:
+        self._store.add_equality(root.id, result.id)
+        self._showcase.review(root)
 
     def rebuild(self) -> None:
         """Send the new terms and equalities, and follow what they imply."""
@@ -131,4 +132,4 @@ class Matcher:
         self._showcase.add(term)
 
     def _announce(self, eclass: EClass) -> None:
-        self._store.add_known(self._numbering.kind(eclass.facts), eclass.id)
+        self._store.add_known(self._numbering.kind(eclass), eclass.id)

@@ -71,6 +71,7 @@ def _merge(target: EClass, others: list[EClass], newest: int, changes: Changes) 
         target.loop = target.loop if target.loop is other.loop else None
         target.reach |= other.reach
         target.is_output |= other.is_output
+        target.is_literal |= other.is_literal
         target.must_be_exact |= other.must_be_exact
     target.terms.sort(key=lambda term: term.id)
     target.facts, target.is_outranked, target.node_watchers = facts, False, []

@@ -1,7 +1,7 @@
 """The numbers by which egglog knows ops, kinds of tensor, and families of either."""
 
 from eqsat.egraph.store import Store
-from eqsat.ops.facts import Facts
+from eqsat.egraph.terms import EClass
 from rewrites.language.kinds import Kind, Screen
 
 
@@ -24,9 +24,16 @@ class Numbering:
             self._store.add_family(self._families[ops], map(self.op, sorted(ops)))
         return self._families[ops]
 
-    def kind(self, facts: Facts) -> int:
+    def kind(self, eclass: EClass) -> int:
+        facts = eclass.facts
         rank = None if facts.shape is None else len(facts.shape)
-        key = (facts.dtype, rank, facts.constant is not None, facts.fill is not None)
+        key = (
+            facts.dtype,
+            rank,
+            facts.constant is not None,
+            facts.fill is not None,
+            eclass.is_literal,
+        )
         if key not in self._kinds:
             kind, number = Kind(*key), len(self._kinds)
             self._kinds[kind] = number

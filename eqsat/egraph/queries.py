@@ -88,11 +88,13 @@ def compile_query(
 ) -> Query:
     """A screened query leaves out what the rule's guards on dtypes and ranks would decline."""
     compiler = _Compiler(Query(rule, skips_repeat), store, vocabulary)
+    pattern: Any
     for pattern in rule.rewrite.patterns:
         if isinstance(pattern, Op):
             compiler.names[None] = compiler.operand(pattern)
         else:
-            compiler.screen(_knowledge(pattern), "root", compiler.column("term", pattern))
+            root, term = compiler.variable(pattern.alias), compiler.column("term", pattern)
+            compiler.screen(_knowledge(pattern), root, term)
     for screen in screens_of(rule.rewrite) if is_screened else ():
         if eclass := compiler.names.get(screen.alias):
             compiler.screen(screen, eclass)

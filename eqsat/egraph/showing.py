@@ -45,6 +45,13 @@ class Showcase:
         for aspect in self._aspects[ANY_OP] if op != AFTER else ():
             self._show(term, aspect)
 
+    def review(self, term: Term) -> None:
+        """Hide it if it is out of use: once its class merges, each match would be found anew."""
+        if term.is_retired and not self._for_literal_rules:
+            for aspect in self._aspects[term.call.op]:
+                if aspect.arity == len(term.call.inputs):
+                    self._store.remove_match_row(*self._row(term, aspect))
+
     def open_to(self, rule: Rule) -> None:
         for pattern in op_patterns(rule):
             for op in sorted(op_types(pattern)):
@@ -64,12 +71,15 @@ class Showcase:
                     self._show(term, aspect)
 
     def _show(self, term: Term, aspect: Aspect) -> None:
-        store, op, inputs = self._store, self._numbering.op(term.call.op), term.call.inputs
         if aspect.has_args:
-            store.add_args(term.id, [x.id for x in inputs])
-        elif aspect.arity == ANY_ARITY:
+            self._store.add_args(term.id, [x.id for x in term.call.inputs])
+        elif aspect.arity in (ANY_ARITY, len(term.call.inputs)):
+            self._store.add_match_row(*self._row(term, aspect))
+
+    def _row(self, term: Term, aspect: Aspect) -> tuple[int, int, int, int, list[int]]:
+        op = self._numbering.op(term.call.op)
+        if aspect.arity == ANY_ARITY:
             # The row has no inputs to tell two such terms of one class apart, so their ids do.
-            store.add_match_row(op, term.id, 0, term.id, ())
-        elif aspect.arity == len(inputs):
-            ids = [x.id for x in (inputs[::-1] if aspect.is_flipped else inputs)]
-            store.add_match_row(op, symbol_of(term), int(aspect.is_flipped), term.id, ids)
+            return op, term.id, 0, term.id, []
+        inputs = term.call.inputs[::-1] if aspect.is_flipped else term.call.inputs
+        return op, symbol_of(term), int(aspect.is_flipped), term.id, [x.id for x in inputs]

@@ -63,6 +63,12 @@ class Store:
         name = self._inboxes.get(len(inputs)) or self.match_table(len(inputs)).lower()
         self._rows[name].append((op, symbol, flip, term, *inputs))
 
+    def remove_match_row(
+        self, op: int, symbol: int, flip: int, term: int, inputs: Sequence[int]
+    ) -> None:
+        """Take back a row that is loaded."""
+        self._rows[f"no{self._inboxes[len(inputs)]}"].append((op, symbol, flip, term, *inputs))
+
     def add_args(self, term: int, inputs: Sequence[int]) -> None:
         self._rows["arg"] += [(term, at, x) for at, x in enumerate(inputs)]
 
@@ -86,6 +92,9 @@ class Store:
                 (function {name} (i64 i64 i64 T {"T " * arity}) i64 :merge (min old new))
                 (relation {name.lower()} ({"i64 " * (arity + 4)}))
                 (rule (({name.lower()} o s f i {xs})) ((set ({name} o s f (Id i) {ids}) i))
+                      :ruleset load)
+                (relation no{name.lower()} ({"i64 " * (arity + 4)}))
+                (rule ((no{name.lower()} o s f i {xs})) ((delete ({name} o s f (Id i) {ids})))
                       :ruleset load)""")
         return name
 

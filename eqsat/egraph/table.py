@@ -107,7 +107,7 @@ class TermTable:
             depth = source.depth if source.depth > depth else depth
             is_nested = is_nested or bool(source.frame or source.branch or source.loop)
         eclass = EClass(term.id, [term], facts, call.needs, (), 0 if facts.constant else depth + 1)
-        term.eclass = eclass
+        term.eclass, eclass.is_literal = eclass, call.operation.constant is not None
         if is_nested:
             eclass.frame, eclass.branch = _frame(call), branch_of(call, port)
             eclass.loop = None if call.op in ENDS else call.loop

@@ -115,6 +115,8 @@ class EClass:
     """Matches to try again when the class gains a term."""
     fact_watchers: list[Any] = field(default_factory=list)
     """Matches to try again when more is known of it."""
+    is_literal: bool = False
+    """One of its terms is a Const."""
 
 
 @dataclass(eq=False, slots=True)

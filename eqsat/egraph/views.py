@@ -119,8 +119,11 @@ class View(Value):
 
     @property
     def literal(self) -> Expr:
-        is_written = any(term.call.operation.constant for term in self.eclass.terms)
-        return self if is_written else Literal(self._constant)
+        return self if self.is_literal else Literal(self._constant)
+
+    @property
+    def is_literal(self) -> bool:
+        return self.eclass.is_literal
 
     @property
     def is_uniform(self) -> bool:

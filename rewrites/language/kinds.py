@@ -19,6 +19,7 @@ class Kind(NamedTuple):
     known_rank: int | None
     is_const: bool
     is_uniform: bool
+    is_literal: bool
 
     @property
     def dtype(self) -> DType:
@@ -41,7 +42,7 @@ class Kind(NamedTuple):
         return self.known_rank == 0
 
 
-_OF_KIND = frozenset({"dtype", "rank", "has_rank", "is_scalar", "is_const", "is_uniform"})
+_OF_KIND = frozenset({"dtype", "rank", "has_rank", "is_scalar", *Kind._fields})
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,6 +60,11 @@ class Value(Expr, ABC):
 
     @property
     @abstractmethod
+    def is_literal(self) -> bool:
+        """Whether it is one Const node already."""
+
+    @property
+    @abstractmethod
     def is_uniform(self) -> bool:
         """Whether every element is one known number, as in a Fill of unknown shape."""
 
