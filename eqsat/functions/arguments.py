@@ -17,8 +17,8 @@ COPIED_BYTES = 4096
 """A larger constant only moves if no copy of it is left behind."""
 
 
-def count_readers(nodes: Nodes) -> Counter[str]:
-    return Counter(edge.node for node in nodes.values() for edge in data_inputs(node))
+def count_readers(nodes: Nodes) -> Counter[Edge]:
+    return Counter(edge for node in nodes.values() for edge in data_inputs(node))
 
 
 def constant_arguments(
@@ -26,14 +26,16 @@ def constant_arguments(
     call: Call,
     bodies: Sequence[Body],
     nodes: Nodes,
-    readers: Mapping[str, int],
+    readers: Counter[Edge],
     opaque: Container[str],
 ) -> dict[int, NodeDef]:
     """The arguments that are constant, on every round if the node is a loop, by position."""
     edges = data_inputs(node)[call.first :]
     positions: Collection[int] = range(len(edges))
     if node.op in WHILES:
-        positions = [at for at, source in passed_through(bodies[1]).items() if at == source]
+        # An output that is read stays the loop's: it waits for the checks and effects in there.
+        passed = (at for at, source in passed_through(bodies[1]).items() if at == source)
+        positions = [at for at in passed if not readers[Edge(node.name, at)]]
         bodies = [bodies[0], without_results(bodies[1], positions)]
     used = [needed(body.nodes, [*body.results, body.done]) for body in bodies]
     constants = {}
@@ -42,7 +44,7 @@ def constant_arguments(
         if source is None:
             continue
         users = sum(body.arguments[at] in live for body, live in zip(bodies, used, strict=True))
-        is_sole = users <= 1 and readers[source.name] == readers[edges[at].node] == 1
+        is_sole = users <= 1 and readers[Edge(source.name, 0)] == readers[edges[at]] == 1
         if is_sole or not users or node_bytes(source) <= COPIED_BYTES:
             constants[at] = source
     return constants
@@ -77,7 +79,4 @@ def without_arguments(
     if shapes := declared_shapes(node):
         del declared_shapes(result)[:]
         declared_shapes(result).extend(shapes[port] for port in kept if port < len(shapes))
-    moves = {Edge(node.name, port): edges[port] for port in ports if port in positions}
-    return result, moves | {
-        Edge(node.name, old): Edge(node.name, new) for new, old in enumerate(kept)
-    }
+    return result, {Edge(node.name, old): Edge(node.name, new) for new, old in enumerate(kept)}

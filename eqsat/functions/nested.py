@@ -107,8 +107,13 @@ class NestedOptimizer:
             nodes = self.flatten(flat, interface)
             is_settled = nodes is flat
             del flat
-        unroll = self._options.objective == "latency"
-        nodes = close_loops(nodes, interface, self._shapes, self.library, unroll=unroll)
+            if is_settled:
+                # No rule has yet seen the rounds of an unrolled loop side by side.
+                unroll = self._options.objective == "latency"
+                nodes, has_unrolled = close_loops(
+                    nodes, interface, self._shapes, self.library, unroll=unroll
+                )
+                is_settled = not has_unrolled
         if keeps_epsilons:
             nodes = keep_epsilons(nodes, opaque_of(interface), self._shapes)
         return self._optimize_callees(nodes, interface, examples, nodes)

@@ -18,7 +18,7 @@ class Origin:
     name: str = ""
     """A signature's key, or the name of a function's first caller."""
     is_rerun: bool = False
-    """It is the engine's last result, in which more could be inlined."""
+    """It is the engine's last result, in which more was inlined or unrolled."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,13 +16,26 @@ from tests.random_graphs.programs import RUNS, is_inexact
 FORCED = {rule.name for rule in built_in_rules() if rule.rewrite.wins}
 """They steer round a kernel that fails, whatever that costs."""
 
+EMPTY_AS_GIVEN = {"AvgPool", "Conv2D", "DepthwiseConv2dNative"}
+"""On an empty batch, these kernels of oneDNN return the shape of their input."""
+
 SPECIAL = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0]
 CHECKS = ("assertion failed", "is not in [")
 ULPS = {"bfloat16": 2**-7, "float16": 2**-10, "float64": 2**-52}
 
 
+class Gain(NamedTuple):
+    """What a second run saves of a result's estimated cost."""
+
+    saved: float
+    of: float
+
+
+def share_saved(gains):
+    return np.mean([gain.saved / (gain.of + 1) for gain in gains])
+
+
 def check_promises(case, level):
-    """Returns the result."""
     settings = {"outputs": list(case.outputs), "level": level, "verify": False}
     settings |= {
         "inputs": list(case.program.inputs),
@@ -37,22 +51,21 @@ def check_promises(case, level):
     promised = max(level, 2) if _sums_in_any_order(case.graph) else level
     with _session(case.graph) as before, _session(result.graph_def) as after:
         for feeds in map(case.program.feeds, range(RUNS)):
-            # On an empty batch, these kernels of oneDNN return the shape of their input.
             is_empty = not all(x.size for x in feeds.values())
-            if not (is_empty and {"AvgPool", "Conv2D"} & result.report.before.ops.keys()):
+            if not (is_empty and EMPTY_AS_GIVEN & result.report.before.ops.keys()):
                 _check_values(case, promised, feeds, before, after)
         _check_special_values(case, promised, before, after)
         # A check that only a dead branch reads guards no output, and goes with the branch.
         if _conds(result.report.after) == _conds(result.report.before):
             _check_failures(case, before, after)
-    # A control edge hides a pattern until the graph is written, which may move the edge aside.
-    # What a loop or a function becomes is known only after the graph around it is done.
+    again = eqsat.optimize(result.graph_def, **settings).report
+    # The estimate of a graph as it stands includes fusions that selection would rather do without.
+    least = min(again.cost.before, result.report.cost.after)
+    gain = max(least - again.cost.after, 0)
+    # Rules do not see through a control edge, and writing the graph may move the edge aside.
     has_edges = any(edge[0] == "^" for node in result.graph_def.node for edge in node.input)
-    if not (has_edges or case.graph.library.function or "LoopCond" in result.report.before.ops):
-        again = eqsat.optimize(result.graph_def, **settings).report.runs[0]
-        least = min(result.report.runs[0].cost_after, again.cost_before)
-        assert again.cost_after >= 0.9 * least - 1, f"a second run gains by {dict(again.rules)}"
-    return result
+    assert has_edges or gain <= 0.1 * least + 1, f"a second run gains by {again.rules}"
+    return Gain(gain, least)
 
 
 def _sums_in_any_order(graph):

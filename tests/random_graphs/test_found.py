@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import eqsat
 from tests.graphs import build, ops, optimized, run, v1
 
 
@@ -93,3 +94,42 @@ def test_no_pad_comes_next_to_a_convolution_that_would_drop_it(pad, pads, paddin
 
     result = optimized(build(graph), ["y:0"], {"x:0": x}, level=level)
     assert "Pad" not in ops(result.graph_def)
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_a_constant_that_passes_through_a_loop_still_waits_for_its_assert(level):
+    def graph():
+        holds = v1.placeholder(tf.bool, [], "holds")
+
+        def once(count, state):
+            with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[0])]):
+                return count + 1, tf.identity(state)
+
+        tf.identity(tf.while_loop(lambda count, _: count < 2, once, [0, 1.5])[1], "y")
+
+    result = optimized(build(graph), ["y:0"], {"holds:0": True}, level=level)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
+        run(result.graph_def, ["y:0"], {"holds:0": False})
+
+
+def test_the_rounds_of_an_unrolled_loop_are_rewritten_together():
+    def graph():
+        x = v1.placeholder(tf.float32, [2], "x")
+        tf.identity(
+            tf.while_loop(lambda i, _: i < 3, lambda i, s: (i + 1, s + 2.0), [0, x])[1], "y"
+        )
+
+    result = optimized(build(graph), ["y:0"], {"x:0": [1.0, 2.0]})
+    assert ops(result.graph_def) == {"Placeholder": 1, "Const": 1, "AddV2": 1}
+
+
+def test_a_product_of_shapes_that_do_not_fit_is_left_to_fail():
+    def graph():
+        sizes = tf.shape(v1.placeholder(tf.float32, [None, None]))
+        tf.shape(v1.placeholder(tf.float32, [None, None, None]), name="longer")
+        tf.multiply(sizes, sizes, "y")
+
+    unfit = build(graph)
+    unfit.node[-1].input[1] = "longer"  # TensorFlow's builder would refuse it.
+    result = eqsat.optimize(unfit, outputs="y", verify=False)
+    assert ops(result.graph_def)["Mul"] == 1

@@ -30,8 +30,9 @@ MAX_UNROLLED = 3000
 
 def close_loops(
     nodes: Nodes, interface: Interface, shapes: CallShapes, library: Library, *, unroll: bool
-) -> Nodes:
-    roots = names_of(interface)
+) -> tuple[Nodes, bool]:
+    """The graph without scans, and whether one of them was unrolled."""
+    roots, has_unrolled = names_of(interface), False
     for name in [name for name, node in nodes.items() if node.op == STEP]:
         nodes = needed(nodes, roots)
         scan = Scan.of(nodes, nodes[name])
@@ -42,7 +43,7 @@ def close_loops(
         rounds = (facts[scan.count].items or (None,))[0]
         writer = Writer(dict(nodes), scan.scope)
         if unroll and isinstance(rounds, int) and rounds * (len(scan.inner) + 1) <= MAX_UNROLLED:
-            results = _unrolled(scan, rounds, writer)
+            results, has_unrolled = _unrolled(scan, rounds, writer), True
         else:
             results = rolled(scan, [facts[value] for value in values], writer, library)
         for end, result in zip(scan.ends, results, strict=True):
@@ -51,7 +52,7 @@ def close_loops(
             )
         copies = {end.name for end in scan.ends} - set(roots)
         nodes = bypassed(needed(writer.nodes, roots), copies)[0]
-    return nodes
+    return nodes, has_unrolled
 
 
 def _unrolled(scan: Scan, rounds: int, writer: Writer) -> list[Edge]:
