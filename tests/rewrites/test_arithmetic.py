@@ -41,9 +41,10 @@ def also(inner, outer):
     return outer(inner), inner
 
 
-def lookup(fed):
+def lookup(fed, reductions=(tf.sparse.segment_sum,)):
     unique, positions = tf.unique(integers(fed, N, dtype=tf.int64))
-    return tf.sparse.segment_sum(tf.gather(fed(), unique), positions, np.arange(N) // 4)
+    rows = tf.gather(fed(), unique)
+    return [reduce(rows, positions, np.arange(N) // 4) for reduce in reductions]
 
 
 def upsampled(fed):
@@ -51,8 +52,8 @@ def upsampled(fed):
     return tf.reshape(tf.tile(spread, [1, 1, 2, 1, 2, 1]), [-1, 8, 8, 8])
 
 
-def convolved(x):
-    return tf.nn.conv2d(x, np.linspace(0, 1, 72, dtype="f").reshape(3, 3, 4, 2), 1, "SAME")
+def convolved(x, stride=1):
+    return tf.nn.conv2d(x, np.linspace(0, 1, 72, dtype="f").reshape(3, 3, 4, 2), stride, "SAME")
 
 
 @dataclass(frozen=True)
@@ -204,21 +205,81 @@ GAINS = [
 ]
 
 
+SHARED = [
+    gain(
+        "convert_sqrt_div_to_rsqrt_mul", 2, lambda f: [f() / (s := tf.sqrt(f())), f() / s], Sqrt=0
+    ),
+    gain(
+        "fold_multiply_into_conv",
+        2,
+        lambda f: [convolved(x := f(2, 16, 16, 4) * 0.25), convolved(x, 2)],
+        Mul=0,
+    ),
+    gain(
+        "fold_transpose_into_matmul",
+        2,
+        lambda f: [(t := tf.transpose(f())) @ f(N, 4), t @ f(N, 2)],
+        Transpose=0,
+    ),
+    gain(
+        "optimize_max_or_min_of_monotonic",
+        1,
+        lambda f: [tf.argmax(n := -f()), tf.argmin(n, 1)],
+        Neg=0,
+    ),
+    gain(
+        "simplify_embedding_lookup",
+        1,
+        lambda f: lookup(f, [tf.sparse.segment_sum, tf.sparse.segment_mean]),
+        Unique=0,
+    ),
+    gain(
+        "remove_cast_into_segment_reduction",
+        1,
+        lambda f: [
+            tf.sparse.segment_sum(f(), ids := tf.cast(integers(f, 3), tf.int64), [0, 0, 1]),
+            tf.sparse.segment_mean(f(), ids, [0, 0, 1]),
+        ],
+        Cast=0,
+    ),
+]
+"""The inner value has two consumers, and goes only if both are rewritten."""
+
+
+def rules_of(stage):
+    return {rule.name for rule in built_in_rules() if rule.ruleset == stage}
+
+
+def target_of(stage):
+    return "cpu" if stage == "unary_ops_composition" else "portable"
+
+
 def test_every_stage_is_covered():
     assert len({case.stage for case in GAINS}) == 33
 
 
 @pytest.mark.parametrize("alone", [True, False], ids=["alone", "with the others"])
-@pytest.mark.parametrize("case", GAINS, ids=lambda case: case.stage)
+@pytest.mark.parametrize("case", GAINS + SHARED, ids=lambda case: case.stage)
 def test_stage_rewrites_where_it_gains(case, alone):
-    target = "cpu" if case.stage == "unary_ops_composition" else "portable"
     only = [case.stage, "identity_removal", "constant_folding"] if alone else None
-    result = rewritten(case.graph, level=case.level, target=target, only=only)
+    result = rewritten(case.graph, level=case.level, target=target_of(case.stage), only=only)
     found = ops(result.graph_def)
     assert {op: found[op] for op in case.counts} == case.counts
     if 0 not in case.counts.values() and alone:
-        rules = {rule.name for rule in built_in_rules() if rule.ruleset == case.stage}
-        assert rules & set(result.report.rules)
+        assert rules_of(case.stage) & set(result.report.rules)
+
+
+@pytest.mark.parametrize("stage", sorted({case.stage for case in GAINS}))
+def test_a_second_consumer_leaves_the_choice_to_extraction(stage):
+    case = next(case for case in GAINS if case.stage == stage)
+
+    def with_operands(fed):
+        outputs = tf.nest.flatten(case.graph(fed))
+        return outputs + [x for y in outputs for x in y.op.inputs if x.op.inputs]
+
+    report = rewritten(with_operands, level=case.level, target=target_of(stage)).report
+    assert rules_of(stage) & set(report.runs[0].fired)
+    assert report.cost.after <= report.cost.before
 
 
 def test_stages_compose_in_any_order():
