@@ -50,8 +50,8 @@ def fire(
         eclass = term.eclass
         eclass.name, eclass.reach = eclass.name or origin.name, origin.reach
         eclass.must_be_exact = origin.must_be_exact
-    for term in sorted(loaded, key=attrgetter("id"), reverse=True):
-        mark_amplified(term.call)
+    for call in sorted({term.call for term in loaded}, key=attrgetter("id"), reverse=True):
+        mark_amplified(call)
     return (firing, loaded) if firing.equalities else None
 
 

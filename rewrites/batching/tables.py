@@ -90,6 +90,7 @@ def bias_into_table(table: Const, ids: Tensor, bias: Const, out: Result) -> Rewr
 @computed
 def times(f: Node, table: Value, w: Value) -> Op:
     require(table.rank == w.rank == 2 and not flips(f)[0], "it is no product of rows and a matrix")
+    require(table.size, "a gather of nothing checks no ids")
     return op.MatMul(table, w, transpose_b=flips(f)[1])
 
 
@@ -110,7 +111,8 @@ def matmul_into_table(
 
 
 @computed
-def within_rows(axes: tuple[int, ...], ids: Value) -> list[int]:
+def within_rows(axes: tuple[int, ...], table: Value, ids: Value) -> list[int]:
+    require(table.size, "a gather of nothing checks no ids")
     require(all(axis >= ids.rank for axis in axes), "it reduces over the ids")
     return [axis - ids.rank + 1 for axis in axes]
 
@@ -124,7 +126,7 @@ def reduction_into_table(
     table: Const, ids: Tensor, axes: Axes, out: Result, f: Like = like(REDUCTIONS)
 ) -> Rewrite:
     reduced = Op(f, op.GatherV2(table, ids, 0), axes)
-    return reduced.to(lookup(f(table, within_rows(axes, ids)), ids, out))
+    return reduced.to(lookup(f(table, within_rows(axes, table, ids)), ids, out))
 
 
 @computed

@@ -194,3 +194,10 @@ def test_batch_norms_around_a_max_pool_pass_verification():
     result = eqsat.optimize(graph_and_feeds(net, noise(1, 32, 32, 8))[0], outputs="y")
     assert result.report.verdict.status == "tested" and not result.report.left_out
     assert ops(result.graph_def)["BiasAdd"] == 3
+
+
+@pytest.mark.parametrize(
+    "use", [lambda rows: rows @ noise(0, 2), lambda rows: tf.reduce_sum(rows, 1)]
+)
+def test_an_id_that_no_gather_checked_does_not_come_to_fail(use):
+    checked(lambda ids: use(tf.gather(noise(4, 0), ids)), np.int32([1, 9]), open_batch=True)
