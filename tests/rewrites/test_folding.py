@@ -84,6 +84,18 @@ def test_a_rewrite_waits_for_the_level_that_admits_it(function, level):
     assert count(level) == count(level - 1) - 1
 
 
+@pytest.mark.parametrize(
+    ("function", "kept"),
+    [
+        (lambda x: 3 - (x + 1), "Sub"),
+        (lambda x: 3 - (1 - x), "AddV2"),
+        (lambda x: 2 / (x * 3), "RealDiv"),
+    ],
+)
+def test_a_chain_may_end_with_its_constant_first(function, kept):
+    assert left(function, 2) == {kept: 1}
+
+
 def test_a_thousand_additions_become_one():
     def chain(x):
         for step in range(1000):
