@@ -63,6 +63,11 @@ class Wiring:
             plain = (x for x, port in zip(call.inputs, inputs, strict=True) if not port.controls)
             implied = self.lifted.table.needs_of(plain)
             inputs = [self._without_implied(port, implied) for port in inputs]
+        if _is_biased_convolution(call, inputs):
+            x, weights = inputs
+            waits = tuple(dict.fromkeys([*controls, *x.controls, *weights.controls]))
+            inputs = [x._replace(controls=()), self.settled(weights._replace(controls=waits))]
+            controls = []
         return Port(
             self._step(call.operation, inputs, controls, term.eclass, call), term.port, term.eclass
         )
@@ -163,6 +168,15 @@ class Wiring:
             return port
         is_placed = any(control.pivot for control in port.controls)
         return self._copy(port if is_placed else port._replace(controls=(*port.controls, pivot)))
+
+
+def _is_biased_convolution(call: Call, inputs: Sequence[Port]) -> bool:
+    """Whether it may be a part of one. Its weights must then do the waiting.
+
+    Control edges keep the runtime from fusing the two ops, and equal ones make oneDNN abort.
+    """
+    layer = inputs[0].step if call.op == "BiasAdd" else None
+    return (layer.operation.op if layer else call.op) == "Conv2D"
 
 
 def _can_stand_for(step: Step, original: Call) -> bool:

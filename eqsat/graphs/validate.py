@@ -95,7 +95,7 @@ def _check_edges(listed: Iterable[NodeDef], ports: Sequence[Ports]) -> dict[str,
         edges, name = list(map(Edge.parse, node.input[:])), node.name
         if name in nodes:
             raise InputError(f"two nodes are named {name!r}")
-        if not all([edge.node in gives for edge in edges]):
+        if not gives.keys() >= {edge.node for edge in edges}:
             waiting.append((node, takes))
         elif cause := _input_fault(edges, takes, gives):
             raise _fault(node, cause)

@@ -43,7 +43,7 @@ def chain_ending_in(
         return None
 
     def is_private(value: Value) -> bool:
-        return not value.is_output and len(value.readers) <= 1
+        return not value.is_output and sum(node.op != "Shape" for node in value.readers) <= 1
 
     require(not (is_private(out) and first_link(out.readers)), "the chain goes on")
     chain: list[Link] = []

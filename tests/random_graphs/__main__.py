@@ -13,6 +13,7 @@ LEVELS = (2, 1, 2, 3, 2, 1, 2, 3, 2, 0)
 first, count = map(int, sys.argv[1:])
 tally, gains = Counter(), []
 for seed in range(first, first + count):
+    print(f"seed {seed}", end="\r", file=sys.stderr)  # TensorFlow may abort the process.
     try:
         case = random_graph(Random(seed))
     except Unfit:

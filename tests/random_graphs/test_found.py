@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import build, ops, optimized, run, v1
+from tests.graphs import assert_same, build, ops, optimized, run, v1
 
 
 def test_a_check_in_a_branch_runs_though_only_the_shape_of_the_result_is_read():
@@ -133,3 +133,32 @@ def test_a_product_of_shapes_that_do_not_fit_is_left_to_fail():
     unfit.node[-1].input[1] = "longer"  # TensorFlow's builder would refuse it.
     result = eqsat.optimize(unfit, outputs="y", verify=False)
     assert ops(result.graph_def)["Mul"] == 1
+
+
+@pytest.mark.usefixtures("v1_control_flow")
+@pytest.mark.parametrize("level", [0, 2])
+def test_a_biased_convolution_in_a_branch_takes_no_control_edges(level):
+    def graph():
+        x = v1.placeholder(tf.float32, [1, 4, 4, 2], "x")
+
+        def layer():
+            filters = np.linspace(0, 1, 144, dtype="f").reshape(3, 3, 2, 8)
+            return tf.nn.bias_add(tf.nn.conv2d(x, filters, 1, "SAME"), np.arange(8, dtype="f"))
+
+        tf.identity(v1.cond(v1.placeholder(tf.bool, [], "holds"), layer, lambda: x), "y")
+
+    original = build(graph)
+    result = eqsat.optimize(original, outputs="y", level=level, verify=False).graph_def
+    assert all(len(n.input) == 2 for n in result.node if n.op in ("Conv2D", "BiasAdd"))
+    for holds in (True, False):
+        feeds = {"x:0": np.ones((1, 4, 4, 2)), "holds:0": holds}
+        assert_same(run(original, ["y:0"], feeds), run(result, ["y:0"], feeds), exact=not level)
+
+
+def test_factors_merge_although_a_shape_is_read_between_them():
+    def graph():
+        tripled = v1.placeholder(tf.float32, [None, 2], "x") * 3
+        tf.realdiv(tripled, tf.fill(tf.shape(tripled), 5.0), "y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones((3, 2))})
+    assert ops(result.graph_def) == {"Placeholder": 1, "Const": 1, "Mul": 1}
