@@ -60,7 +60,8 @@ def _is_dropped(pad: Term) -> bool:
     amounts = pad.call.inputs[1].eclass.facts.constant
     pads = amounts.array.ravel().tolist() if amounts else None
     convs = [c for c in readers if c.op in MERGING and is_dropped(c.op, c.operation.attrs, pads)]
-    was_merged = any(conv.source is not None and conv.inputs[0] is pad for conv in convs)
+    original = [call for call in pad.eclass.readers if call.source is not None]
+    was_merged = len(original) == 1 and original[0] in convs and original[0].inputs[0] is pad
     return bool(convs) and not was_merged
 
 

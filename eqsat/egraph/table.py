@@ -64,7 +64,7 @@ class TermTable:
         """
         unique = unique or not (operation.is_pure or operation is self._after)
         waits = bool(controls) or AFTER in [x.call.op for x in inputs]
-        if waits and operation is not self._after and operation.op not in MERGES:
+        if waits and operation is not self._after and reads_all_inputs(operation):
             inputs, controls = self._without_implied(inputs, controls)
         if controls and not unique:
             # On a constant, a control edge hides nothing from the patterns.
@@ -187,6 +187,8 @@ class TermTable:
         for term in () if call.op in DOORS else reads:
             if term.eclass.needs | call.needs != call.needs:
                 call.needs = call.needs | term.eclass.needs if call.needs else term.eclass.needs
+        if call.operation.calls_function:
+            call.needs = call.needs & self.anchors.gates | self.needs_of(call.controls)
         if call.op == AFTER or call.op in SWITCHES or call.op in SOURCES or call.op in DRAWS:
             return
         if not call.operation.is_pure or any(map(is_ref, call.inputs)):
@@ -226,6 +228,11 @@ class TermTable:
                 seen.add(control.eclass)
                 implied |= control.eclass.needs
         return kept[::-1]
+
+
+def reads_all_inputs(operation: Operation) -> bool:
+    """Whether they have all run once it has. The runtime prunes those that a function ignores."""
+    return operation.op not in MERGES and not operation.calls_function
 
 
 def is_ref(term: Term) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from eqsat.egraph.lift import Lifted
 from eqsat.egraph.selection import Selection
-from eqsat.egraph.table import DOORS
+from eqsat.egraph.table import DOORS, reads_all_inputs
 from eqsat.egraph.terms import AFTER, Call, EClass, Term
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operation
@@ -59,7 +59,7 @@ class Wiring:
         if call.op in MERGES:
             # A Merge ignores dead control inputs, so each input must wait for its own.
             inputs = [self.settled(port) for port in inputs]
-        elif any(port.controls for port in inputs):
+        elif any(port.controls for port in inputs) and reads_all_inputs(call.operation):
             plain = (x for x, port in zip(call.inputs, inputs, strict=True) if not port.controls)
             implied = self.lifted.table.needs_of(plain)
             inputs = [self._without_implied(port, implied) for port in inputs]
@@ -153,7 +153,7 @@ class Wiring:
         controls = []
         if waits:
             sources = {source for source, _ in reads if source.operation.op not in SWITCHES}
-            controls = [wait for wait in waits if wait not in sources or operation.op in MERGES]
+            controls = [w for w in waits if w not in sources or not reads_all_inputs(operation)]
         key = (key, call if call and call.is_unique else operation, *reads, *controls)
         if (step := self.steps.get(key)) is None:
             step = self.steps[key] = Step(operation, reads, controls, eclass, call, pivot)

@@ -1,4 +1,4 @@
-"""Moving constants from a caller into the functions that it runs."""
+"""What a caller hands to the functions that it runs: constants move in, the rest stays needed."""
 
 from collections import Counter
 from collections.abc import Collection, Container, Mapping, Sequence
@@ -8,9 +8,9 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import declared_shapes, passed_through
 from eqsat.graphs.calls import WHILES, Call
-from eqsat.graphs.edits import Nodes, data_inputs, edges_of, edited, needed
+from eqsat.graphs.edits import Nodes, data_inputs, edges_of, edited, fresh_name, identity, needed
 from eqsat.graphs.encoding import node_bytes
-from eqsat.graphs.names import Edge
+from eqsat.graphs.names import CONTROL, Edge
 from eqsat.tfapi import NodeDef
 
 COPIED_BYTES = 4096
@@ -59,6 +59,31 @@ def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
         nodes[name].attr.pop("_class", None)
     arguments = tuple(name for name in body.arguments if name not in inner)
     return replace(body, arguments=arguments).holding(nodes)
+
+
+def still_waiting(body: Body, original: Body) -> Body:
+    """The body in which each result waits for the arguments that it was once computed from.
+
+    The runtime prunes an argument that nothing reads, and with it the caller's checks on the way.
+    """
+    before, after, nodes = _sources(original), _sources(body), dict(body.nodes)
+    for name in body.results:
+        lost = before[name] & ~after[name]
+        for argument in (x for at, x in enumerate(body.arguments) if lost >> at & 1):
+            copy, dtype = fresh_name(f"{argument}/awaited", nodes), nodes[argument].attr["dtype"]
+            nodes[copy] = identity(copy, [Edge(argument, 0)], dtype.type)
+            nodes[name] = edited(nodes[name], [*edges_of(nodes[name]), Edge(copy, CONTROL)])
+    return body.holding(nodes)
+
+
+def _sources(body: Body) -> dict[str, int]:
+    """For each node, a bit for each argument that it needs."""
+    found = {name: 1 << at for at, name in enumerate(body.arguments)}
+    for name, node in body.nodes.items():
+        for edge in edges_of(node):
+            found[name] = found.get(name, 0) | found.get(edge.node, 0)
+        found.setdefault(name, 0)
+    return found
 
 
 def without_results(body: Body, positions: Container[int]) -> Body:

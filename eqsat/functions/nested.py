@@ -10,6 +10,7 @@ import numpy as np
 from eqsat.functions.arguments import (
     constant_arguments,
     count_readers,
+    still_waiting,
     with_constants,
     without_arguments,
     without_results,
@@ -204,5 +205,6 @@ class NestedOptimizer:
                 body.interface, origin=Origin("function", caller), is_amplified=is_amplified
             )
             nodes = self.optimize(nodes, interface, examples)
-            self._bodies[key] = body.holding(nodes | {n: body.nodes[n] for n in body.arguments})
+            optimized = body.holding(nodes | {n: body.nodes[n] for n in body.arguments})
+            self._bodies[key] = still_waiting(optimized, body)
         return replace(self._bodies[key], attrs=body.attrs)

@@ -6,14 +6,17 @@ Left in place after inlining, those edges would stop rewrites and the runtime's 
 
 from collections.abc import Container
 
+from eqsat.graphs.calls import CALLS, CASES, IFS, WHILES
 from eqsat.graphs.edits import Nodes, after, control_inputs, edges_of, edited
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.ops.rounding import READS_NO_VALUES
 
 FLOW_STARTS = frozenset(
     {"Switch", "RefSwitch", "_SwitchN", "Enter", "RefEnter", "Merge", "RefMerge"}
 )
 _RELAYS = frozenset({"NoOp", "Identity", "Const", "Placeholder"})
-_IGNORE_VALUES = frozenset({"Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike"})
+_MAY_NOT_READ = READS_NO_VALUES | CALLS | IFS | CASES | WHILES
+"""A rewrite may answer from the shape alone, and the runtime prunes what a function ignores."""
 
 
 def in_v1_flow(nodes: Nodes) -> set[str]:
@@ -48,8 +51,7 @@ def without_implied_controls(nodes: Nodes, opaque: Container[str]) -> Nodes:
     for name, sources in awaits.items():
         node = nodes[name]
         implied = 0
-        # A rewrite may answer these ops from the shape alone, and then their input never runs.
-        for edge in edges_of(node) if node.op not in _IGNORE_VALUES else ():
+        for edge in edges_of(node) if node.op not in _MAY_NOT_READ else ():
             if edge.port != CONTROL:
                 implied |= finished[edge.node] | bits.get(edge.node, 0)
         for source in sources:

@@ -124,10 +124,13 @@ def _reshaped(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
     x, target = inputs
     dims = [None if isinstance(d, int) and d < 0 else d for d in items_of(target)]
     given = [d for d in dims if d is not None]
-    # The kernel leaves sizes of 0 out of its division, so an unknown one must cancel as it stands.
+    # The kernel leaves sizes of 0 out of its division, so an unknown one must cancel as it stands,
+    # and beside one that may be 0, an unknown rest of 0 would come out as 1.
     cancels = is_static(Counter(given) - Counter(x.shape))
     if len(given) == len(dims) - 1 and x.shape is not None and cancels:
-        dims[dims.index(None)] = quotient(product(x.shape), product(given))
+        rest = quotient(product(x.shape), product(given))
+        may_be_empty = not is_static(given) or 0 in given
+        dims[dims.index(None)] = None if may_be_empty and not is_static([rest]) else rest
     return dims
 
 

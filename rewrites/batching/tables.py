@@ -15,7 +15,8 @@ _TABLE, _IDS = f32[5, 3], i32[None].between(0, 5)
 def lookup(table: Expr, ids: Value, out: Value) -> Op:
     """Of floats only: arithmetic on them cannot fail in a row that no run asks for."""
     require(out.dtype.is_floating, "the result is no float")
-    require(out.is_output or out.readers, "a rule made it, perhaps of tables that were merged")
+    is_written = out.is_output or out.readers or any("Gather" in n.op for n in ids.readers)
+    require(is_written, "rules made both it and its ids, perhaps of tables that were merged")
     require(0 not in out.shape, "a gather of nothing checks no ids")
     require(all(n.inputs[1] != ids for n in out.nodes("GatherV2")), "it is a lookup already")
     return op.GatherV2(table, ids, 0)

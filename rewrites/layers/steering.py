@@ -1,6 +1,7 @@
 """Spellings that steer oneDNN's fusions: around those that hurt, and into one that is missed."""
 
 from functools import reduce
+from math import prod
 
 from rewrites.language import *
 from rewrites.language.families import NOT_REGROUPED
@@ -19,7 +20,7 @@ MAX_WORK = 2**22
 def is_worth_it(x: Value, w: Value, bias: Value) -> bool:
     require(x.dtype == "float32" and bias.rank == 1, "the runtime does not fuse it")
     require(x.count_in_graph("MatMul") >= MANY_LAYERS, "the model has few dense layers")
-    require(x.example_shape[0] * int(w.size) < MAX_WORK, "the layer is large")
+    require(prod(x.example_shape[:1]) * int(w.size) < MAX_WORK, "the layer is large")
     return True
 
 

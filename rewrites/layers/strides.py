@@ -95,6 +95,7 @@ def subsample_operands(xs: Many, f: Like = PIXELWISE, pool: Like = like("AvgPool
 
 @computed
 def with_longer_strides(conv: Node, pool: Node) -> Op:
+    require(pool.output != conv.output, "the image is one pixel, whatever the strides")
     steps = zip(windows_of(conv), pool["strides"][1:3], strict=True)
     windows = [replace(window, stride=window.stride * step) for window, step in steps]
     require(set(conv["dilations"]) == {1}, "no kernel takes both strides and dilations")

@@ -162,3 +162,71 @@ def test_factors_merge_although_a_shape_is_read_between_them():
 
     result = optimized(build(graph), ["y:0"], {"x:0": np.ones((3, 2))})
     assert ops(result.graph_def) == {"Placeholder": 1, "Const": 1, "Mul": 1}
+
+
+@pytest.mark.parametrize(
+    "branches",
+    [
+        lambda rows, zeros: (lambda: tf.raw_ops.OnesLike(x=rows), lambda: tf.ones([2])),
+        lambda rows, zeros: (lambda: tf.exp(zeros), lambda: rows),
+    ],
+)
+def test_a_check_before_an_if_runs_though_the_branch_no_longer_reads_its_value(branches):
+    def graph():
+        rows = tf.gather([1.0, 2.0], v1.placeholder(tf.int32, [2], "ids"))
+        zeros = tf.fill(tf.raw_ops.Shape(input=rows), 0.0)
+        tf.identity(tf.cond(v1.placeholder(tf.bool, [], "holds"), *branches(rows, zeros)), "y")
+
+    original = build(graph)
+    result = optimized(original, ["y:0"], {"ids:0": [0, 1], "holds:0": True})
+    for graph_def in (original, result.graph_def):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+            run(graph_def, ["y:0"], {"ids:0": [0, 2], "holds:0": True})
+
+
+def test_the_rest_of_an_empty_reshape_is_what_the_kernel_makes_it():
+    def graph():
+        x = v1.placeholder(tf.float32, [None, None], "x")
+        tf.reshape(x, [tf.shape(x)[0], -1], "y")
+
+    optimized(build(graph), ["y:0"], {"x:0": np.zeros((0, 0))}, level=1)
+
+
+def test_a_pad_that_loses_its_other_reader_stays_apart_from_its_convolution():
+    def graph():
+        padded = tf.pad(v1.placeholder(tf.float32, [1, 3, 3, 3], "x"), [[0, 0]] * 3 + [[0, 2]])
+        conv = tf.nn.conv2d(padded, np.ones((2, 2, 5, 2), "f"), 1, "VALID")
+        tf.add(conv, tf.cast(tf.raw_ops.Size(input=padded), tf.float32), "y")
+
+    optimized(build(graph), ["y:0"], {"x:0": np.ones((1, 3, 3, 3))})
+
+
+def test_strides_stop_growing_on_an_image_of_one_pixel():
+    def graph():
+        x = v1.placeholder(tf.float32, [None, 2, 2, 3], "x")
+        conv = tf.nn.conv2d(x, np.ones((2, 2, 3, 2), "f"), 1, "VALID")
+        tf.nn.avg_pool2d(conv, 1, 2, "VALID", name="y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones((2, 2, 2, 3))})
+    assert result.report.runs[0].fired.get("subsample_into_conv", 0) < 3
+
+
+def test_many_dense_layers_may_begin_at_an_input_of_unknown_rank():
+    def graph():
+        x = v1.placeholder(tf.float32, None, "x")
+        for step in range(8):
+            x = tf.raw_ops.MatMul(a=x, b=np.eye(2, dtype="f") * step)
+            x = tf.tanh(tf.nn.bias_add(x, [1.0, 2.0]))
+        tf.identity(x, "y")
+
+    optimized(build(graph), ["y:0"], {"x:0": np.ones((3, 2))})
+
+
+def test_a_scaled_layer_on_looked_up_rows_goes_into_the_table():
+    def graph():
+        table, w = np.eye(5, 3, dtype="f"), np.ones((3, 2), "f")
+        rows = tf.gather(table, v1.placeholder(tf.int32, [None], "ids"))
+        tf.exp(tf.nn.bias_add(rows @ w, [1.0, 2.0]) / [[2.0, 3.0]], "y")
+
+    result = optimized(build(graph), ["y:0"], {"ids:0": [0, 4]})
+    assert set(ops(result.graph_def)) == {"Placeholder", "Const", "GatherV2"}
