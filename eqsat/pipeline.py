@@ -60,7 +60,8 @@ def optimize(graph_def: GraphDef, **settings: Any) -> Result:
     if not isinstance(graph_def, GraphDef):
         raise InputError(f"a GraphDef is needed, not a {type(graph_def).__name__}")
     load_op_libraries(options.op_libraries)
-    validate(graph_def)
+    with _rarely_collecting():
+        validate(graph_def)
     with logging_to(options.log_file):
         optimized, report = _optimize(Model(graph_def), options)
     return Result(optimized.graph, report)
@@ -72,7 +73,8 @@ def optimize_file(
     """Optimize a graph file or a SavedModel, and write the result, if there is a target."""
     options = Options.of(**settings)
     load_op_libraries(options.op_libraries)
-    model = read_model(Path(source), options.checkpoint)
+    with _rarely_collecting():
+        model = read_model(Path(source), options.checkpoint)
     if target is not None:
         check_target(model, Path(target), force=options.force)
     try:
@@ -131,7 +133,7 @@ def _optimize(model: Model, options: Options) -> tuple[Model, Report]:
 
 @contextmanager
 def _rarely_collecting() -> Iterator[None]:
-    """By default Python would spend a third of the time scanning the e-graph for garbage."""
+    """By default Python would spend a third of the time scanning a large graph for garbage."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000, 50, 100)
     try:

@@ -54,6 +54,10 @@ class Body:
         live = needed(nodes, names_of(self.interface))
         return Body(live, self.arguments, self.results, self.done, self.attrs)
 
+    def for_any_caller(self, nodes: Nodes) -> "Body":
+        """As `holding`, with the arguments as they were before one caller gave them shapes."""
+        return self.holding(nodes | {name: self.nodes[name] for name in self.arguments})
+
 
 def _behind_identity(nodes: Nodes, name: str, dtype: int) -> Nodes:
     moved = fresh_name(f"{name}/value", nodes)

@@ -20,10 +20,10 @@ from eqsat.functions.branches import take_branches
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.compiled import may_have_groups, only_convolves, still_compiles, uncompiled
 from eqsat.functions.inline import Inliner
-from eqsat.functions.layer_norms import keep_epsilons, loses_epsilon
+from eqsat.functions.layer_norms import keep_epsilons, keep_epsilons_within, loses_epsilon
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.functions.loops import close_loops, open_loops, opens_loops
-from eqsat.functions.shapes import CallShapes, Sketch
+from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import XLA, is_compiled, is_marked, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes, amplifying_functions
 from eqsat.graphs.calls import CALLS, WHILES, call_of
@@ -31,7 +31,6 @@ from eqsat.graphs.edits import Nodes, edited, names_of, needed, nodes_of, opaque
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.interface import Interface, Origin
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import placeholder
 from eqsat.graphs.variables import VARIABLES
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef, NodeDef, tf
@@ -149,6 +148,10 @@ class NestedOptimizer:
         for name in calls:
             node = nodes[name]
             if self._level < 2 and rounds_its_own_way(node, self.library):
+                if self._had_variables:
+                    result[name] = keep_epsilons_within(
+                        node, sketches[name], self.library, self._shapes
+                    )
                 continue
             found = opened(node, self.library)
             if found is None:
@@ -193,11 +196,9 @@ class NestedOptimizer:
     ) -> Body:
         key = (fingerprint(body.nodes, body.interface), is_amplified, *given)
         if key not in self._bodies:
-            nodes, examples = dict(body.nodes), {}
-            for name, (dims, example) in zip(body.arguments, given, strict=True):
+            nodes, examples = with_shapes(body, given), {}
+            for name, (_, example) in zip(body.arguments, given, strict=True):
                 dtype = tf.as_dtype(nodes[name].attr["dtype"].type)
-                shape = tf.TensorShape(dims).as_proto()
-                nodes[name] = placeholder(name, dtype.as_datatype_enum, shape)
                 if example and dtype.is_numpy_compatible:
                     one = np.ones((), dtype.as_numpy_dtype)
                     examples[f"{name}:0"] = np.broadcast_to(one, example)
@@ -205,6 +206,5 @@ class NestedOptimizer:
                 body.interface, origin=Origin("function", caller), is_amplified=is_amplified
             )
             nodes = self.optimize(nodes, interface, examples)
-            optimized = body.holding(nodes | {n: body.nodes[n] for n in body.arguments})
-            self._bodies[key] = still_waiting(optimized, body)
+            self._bodies[key] = still_waiting(body.for_any_caller(nodes), body)
         return replace(self._bodies[key], attrs=body.attrs)

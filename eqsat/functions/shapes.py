@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library
 from eqsat.graphs.calls import WHILES, call_of
 from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import declared_shape
+from eqsat.graphs.specialize import declared_shape, placeholder
 from eqsat.graphs.variables import VARIABLES
 from eqsat.ops.attrs import dims_of, dtype_named
 from eqsat.ops.constants import SMALL, Constant
@@ -20,7 +21,7 @@ from eqsat.ops.facts import Facts
 from eqsat.ops.inference import Inference, described
 from eqsat.ops.operations import Operations
 from eqsat.ops.purity import PLACEHOLDERS
-from eqsat.tfapi import NodeDef
+from eqsat.tfapi import NodeDef, tf
 
 
 class Sketch(NamedTuple):
@@ -48,6 +49,16 @@ def _known(sizes: Sequence[object] | None) -> tuple[int | None, ...] | None:
     if sizes is None:
         return None
     return tuple(size if isinstance(size, int) and size >= 0 else None for size in sizes)
+
+
+def with_shapes(body: Body, given: Sequence[Sketch]) -> Nodes:
+    """The nodes of the body, whose arguments declare what one caller gives them."""
+    return body.nodes | {
+        name: placeholder(
+            name, body.nodes[name].attr["dtype"].type, tf.TensorShape(dims).as_proto()
+        )
+        for name, (dims, _) in zip(body.arguments, given, strict=True)
+    }
 
 
 class CallShapes:

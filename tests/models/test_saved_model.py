@@ -147,16 +147,19 @@ def test_weights_that_do_not_fit_keep_their_large_table_as_a_variable(tmp_path, 
     assert_same(serving_loader(source)["f"], serving_loader(out)["f"], i=[7])
 
 
-def test_a_frozen_layer_norm_keeps_its_epsilon_under_the_runtimes_fusions(tmp_path):
+@pytest.mark.parametrize("spell", [tf.constant, tf.identity])
+@pytest.mark.parametrize("options", [{"only": "identity_removal"}, {"level": 1}, {"level": 0}])
+def test_a_frozen_layer_norm_keeps_its_epsilon_under_the_runtimes_fusions(tmp_path, options, spell):
     scale, offset = tf.Variable(WEIGHTS[0]), tf.Variable(WEIGHTS[1])
 
     def normalize(x):
-        mean = tf.reduce_mean(x, 1, keepdims=True)
+        mean = tf.reduce_mean(x, spell(1), keepdims=True)
         variance = tf.reduce_mean(tf.math.squared_difference(x, mean), 1, keepdims=True)
-        return {"y": tf.sin(tf.nn.batch_normalization(x, mean, variance, offset, scale, 1e-12))}
+        y = tf.nn.batch_normalization(x, mean, variance, offset, scale, spell(1e-12))
+        return {"y": tf.sin(y)}
 
     source = save_module(tmp_path / "in", {"norm": (normalize, ROW)}, s=scale, o=offset)
-    out = optimized(source, tmp_path, only="identity_removal")
+    out = optimized(source, tmp_path, **options)
     assert float_variables(out) == 0
     assert_same(serving_loader(source)["norm"], serving_loader(out)["norm"], x=X / 100)
 
