@@ -6,18 +6,30 @@ from collections.abc import Container, Iterable, Mapping
 from eqsat.graphs.calls import functions_named
 from eqsat.graphs.edits import Nodes, data_inputs
 from eqsat.graphs.interface import Interface
+from eqsat.ops.purity import is_pure
 from eqsat.ops.rounding import amplifies, carries
 from eqsat.tfapi import FunctionDef, NodeDef
 
 
 def amplifying_functions(functions: Mapping[str, FunctionDef]) -> set[str]:
     """Those that hold an op such as Floor, or lead to one that does."""
-    callers = defaultdict(list)
+    callers, holders = defaultdict(list), []
     for name, function in functions.items():
         for callee in functions_named(function.node_def, functions):
             callers[callee].append(name)
-    holders = (name for name, f in functions.items() if any(map(amplifies, f.node_def)))
+        steps = {node.name for node in function.node_def if amplifies(node)}
+        if steps and not steps.isdisjoint(_live(function)):
+            holders.append(name)
     return _reached(holders, callers)
+
+
+def _live(function: FunctionDef) -> set[str]:
+    def node_of(edge: str) -> str:
+        return edge.removeprefix("^").partition(":")[0]
+
+    effects = (node.name for node in function.node_def if not is_pure(node.op))
+    roots = [*map(node_of, function.ret.values()), *function.control_ret.values(), *effects]
+    return _reached(roots, {n.name: list(map(node_of, n.input)) for n in function.node_def})
 
 
 def amplified_nodes(nodes: Nodes, interface: Interface, functions: Container[str]) -> set[str]:

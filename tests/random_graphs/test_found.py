@@ -230,3 +230,14 @@ def test_a_scaled_layer_on_looked_up_rows_goes_into_the_table():
 
     result = optimized(build(graph), ["y:0"], {"ids:0": [0, 4]})
     assert set(ops(result.graph_def)) == {"Placeholder", "Const", "GatherV2"}
+
+
+@pytest.mark.parametrize(("is_read", "products"), [(False, 1), (True, 2)])
+def test_a_floor_in_a_branch_holds_back_rounding_only_if_it_is_read(is_read, products):
+    def graph():
+        x = v1.placeholder(tf.float32, [2], "x") * 3.0 * 1.1
+        holds = v1.placeholder(tf.bool, [], "holds")
+        tf.identity(tf.cond(holds, lambda: [tf.exp(x), tf.floor(x)][is_read], lambda: -x), "y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones(2), "holds:0": True})
+    assert ops(result.graph_def)["Mul"] == products
