@@ -55,7 +55,7 @@ class Engine:
         saturation = self._saturate(lifted)
         log.info("extracting from %d e-nodes", saturation.growth[-1])
         after = select(lifted, self.costs, self.options, self.deadline)
-        steps = wire(lifted, after)
+        steps = wire(lifted, after, keeps_bits=self.options.level < 2)
         result = emit(lifted, steps)
         chosen = [term for chain in after.chains.values() for term in chain]
         used = shaping(saturation.firings, chosen)

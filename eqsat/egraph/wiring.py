@@ -13,6 +13,10 @@ from eqsat.egraph.terms import AFTER, Call, EClass, Term
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operation
 from eqsat.ops.purity import MERGES, SWITCHES
+from rewrites.language.families import names
+
+_REPACKING = names("Conv2D Conv3D DepthwiseConv2dNative")
+"""oneDNN repacks their filter if it is a Const node, and may then add in another order."""
 
 
 @dataclass(eq=False, slots=True)
@@ -42,6 +46,7 @@ class Port(NamedTuple):
 @dataclass
 class Wiring:
     lifted: Lifted
+    keeps_bits: bool
     ports: dict[EClass, Port] = field(default_factory=dict)
     steps: dict[Any, Step] = field(default_factory=dict)
     """In an order in which inputs come first, back edges aside."""
@@ -64,10 +69,10 @@ class Wiring:
             implied = self.lifted.table.needs_of(plain)
             inputs = [self._without_implied(port, implied) for port in inputs]
         if _is_biased_convolution(call, inputs):
-            x, weights = inputs
-            waits = tuple(dict.fromkeys([*controls, *x.controls, *weights.controls]))
-            inputs = [x._replace(controls=()), self.settled(weights._replace(controls=waits))]
-            controls = []
+            waits = tuple(dict.fromkeys([*controls, *inputs[0].controls, *inputs[1].controls]))
+            inputs, controls = [port._replace(controls=()) for port in inputs], []
+            waiter = 0 if self._filter_to_keep(call) == "Const" else 1
+            inputs[waiter] = self.settled(inputs[waiter]._replace(controls=waits))
         return Port(
             self._step(call.operation, inputs, controls, term.eclass, call), term.port, term.eclass
         )
@@ -88,6 +93,12 @@ class Wiring:
         assert step
         step.name = edge.node
         self.roots.append(step)
+
+    def _filter_to_keep(self, call: Call | None) -> str | None:
+        """The op that gave a convolution its filter, where the last bit depends on it."""
+        if not (self.keeps_bits and call and call.op in _REPACKING and call.source is not None):
+            return None
+        return self.lifted.calls[Edge.parse(call.source.input[1]).node].op
 
     def _without_implied(self, port: Port, implied: int) -> Port:
         """Without the waits for anchors that have run anyway."""
@@ -114,10 +125,13 @@ class Wiring:
             operation = operations.of_constant(facts.constant, device)
             waits = [*port.controls, *(port.step.controls if constant else ())]
             step = self._step(operation, [], waits, port.eclass, key=key)
-        else:
-            operation = operations.applied("Identity", {}, [facts.dtype], device)
-            step = self._step(operation, [port], [], port.eclass, key=key)
-        return Port(step, 0, port.eclass)
+            return Port(step, 0, port.eclass)
+        return self._identity(port, device, key)
+
+    def _identity(self, port: Port, device: str, key: Any = None) -> Port:
+        dtypes = [port.eclass.facts.dtype]
+        operation = self.lifted.table.operations.applied("Identity", {}, dtypes, device)
+        return Port(self._step(operation, [port], [], port.eclass, key=key), 0, port.eclass)
 
     def _waits(self, ports: Iterable[Port]) -> list[Step]:
         waits: list[Step] = []
@@ -145,6 +159,10 @@ class Wiring:
             pivot = pivot or (before.pivot if before else None)
         if pivot:
             inputs = [self._in_frame(port, pivot) for port in inputs]
+        if self._filter_to_keep(call) not in (None, "Const"):
+            x, weights = inputs
+            if weights.step and weights.step.operation.constant:
+                inputs = [x, self._identity(weights, weights.step.operation.device)]
         reads = []
         for port in inputs:
             reads += [(port.step, port.port)] if port.step else []
@@ -171,7 +189,7 @@ class Wiring:
 
 
 def _is_biased_convolution(call: Call, inputs: Sequence[Port]) -> bool:
-    """Whether it may be a part of one. Its weights must then do the waiting.
+    """Whether it may be a part of one. One of its inputs must then do the waiting.
 
     Control edges keep the runtime from fusing the two ops, and equal ones make oneDNN abort.
     """
@@ -188,9 +206,9 @@ def _can_stand_for(step: Step, original: Call) -> bool:
     return is_free and not is_other and step.operation.device == original.operation.device
 
 
-def wire(lifted: Lifted, selection: Selection) -> list[Step]:
+def wire(lifted: Lifted, selection: Selection, *, keeps_bits: bool = False) -> list[Step]:
     """The nodes of the result, inputs first. Only fetched ones have names yet."""
-    wiring = Wiring(lifted)
+    wiring = Wiring(lifted, keeps_bits)
     for eclass, chain in selection.chains.items():
         fused: dict[EClass, Port] = {}
         for term in chain:

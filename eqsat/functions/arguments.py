@@ -51,12 +51,18 @@ def constant_arguments(
 
 
 def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
-    """The function that holds these constants, and no longer takes them."""
+    """The function that holds these constants, and no longer takes them.
+
+    An Identity stands for each argument, since some kernels round differently beside a Const.
+    """
     inner = {body.arguments[at]: constant for at, constant in constants.items()}
-    nodes = body.nodes | {name: edited(constant, name=name) for name, constant in inner.items()}
-    for name in inner:
-        nodes[name].device = ""
-        nodes[name].attr.pop("_class", None)
+    nodes = dict(body.nodes)
+    for name, constant in inner.items():
+        value = fresh_name(f"{name}/value", nodes)
+        nodes[value] = edited(constant, name=value)
+        nodes[value].device = ""
+        nodes[value].attr.pop("_class", None)
+        nodes[name] = identity(name, [Edge(value, 0)], constant.attr["dtype"].type)
     arguments = tuple(name for name in body.arguments if name not in inner)
     return replace(body, arguments=arguments).holding(nodes)
 

@@ -146,3 +146,41 @@ def test_a_new_node_is_named_after_its_rule_within_the_old_scope():
 
     result = optimized(build(graph), ["y:0"], X, only=["concat_fusion"]).graph_def
     assert by_name(result)["y"].input == ["features/concat_fusion"]
+
+
+def convolved(x, weights):
+    return tf.nn.bias_add(tf.nn.conv2d(x, weights, 1, "SAME"), np.ones(8, "f"))
+
+
+def after_a_check(x, weights):
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=x[0, 0, 0, 0] > 0, data=[0])]):
+        return convolved(x, weights)
+
+
+def in_a_loop(x, weights):
+    return tf.while_loop(lambda y: tf.reduce_sum(y) < 1e4, lambda y: [convolved(y, weights)], [x])
+
+
+@pytest.mark.parametrize(
+    ("layer", "read", "level", "source"),
+    [
+        (convolved, tf.identity, 1, "Identity"),
+        (convolved, tf.sqrt, 1, "Identity"),
+        (in_a_loop, tf.constant, 1, "Identity"),
+        (after_a_check, tf.constant, 1, "Const"),
+        (convolved, tf.constant, 1, "Const"),
+        (convolved, tf.identity, 2, "Const"),
+    ],
+)
+def test_an_exact_level_keeps_whether_a_filter_is_a_const_node(layer, read, level, source):
+    """On some CPUs the last bit of a large convolution depends on it."""
+
+    def graph():
+        x = v1.placeholder(tf.float32, [1, 3, 3, 8], "x")
+        tf.identity(layer(x, read(np.ones((3, 3, 8, 8), "f"))), "y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones((1, 3, 3, 8))}, level=level).graph_def
+    inner = (node for function in result.library.function for node in function.node_def)
+    nodes = {node.name: node for node in (*result.node, *inner)}
+    (conv,) = (node for node in nodes.values() if node.op == "Conv2D")
+    assert nodes[conv.input[1].partition(":")[0]].op == source
