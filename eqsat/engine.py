@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -19,10 +19,11 @@ from eqsat.egraph.selection import Selection, select
 from eqsat.egraph.terms import Firing, Term
 from eqsat.egraph.wiring import wire
 from eqsat.files import Model, write_model
+from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.interface import Interface
 from eqsat.options import Options
 from eqsat.reports.report import Run
-from eqsat.tfapi import GraphDef
+from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.language import Declined, Rule
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,18 @@ class Engine:
     def __call__(
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
     ) -> GraphDef:
+        result, hidden = self._run(graph, interface, examples)
+        # Where a control edge has moved or gone, the rules get a second look, if memory allows.
+        is_due = self.rules and hidden and self.runs[-1].stop_reason == StopReason.SATURATED
+        if is_due and hidden - _waiting(result.node) and not has_many_weights(result):
+            again = replace(interface, origin=replace(interface.origin, is_rerun=True))
+            result, _ = self._run(result, again, examples)
+        return result
+
+    def _run(
+        self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
+    ) -> tuple[GraphDef, set[str]]:
+        """The result, and the live nodes of the original that had control edges."""
         lifted = lift(graph, interface, self.options, examples)
         before = original_cost(lifted.table, self.costs, self.options)
         saturation = self._saturate(lifted)
@@ -74,7 +87,7 @@ class Engine:
         self.runs.append(run)
         if self.witness:
             self.witness.extracted(lifted, saturation, after)
-        return result
+        return result, lifted.calls.keys() & _waiting(graph.node)
 
     def _saturate(self, lifted: Lifted) -> Saturation:
         options, observer = self.options, self.witness.tried if self.witness else None
@@ -87,3 +100,9 @@ class Engine:
                 name = f"graph{len(self.runs)}-priority{priority:03}.pb"
                 write_model(Model(emit(lifted, wire(lifted, best))), options.debug / name)
         return runner.saturation
+
+
+def _waiting(nodes: Iterable[NodeDef]) -> set[str]:
+    """The nodes that a control edge hides from the patterns."""
+    waiting = (node for node in nodes if node.input and node.input[-1].startswith("^"))
+    return {node.name for node in waiting if node.op not in ("Const", "NoOp")}

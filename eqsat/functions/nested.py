@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
-from math import prod
 
 import numpy as np
 
@@ -28,6 +27,7 @@ from eqsat.functions.staying import XLA, is_compiled, is_marked, rounds_its_own_
 from eqsat.graphs.amplifying import amplified_nodes, amplifying_functions
 from eqsat.graphs.calls import CALLS, WHILES, call_of
 from eqsat.graphs.edits import Nodes, edited, names_of, needed, nodes_of, opaque_of, rewired
+from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.interface import Interface, Origin
 from eqsat.graphs.names import Edge
@@ -37,16 +37,6 @@ from eqsat.tfapi import GraphDef, NodeDef, tf
 
 Examples = Mapping[str, np.ndarray]
 Engine = Callable[[GraphDef, Interface, Examples], GraphDef]
-
-
-_MANY_WEIGHTS = 2**25
-
-
-def _free_old_weights(result: GraphDef) -> None:
-    """The cycles of an e-graph hold the graph that it was lifted from. A collection takes time."""
-    shapes = (n.attr["value"].tensor.tensor_shape for n in result.node if n.op == "Const")
-    if sum(prod(dim.size for dim in shape.dim) for shape in shapes) > _MANY_WEIGHTS:
-        gc.collect()
 
 
 class NestedOptimizer:
@@ -102,7 +92,8 @@ class NestedOptimizer:
             del nodes  # The weights are in the graph now, and need not be held twice.
             graph = self._engine(graph, interface, examples)
             interface = replace(interface, origin=replace(interface.origin, is_rerun=True))
-            _free_old_weights(graph)
+            if has_many_weights(graph):
+                gc.collect()  # The cycles of the e-graph hold the graph that it was lifted from.
             flat = nodes_of(graph)
             nodes = self.flatten(flat, interface)
             is_settled = nodes is flat

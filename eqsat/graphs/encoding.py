@@ -71,3 +71,9 @@ def _field(number: int, pieces: list[bytes]) -> list[bytes]:
 
 def _encoded(message: Message) -> bytes:
     return message.SerializeToString(deterministic=True)
+
+
+def has_many_weights(graph: GraphDef) -> bool:
+    """Whether one more copy of them would matter."""
+    shapes = (n.attr["value"].tensor.tensor_shape for n in graph.node if n.op == "Const")
+    return sum(prod(dim.size for dim in shape.dim) for shape in shapes) > 2**25

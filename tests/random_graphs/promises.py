@@ -1,7 +1,7 @@
 """What must hold of the optimized form of any graph."""
 
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -49,7 +49,7 @@ def check_promises(case, level):
         is_free = FORCED.isdisjoint(run.fired)
         assert not (is_free and run.cost_after > run.cost_before + 1e-6), "the cost has risen"
     promised = max(level, 2) if _sums_in_any_order(case.graph) else level
-    with _session(case.graph) as before, _session(result.graph_def) as after:
+    with closing(_Session(case.graph)) as before, closing(_Session(result.graph_def)) as after:
         for feeds in map(case.program.feeds, range(RUNS)):
             is_empty = not all(x.size for x in feeds.values())
             if not (is_empty and EMPTY_AS_GIVEN & result.report.before.ops.keys()):
@@ -62,9 +62,7 @@ def check_promises(case, level):
     # The estimate of a graph as it stands includes fusions that selection would rather do without.
     least = min(again.cost.before, result.report.cost.after)
     gain = max(least - again.cost.after, 0)
-    # Rules do not see through a control edge, and writing the graph may move the edge aside.
-    has_edges = any(edge[0] == "^" for node in result.graph_def.node for edge in node.input)
-    assert has_edges or gain <= 0.1 * least + 1, f"a second run gains by {again.rules}"
+    assert gain <= 0.1 * least + 1, f"a second run gains by {again.rules}"
     return Gain(gain, least)
 
 
@@ -78,32 +76,39 @@ def _conds(census):
     return sum(census.ops.get(op, 0) for op in ("Merge", "If", "StatelessIf"))
 
 
-@contextmanager
-def _session(graph):
+class _Session:
     """A function from fetches and feeds to values, or to the error."""
-    config = v1.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
-    with tf.Graph().as_default() as imported:
-        tf.import_graph_def(graph, name="")
 
-    def run(fetches, feeds):
+    def __init__(self, graph):
+        with tf.Graph().as_default() as self._graph:
+            tf.import_graph_def(graph, name="")
+        self._session = None
+
+    def __call__(self, fetches, feeds):
+        if self._session is None:
+            config = v1.ConfigProto()
+            config.graph_options.rewrite_options.disable_meta_optimizer = True
+            config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+            self._session = v1.Session(graph=self._graph, config=config)
         try:
-            return session.run(list(fetches), {f"{name}:0": x for name, x in feeds.items()})
+            return self._session.run(list(fetches), {f"{name}:0": x for name, x in feeds.items()})
         except tf.errors.OpError as error:
             return error
 
-    session = v1.Session(graph=imported, config=config)
-    try:
-        yield run
-    finally:
-        session.close()
+    def close(self):
+        """The next call draws from the start of each seeded sequence."""
+        if self._session:
+            self._session.close()
+        self._session = None
 
 
 def _both(case, feeds, before, after):
     """Each output's name, with its value before and after; none if the original fails."""
     want, got = before(case.outputs, feeds), after(case.outputs, feeds)
     if isinstance(want, Exception):
+        # It is open which random ops have drawn before a run fails.
+        before.close()
+        after.close()
         return []
     assert not isinstance(got, Exception), f"the result fails: {got.message}"
     return zip(case.outputs, want, got, strict=True)

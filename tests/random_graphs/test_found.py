@@ -241,3 +241,15 @@ def test_a_floor_in_a_branch_holds_back_rounding_only_if_it_is_read(is_read, pro
 
     result = optimized(build(graph), ["y:0"], {"x:0": np.ones(2), "holds:0": True})
     assert ops(result.graph_def)["Mul"] == products
+
+
+def test_casts_cancel_once_the_control_edge_between_them_is_gone():
+    def graph():
+        x = v1.placeholder(tf.float32, [None, 3], "x")
+        wide = tf.cast(x, tf.float64)
+        with tf.control_dependencies([tf.gather(tf.raw_ops.Shape(input=x), [1])]):
+            narrow = tf.cast(wide, tf.float32)
+        tf.identity(narrow, "y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones((2, 3))})
+    assert "Cast" not in ops(result.graph_def)
