@@ -1,12 +1,15 @@
 """Finding the terms that the runtime would run as one kernel."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import NamedTuple
 
 from eqsat.costs.fusions import Part, Pattern, breaks_fusion
+from eqsat.egraph.lift import Lifted
 from eqsat.egraph.terms import AFTER, Call, EClass, Term
+from eqsat.graphs.edits import control_inputs, data_inputs
+from eqsat.tfapi import NodeDef
 from rewrites.language.expressions import COMMUTATIVE
 from rewrites.language.families import names
 from rewrites.layers.stray_padding import MERGING, is_dropped
@@ -41,10 +44,36 @@ def has_unfused_spelling(bias: Term) -> bool:
     return any(term.call.op == "Sub" and term.is_loaded for term in bias.eclass.terms)
 
 
-def is_misfused(term: Term) -> bool:
+def merged_pads(lifted: Lifted) -> set[Call]:
+    """The Pads that oneDNN merges into a convolution in the graph as it was given.
+
+    This goes by the nodes, since lifting makes one of equal readers and drops idle control edges.
+    """
+    if not lifted.table.census["Pad"]:
+        return set()
+    nodes = [node for node in lifted.graph.node if node.name in lifted.calls]
+    pads = {node.name: node for node in nodes if node.op == "Pad"}
+    readers: dict[str, list[NodeDef]] = {name: [] for name in pads}
+    for node in nodes:
+        for edge in data_inputs(node):
+            if edge.node in pads:
+                readers[edge.node].append(node)
+    fetched = {edge.node for edge in lifted.fetches}
+    apart = (n for n, pad in pads.items() if n in fetched or not _merges(pad, readers[n]))
+    return {lifted.calls[name] for name in pads} - {lifted.calls[name] for name in apart}
+
+
+def _merges(pad: NodeDef, readers: Sequence[NodeDef]) -> bool:
+    if len(readers) != 1 or (conv := readers[0]).op not in MERGING:
+        return False
+    is_alike = conv.device == pad.device and set(control_inputs(conv)) == set(control_inputs(pad))
+    return is_alike and data_inputs(conv)[0].node == pad.name
+
+
+def is_misfused(term: Term, merged: Container[Call]) -> bool:
     """Whether it would bring about a fusion that the runtime gets wrong, and did not do before."""
     if term.call.op == "Pad":
-        return _is_dropped(term)
+        return _is_dropped(term, merged)
     if term.call.op not in SHIFTS or term.call.source is not None:
         return False
     is_sum = term.call.op in ("Add", "AddV2")
@@ -53,7 +82,7 @@ def is_misfused(term: Term) -> bool:
     return any(_has_no_fused_kernel(t.call, is_sum) for t in layers if not t.loses)
 
 
-def _is_dropped(pad: Term) -> bool:
+def _is_dropped(pad: Term, merged: Container[Call]) -> bool:
     readers = pad.eclass.readers
     waiting = [t.eclass for call in readers if call.op == AFTER for t in call.terms.values()]
     readers = [*readers, *(call for eclass in waiting for call in eclass.readers)]
@@ -62,7 +91,7 @@ def _is_dropped(pad: Term) -> bool:
     convs = [c for c in readers if c.op in MERGING and is_dropped(c.op, c.operation.attrs, pads)]
     original = [call for call in pad.eclass.readers if call.source is not None]
     was_merged = len(original) == 1 and original[0] in convs and original[0].inputs[0] is pad
-    return bool(convs) and not was_merged
+    return bool(convs) and not (was_merged and pad.call in merged)
 
 
 def _has_no_fused_kernel(layer: Call, is_sum: bool) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import extract
 from eqsat.costs import CostModel
-from eqsat.egraph.fusing import fusion_breakers, has_unfused_spelling, is_misfused
+from eqsat.egraph.fusing import fusion_breakers, has_unfused_spelling, is_misfused, merged_pads
 from eqsat.egraph.lift import Lifted
 from eqsat.egraph.pricing import Chain, Prices
 from eqsat.egraph.table import FREE_BYTES
@@ -88,6 +88,7 @@ class Offers:
         self.offers: list[Offer] = []
         self._baseline: dict[int, int] = {}
         self._has_scans = lifted.table.census[STEP] > 0
+        self._merged_pads = merged_pads(lifted)
         self._decided = {term.eclass for term in terms if term.wins and not term.loses}
         for term in terms:
             if term.is_loaded and not term.is_duplicate:
@@ -146,7 +147,8 @@ class Offers:
         is_beaten = term.loses or (term.eclass in self._decided and not term.wins)
         # Its class is also read outside the loop, where this term cannot be had.
         escapes = self._has_scans and not term.eclass.loop and call.op not in ENDS and call.loop
-        is_unwanted = is_beaten or escapes or call.op in self._forbidden or is_misfused(term)
+        is_wrong = is_misfused(term, self._merged_pads)
+        is_unwanted = is_beaten or escapes or is_wrong or call.op in self._forbidden
         return (PENALTY if is_unwanted else 0.0) + (NOVELTY if call.source is None else 0.0)
 
 

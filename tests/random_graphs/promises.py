@@ -9,12 +9,16 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.checking.comparison import Tolerance, compare, distance, peak
+from rewrites.layers.stray_padding import stray
 from rewrites.registry import built_in_rules
 from tests.graphs import v1
 from tests.random_graphs.programs import RUNS, is_inexact
 
 FORCED = {rule.name for rule in built_in_rules() if rule.rewrite.wins}
 """They steer round a kernel that fails, whatever that costs."""
+
+APART = {rule.name for rule in built_in_rules() if rule.ruleset == stray.name}
+"""So do these, but only where selection takes what they offer."""
 
 EMPTY_AS_GIVEN = {"AvgPool", "Conv2D", "DepthwiseConv2dNative"}
 """On an empty batch, these kernels of oneDNN return the shape of their input."""
@@ -46,7 +50,7 @@ def check_promises(case, level):
     busiest = Counter(result.report.runs[0].fired).most_common(4)
     assert result.report.stop_reason == "saturated", f"the e-graph keeps growing by {busiest}"
     for run in result.report.runs:
-        is_free = FORCED.isdisjoint(run.fired)
+        is_free = FORCED.isdisjoint(run.fired) and APART.isdisjoint(run.rules)
         assert not (is_free and run.cost_after > run.cost_before + 1e-6), "the cost has risen"
     promised = max(level, 2) if _sums_in_any_order(case.graph) else level
     with closing(_Session(case.graph)) as before, closing(_Session(result.graph_def)) as after:

@@ -201,6 +201,18 @@ def test_a_pad_that_loses_its_other_reader_stays_apart_from_its_convolution():
     optimized(build(graph), ["y:0"], {"x:0": np.ones((1, 3, 3, 3))})
 
 
+@pytest.mark.parametrize("obstacle", ["control edge", "twin"])
+def test_a_pad_stays_apart_from_its_convolution_when_lifting_clears_the_way(obstacle):
+    def graph():
+        padded = tf.pad(v1.placeholder(tf.float32, [1, 3, 3, 3], "x"), [[0, 0]] * 3 + [[0, 2]])
+        w, is_twin = tf.constant(np.ones((2, 2, 5, 2), "f")), obstacle == "twin"
+        with tf.control_dependencies([] if is_twin else [tf.constant(1.0)]):
+            convs = [tf.nn.conv2d(padded, w, 1, "VALID") for _ in range(1 + is_twin)]
+        tf.concat(convs * 2, 0, "y")
+
+    optimized(build(graph), ["y:0"], {"x:0": np.ones((1, 3, 3, 3))})
+
+
 def test_strides_stop_growing_on_an_image_of_one_pixel():
     def graph():
         x = v1.placeholder(tf.float32, [None, 2, 2, 3], "x")
