@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from eqsat.costs import CostModel
 from eqsat.egraph.credit import shaping
 from eqsat.egraph.emit import emit
 from eqsat.egraph.lift import Lifted, lift
+from eqsat.egraph.obstacles import drops_step, frees_waiting
 from eqsat.egraph.outlining import outline
 from eqsat.egraph.pricing import original_cost
 from eqsat.egraph.saturate import Runner, Saturation, StopReason
@@ -23,7 +24,7 @@ from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.interface import Interface
 from eqsat.options import Options
 from eqsat.reports.report import Run
-from eqsat.tfapi import GraphDef, NodeDef
+from eqsat.tfapi import GraphDef
 from rewrites.language import Declined, Rule
 
 log = logging.getLogger(__name__)
@@ -51,18 +52,17 @@ class Engine:
     def __call__(
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
     ) -> GraphDef:
-        result, hidden = self._run(graph, interface, examples)
-        # Where a control edge has moved or gone, the rules get a second look, if memory allows.
-        is_due = self.rules and hidden and self.runs[-1].stop_reason == StopReason.SATURATED
-        if is_due and hidden - _waiting(result.node) and not has_many_weights(result):
+        result, is_cleared = self._run(graph, interface, examples)
+        is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED
+        if is_due and not has_many_weights(result):
             again = replace(interface, origin=replace(interface.origin, is_rerun=True))
             result, _ = self._run(result, again, examples)
         return result
 
     def _run(
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
-    ) -> tuple[GraphDef, set[str]]:
-        """The result, and the live nodes of the original that had control edges."""
+    ) -> tuple[GraphDef, bool]:
+        """The result, and whether it lacks something that stood in the rules' way."""
         lifted = lift(graph, interface, self.options, examples)
         before = original_cost(lifted.table, self.costs, self.options)
         saturation = self._saturate(lifted)
@@ -87,7 +87,8 @@ class Engine:
         self.runs.append(run)
         if self.witness:
             self.witness.extracted(lifted, saturation, after)
-        return result, lifted.calls.keys() & _waiting(graph.node)
+        may_round = self.options.level > 1
+        return result, frees_waiting(lifted, result) or (may_round and drops_step(lifted, result))
 
     def _saturate(self, lifted: Lifted) -> Saturation:
         options, observer = self.options, self.witness.tried if self.witness else None
@@ -100,9 +101,3 @@ class Engine:
                 name = f"graph{len(self.runs)}-priority{priority:03}.pb"
                 write_model(Model(emit(lifted, wire(lifted, best))), options.debug / name)
         return runner.saturation
-
-
-def _waiting(nodes: Iterable[NodeDef]) -> set[str]:
-    """The nodes that a control edge hides from the patterns."""
-    waiting = (node for node in nodes if node.input and node.input[-1].startswith("^"))
-    return {node.name for node in waiting if node.op not in ("Const", "NoOp")}

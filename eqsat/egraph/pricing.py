@@ -1,11 +1,11 @@
 """What terms cost, alone and in the groups that the runtime fuses."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from eqsat.costs import CostModel
 from eqsat.costs.fusions import Part
-from eqsat.egraph.fusing import groups_ending_in
+from eqsat.egraph.fusing import fusion_breakers, groups_ending_in
 from eqsat.egraph.kernels import Kernels, rounds_of
 from eqsat.egraph.table import TermTable
 from eqsat.egraph.terms import AFTER, Call, EClass, Term
@@ -13,6 +13,9 @@ from eqsat.ops.purity import PLACEHOLDERS
 from eqsat.options import Options
 
 FREE = PLACEHOLDERS | {AFTER}
+
+FUSION_SHARE = 0.1
+"""About how much slower a graph runs in which nothing is fused."""
 
 Chain = tuple[Term, ...]
 """Terms that the runtime runs as one kernel, inputs first."""
@@ -55,7 +58,8 @@ class Prices:
 def original_cost(table: TermTable, costs: CostModel, options: Options) -> float:
     """Of a graph to which no rule has been applied, so that only fusions leave a choice."""
     prices, fusions = Prices(costs, options), costs.fusions
-    calls = dict.fromkeys([term.call for term in table.terms if term.is_loaded])
+    terms = [term for term in table.terms if term.is_loaded]
+    calls = dict.fromkeys([term.call for term in terms])
     readers = Counter([x.eclass for call in calls for x in call.inputs + call.controls])
     total, within = 0.0, set[Call]()
     for call in sorted(calls, key=lambda call: -call.id):
@@ -69,7 +73,12 @@ def original_cost(table: TermTable, costs: CostModel, options: Options) -> float
                     longest, cost = chain, fused
             within.update([term.call for term in longest])
         total += cost
-    return total
+    return total * fusion_loss(terms, costs)
+
+
+def fusion_loss(terms: Collection[Term], costs: CostModel) -> float:
+    """The factor by which a graph is slower if the runtime gives up fusing it."""
+    return 1 + FUSION_SHARE * (costs.fears_broken_fusion and any(fusion_breakers(terms)))
 
 
 def _is_closed(chain: Chain, readers: Counter[EClass]) -> bool:

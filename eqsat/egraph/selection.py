@@ -7,7 +7,7 @@ import extract
 from eqsat.costs import CostModel
 from eqsat.egraph.fusing import fusion_breakers, has_unfused_spelling, is_misfused, merged_pads
 from eqsat.egraph.lift import Lifted
-from eqsat.egraph.pricing import Chain, Prices
+from eqsat.egraph.pricing import FUSION_SHARE, Chain, Prices, fusion_loss
 from eqsat.egraph.table import FREE_BYTES
 from eqsat.egraph.terms import EClass, Term
 from eqsat.options import Options
@@ -21,9 +21,6 @@ NOVELTY = 1e-3
 
 BYTE_PRICES = (1e-6, 1e-4, 1e-2, 1.0, 100.0)
 """What a byte of constants costs, raised step by step while the file would grow."""
-
-FUSION_SHARE = 0.1
-"""About how much slower a graph runs in which nothing is fused."""
 
 NODE_BYTES = 48
 """About the least that a node takes in a file."""
@@ -52,6 +49,7 @@ def select(
         if _constant_bytes(chains) <= allowed + saved:
             break
     cost = sum(offers.offers[index].cost for index in solution.choice.values())
+    cost *= fusion_loss([term for chain in chains.values() for term in chain], costs)
     return Selection(chains, cost, solution.timed_out)
 
 

@@ -18,7 +18,7 @@ class Origin:
     name: str = ""
     """A signature's key, or the name of a function's first caller."""
     is_rerun: bool = False
-    """It is the engine's last result, with more inlined, unrolled or freed of control edges."""
+    """It is the engine's last result, with more inlined, unrolled or cleared of obstacles."""
 
 
 @dataclass(frozen=True)

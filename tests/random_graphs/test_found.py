@@ -265,3 +265,23 @@ def test_casts_cancel_once_the_control_edge_between_them_is_gone():
 
     result = optimized(build(graph), ["y:0"], {"x:0": np.ones((2, 3))})
     assert "Cast" not in ops(result.graph_def)
+
+
+def test_a_comparison_that_decides_nothing_holds_back_no_rounding():
+    def graph():
+        scaled = v1.placeholder(tf.float32, [None, 64], "x") * 3.0 * 5.0
+        tf.identity(tf.where(scaled <= 1.0, scaled, scaled), "y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones((2, 64))})
+    assert ops(result.graph_def)["Mul"] == 1
+
+
+def test_the_estimate_counts_the_fusion_that_the_original_breaks():
+    def graph():
+        x = v1.placeholder(tf.float32, [1, 4, 4, 3], "x")
+        conv = tf.nn.depthwise_conv2d(x, np.ones((2, 2, 3, 1), "f"), [1] * 4, "SAME")
+        tf.add(tf.nn.bias_add(conv, [1.0, 2.0, 3.0]), tf.tanh(x), "y")
+
+    result = optimized(build(graph), ["y:0"], {"x:0": np.ones((1, 4, 4, 3))}, onednn=True)
+    assert "BiasAdd" not in ops(result.graph_def)
+    assert result.report.cost.after < result.report.cost.before
