@@ -33,6 +33,16 @@ def holds(wide: str, narrow: str) -> bool:
 
 
 @computed
+def is_movable(f: Node) -> bool:
+    """Whether an element's result is the same wherever it stands, rounding aside.
+
+    A float that does not fit a small integer saturates in a vector register, and wraps outside one.
+    """
+    is_small = f.op == "Cast" and f["DstT"] in ("int8", "uint8", "int16", "uint16", "uint32")
+    return not (is_small and f.inputs[0].dtype.is_floating)
+
+
+@computed
 def cast_directly(x: Value, via: DType, to: DType) -> Expr:
     """Out of range, a float and an integer become different integers."""
     is_alike = via.is_integer or (via.is_floating and (to.is_floating or to == "bool"))
@@ -84,15 +94,20 @@ def merge_bitcasts(x: Tensor, via: Attr, to: Attr) -> Rewrite:
 def move_before_widening(
     x: Tensor, rest: Many, out: Result, f: Like = CAST_LIKE, move: Like = MOVE
 ) -> Rewrite:
-    return move(f(x), *rest).to(f(move(x, *rest))).when(x.dtype.size < out.dtype.size)
+    is_wider = x.dtype.size < out.dtype.size
+    return move(f(x), *rest).to(f(move(x, *rest))).when(is_wider, is_movable(f))
 
 
 @reorder(
     EXACT,
     example=case(x=f32[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float16"), move="Transpose"),
-    declines=case(x=u8[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float32"), move="Transpose"),
+    declines=[
+        case(x=u8[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float32"), move="Transpose"),
+        case(x=f32[2, 3], rest=[[1, 0]], f=op.Cast(DstT="uint8"), move="Transpose"),
+    ],
 )
 def move_after_narrowing(
     x: Tensor, rest: Many, out: Result, f: Like = CAST_LIKE, move: Like = MOVE
 ) -> Rewrite:
-    return f(move(x, *rest)).to(move(f(x), *rest)).when(out.dtype.size < x.dtype.size)
+    is_narrower = out.dtype.size < x.dtype.size
+    return f(move(x, *rest)).to(move(f(x), *rest)).when(is_narrower, is_movable(f))

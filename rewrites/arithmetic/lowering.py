@@ -130,9 +130,10 @@ def lower_log1p(x: Tensor) -> Rewrite:
     return op.Log1p(x).to(op.SelectV2(op.Equal(kept, 0), x, mended)).when(x.dtype.is_floating)
 
 
-@lower(FAST_MATH, example=case(x=POSITIVE))
+@lower(FAST_MATH, example=case(x=POSITIVE), declines=[case(x=c64[3]), case(x=1e-12)])
 def lower_log1p_plainly(x: Tensor) -> Rewrite:
-    return op.Log1p(x).to(op.Log(x + 1))
+    """The sum could cross the complex cut. Folding a constant keeps more digits."""
+    return op.Log1p(x).to(op.Log(x + 1)).when(x.dtype.is_floating, ~x.is_const)
 
 
 @lower(ROUNDING, example=case(x=X), declines=case(x=c64[3]))
@@ -141,15 +142,15 @@ def lower_expm1(x: Tensor) -> Rewrite:
     return op.Expm1(x).to(op.Tanh(x * 0.5) * (op.Exp(x) + 1)).when(x.dtype.is_floating)
 
 
-@lower(FAST_MATH, example=case(x=X))
+@lower(FAST_MATH, example=case(x=X), declines=case(x=1e-12))
 def lower_expm1_plainly(x: Tensor) -> Rewrite:
-    return op.Expm1(x).to(op.Exp(x) - 1)
+    return op.Expm1(x).to(op.Exp(x) - 1).when(~x.is_const)
 
 
-@lower(FAST_MATH, example=case(x=X, f="Erfc"))
+@lower(FAST_MATH, example=case(x=X, f="Erfc"), declines=case(x=1e-12, f="Erf"))
 def lower_error_function(x: Tensor, f: Like = like("Erf", "Erfc")) -> Rewrite:
     """The difference cancels the digits of a small result."""
-    return f(x).to(1 - f.renamed({"Erf": "Erfc", "Erfc": "Erf"})(x))
+    return f(x).to(1 - f.renamed({"Erf": "Erfc", "Erfc": "Erf"})(x)).when(~x.is_const)
 
 
 @computed

@@ -1,5 +1,6 @@
 """A Pack moves above like ops. Each rule says how one kind of op takes one more axis."""
 
+from rewrites.arithmetic.casts import is_movable
 from rewrites.batching.stacking import inserted, is_shared, moved, operand, reshaped, stacked
 from rewrites.language import *
 from rewrites.language.dims import product
@@ -26,9 +27,10 @@ def differ(*operands: list[Value]) -> bool:
         case(xs=several(f32[None, 2]), axis=-1, f="Tanh"),
         case(xs=several(f32[2]), axis=0, f=op.Cast(DstT="int32")),
     ],
+    declines=case(xs=several(f32[2]), axis=0, f=op.Cast(DstT="uint8")),
 )
 def pack_unary(xs: Many, axis: Axis, f: Like = like(UNARY)) -> Rewrite:
-    return op.Pack(*each(f(xs)), axis=axis).to(f(op.Pack(*xs, axis=axis)))
+    return op.Pack(*each(f(xs)), axis=axis).to(f(op.Pack(*xs, axis=axis))).when(is_movable(f))
 
 
 @hoisting(

@@ -63,7 +63,7 @@ def reuse_centred(x: Tensor, axes: Const, epsilon: Const, gamma: Const, beta: Co
     variance = _corrected(centred, _mean(op.Square(centred), axes), axes)
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
     rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
-    return rewrite.when(x.dtype.is_full_precision)
+    return rewrite.when(x.dtype.is_full_precision, gamma.magnitude < MODERATE)
 
 
 @computed
@@ -90,9 +90,8 @@ def centre_once(
     variance = op.Mean(op.SquaredDifference(x, mean), again, keep_dims=True)
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
     rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
-    return rewrite.when(
-        x.dtype.is_full_precision, escapes_fusion(x, axes), are_axes(axes, again, x)
-    )
+    is_safe = x.dtype.is_full_precision & (gamma.magnitude < MODERATE)
+    return rewrite.when(is_safe, escapes_fusion(x, axes), are_axes(axes, again, x))
 
 
 @computed

@@ -3,6 +3,7 @@
 A transformer that is read at one position then runs its last feed-forward block on that alone.
 """
 
+from rewrites.arithmetic.casts import is_movable
 from rewrites.language import *
 from rewrites.language.dims import is_static, product, reshape_target
 from rewrites.language.families import BINARY, COPIES, RESHAPES, UNARY, names
@@ -77,7 +78,8 @@ def on_rows_taken(f: Node, cut: Node) -> Op:
 def slice_before_elementwise(
     xs: Many, bounds: Many, f: Like = like(ELEMENTWISE), cut: Like = CUT
 ) -> Rewrite:
-    return cut(f(*xs), *bounds).to(on_rows_taken(f, cut)).when(ends_in_slices(f.output))
+    rewrite = cut(f(*xs), *bounds).to(on_rows_taken(f, cut))
+    return rewrite.when(ends_in_slices(f.output), is_movable(f))
 
 
 @computed

@@ -44,6 +44,7 @@ def reshaped_last(f: Node, reshape: Node) -> Op:
     require(f.attrs.get("data_format", "NHWC") == "NHWC", "the bias lies along another axis")
     require(f.output.same_shape(out) and x.rank > 0, "the op broadcasts the reshaped operand")
     require(not out.node("Conv2D"), "the convolution that it stands for is the fused form")
+    require(f.output != out, "the op changes nothing, and could be moved again and again")
     operands = [x if value == out else _unreshaped(value, x, out) for value in f.inputs]
     is_vector = x.rank > 1 and f.inputs[-1].size == x.shape[-1] and takes_bias(x)
     plain = f.renamed("AddV2") if f.op == "BiasAdd" and not is_vector else f

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rewrites.arithmetic.casts import is_movable
 from rewrites.arithmetic.transposes import permutation
 from rewrites.language import *
 from rewrites.language.dims import reshape_target
@@ -76,7 +77,7 @@ def transpose_after_elementwise(
 ) -> Rewrite:
     """The last bit of a function such as Exp can depend on where an element stands."""
     found = f(*head, op.Transpose(x, p), *tail)
-    return found.to(op.Transpose(f(*in_former_layout(f.inputs, p)), p))
+    return found.to(op.Transpose(f(*in_former_layout(f.inputs, p)), p)).when(is_movable(f))
 
 
 @computed

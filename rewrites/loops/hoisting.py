@@ -1,5 +1,6 @@
 """Work on the rows that a loop reads is done for all of them at once, before it starts."""
 
+from rewrites.arithmetic.casts import is_movable
 from rewrites.language import *
 from rewrites.language.dims import is_static, reshape_target
 from rewrites.language.families import UNARY
@@ -42,6 +43,10 @@ def hoist_scale_or_shift(
     return f(op.ScanItem(xs, step), c).to(rows).when(c.rank < xs.rank, is_last)
 
 
-@loops(ROUNDING, example=case(xs=_ROWS, step=_STEP, f="Tanh"))
+@loops(
+    ROUNDING,
+    example=case(xs=_ROWS, step=_STEP, f="Tanh"),
+    declines=case(xs=_ROWS, step=_STEP, f=op.Cast(DstT="uint8")),
+)
 def hoist_unary(xs: Tensor, step: Tensor, f: Like = like(UNARY)) -> Rewrite:
-    return f(op.ScanItem(xs, step)).to(op.ScanItem(f(xs), step))
+    return f(op.ScanItem(xs, step)).to(op.ScanItem(f(xs), step)).when(is_movable(f))
