@@ -172,6 +172,7 @@ class Wiring:
         if waits:
             sources = {source for source, _ in reads if source.operation.op not in SWITCHES}
             controls = [w for w in waits if w not in sources or not reads_all_inputs(operation)]
+            controls = list(dict.fromkeys(map(self._awaitable, controls)))
         key = (key, call if call and call.is_unique else operation, *reads, *controls)
         if (step := self.steps.get(key)) is None:
             step = self.steps[key] = Step(operation, reads, controls, eclass, call, pivot)
@@ -179,6 +180,17 @@ class Wiring:
                 step.pivot = step if eclass.frame else None
         step.call = step.call or call
         return step
+
+    def _awaitable(self, step: Step) -> Step:
+        """oneDNN merges these with their only reader, even if its other input waits for them.
+
+        That makes a cycle. An Identity to wait for is a second reader, and keeps the two apart.
+        """
+        if step.operation.op not in ("Conv2D", "Pad"):
+            return step
+        copy = self._identity(Port(step, 0, step.eclass), step.operation.device).step
+        assert copy
+        return copy
 
     def _in_frame(self, port: Port, pivot: Step) -> Port:
         """Constants belong to no frame in the e-graph. In a graph, a control edge puts them in."""

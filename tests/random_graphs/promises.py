@@ -53,7 +53,10 @@ def check_promises(case, level):
         is_free = FORCED.isdisjoint(run.fired) and APART.isdisjoint(run.rules)
         assert not (is_free and run.cost_after > run.cost_before + 1e-6), "the cost has risen"
     promised = max(level, 2) if _sums_in_any_order(case.graph) else level
-    with closing(_Session(case.graph)) as before, closing(_Session(result.graph_def)) as after:
+    with (
+        closing(PlainSession(case.graph)) as before,
+        closing(PlainSession(result.graph_def)) as after,
+    ):
         for feeds in map(case.program.feeds, range(RUNS)):
             is_empty = not all(x.size for x in feeds.values())
             if not (is_empty and EMPTY_AS_GIVEN & result.report.before.ops.keys()):
@@ -80,7 +83,7 @@ def _conds(census):
     return sum(census.ops.get(op, 0) for op in ("Merge", "If", "StatelessIf"))
 
 
-class _Session:
+class PlainSession:
     """A function from fetches and feeds to values, or to the error."""
 
     def __init__(self, graph):

@@ -1,11 +1,14 @@
 """Faults that random graphs have shown, each at its smallest."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import eqsat
 from tests.graphs import assert_same, build, ops, optimized, run, v1
+from tests.random_graphs.promises import PlainSession
 
 
 def test_a_check_in_a_branch_runs_though_only_the_shape_of_the_result_is_read():
@@ -206,7 +209,7 @@ def test_a_pad_stays_apart_from_its_convolution_when_lifting_clears_the_way(obst
     def graph():
         padded = tf.pad(v1.placeholder(tf.float32, [1, 3, 3, 3], "x"), [[0, 0]] * 3 + [[0, 2]])
         w, is_twin = tf.constant(np.ones((2, 2, 5, 2), "f")), obstacle == "twin"
-        with tf.control_dependencies([] if is_twin else [tf.constant(1.0)]):
+        with tf.control_dependencies([tf.constant(1.0)] if obstacle == "control edge" else []):
             convs = [tf.nn.conv2d(padded, w, 1, "VALID") for _ in range(1 + is_twin)]
         tf.concat(convs * 2, 0, "y")
 
@@ -285,3 +288,33 @@ def test_the_estimate_counts_the_fusion_that_the_original_breaks():
     result = optimized(build(graph), ["y:0"], {"x:0": np.ones((1, 4, 4, 3))}, onednn=True)
     assert "BiasAdd" not in ops(result.graph_def)
     assert result.report.cost.after < result.report.cost.before
+
+
+def test_a_bias_may_wait_for_its_convolution():
+    def graph():
+        x = v1.placeholder(tf.float32, [1, 3, 3, 3], "x")
+        conv = tf.nn.conv2d(x, np.ones((2, 2, 3, 2), "f"), 1, "VALID")
+        with tf.control_dependencies([tf.identity(conv)]):
+            bias = tf.constant([1.0, 2.0])
+        tf.negative(tf.nn.bias_add(conv, bias), "y")
+
+    result = eqsat.optimize(build(graph), outputs=["y"], level=0, verify=False).graph_def
+    with closing(PlainSession(result)) as session:
+        (y,) = session(["y:0"], {"x": np.ones((1, 3, 3, 3))})
+    assert (y == [-13, -14]).all()
+
+
+def test_a_filter_may_wait_for_the_pad_before_its_convolution():
+    def graph():
+        padded = tf.pad(
+            v1.placeholder(tf.float32, [1, 1, 1, 3], "x"), [[0, 0], [1, 0], [1, 0], [0, 0]]
+        )
+        weights = v1.placeholder(tf.float32, [2, 2, 3, 2], "w")
+        with tf.control_dependencies([tf.identity(padded)]):
+            w = tf.abs(weights)
+        tf.negative(tf.nn.conv2d(padded, w, 1, "VALID"), "y")
+
+    result = eqsat.optimize(build(graph), outputs=["y"], level=0, verify=False).graph_def
+    with closing(PlainSession(result)) as session:
+        (y,) = session(["y:0"], {"x": np.ones((1, 1, 1, 3)), "w": np.ones((2, 2, 3, 2))})
+    assert (y == -3).all()
