@@ -129,6 +129,7 @@ def _dense(x: Value, at: Value, mask: Value, steps: int = MAX_STEPS) -> Expr | n
     if x.is_scalar:
         return x
     if x.is_uniform:
+        require(not x.is_const or x.size == 1, "a vector's length does not follow the ids")
         return np.array(x.fill)
     require(steps, "the ids take too many steps")
     for node in x.nodes(AFTER):
@@ -175,7 +176,10 @@ _KEEP = op.Reshape(op.Where(op.Less(_VALUES, 3)), [-1])
             [op.GatherV2(x, _KEEP, 0) for x in (_AT, _VALUES)],
         ]
     ],
-    declines=case(**_ONE, at=op.Where(op.Less(_MANY, 9)), ids=op.Reshape(_MANY, [-1]), count=9),
+    declines=[
+        case(**_ONE, at=op.Where(op.Less(_MANY, 9)), ids=op.Reshape(_MANY, [-1]), count=9),
+        case(**_ONE, at=_AT, ids=op.Minimum(_VALUES, [2, 2]), count=indexed(op.Shape(_IDS), [0])),
+    ],
 )
 def look_up_one_id_a_row(
     table: Tensor,
