@@ -41,8 +41,9 @@ def as_product(equation: str, a: Value, b: Value, out: Value) -> Expr:
     rows, columns = [x for x in result if x not in right], [x for x in result if x not in left]
     summed = [x for x in left if x not in result]
     require(summed and 0 not in sizes.values(), "nothing is summed")
-    agree = (sizes[x] == b.shape[right.index(x)] for x in batch if x in HIDDEN)
-    require(all(agree), "the batch may be broadcast")
+    agreed = {x for x, size in zip(right, b.shape, strict=True) if size == sizes[x]}
+    require(agreed.issuperset(x for x in batch if x in HIDDEN), "the batch may be broadcast")
+    require(agreed.issuperset(summed), "a summed size may be 0, which Einsum lets fit any other")
 
     def matrices(x: Value, labels: str, first: list[str], second: list[str]) -> Expr:
         ordered = _ordered(x, labels, batch + first + second)
@@ -71,6 +72,7 @@ def as_product(equation: str, a: Value, b: Value, out: Value) -> Expr:
     ],
     declines=[
         case(a=f32[3, 3], b=f32[3, 2], equation="ii,ij->j"),
+        case(a=f32[2, None], b=f32[3, 2], equation="ij,jk->ik"),
         case(a=f32[1, 2, 3], b=f32[4, 3, 2], equation="...ij,...jk->...ik"),
     ],
 )
