@@ -6,6 +6,7 @@ from eqsat.authoring.soundness.search import check_rule
 from eqsat.rulebook.loading import load_rules
 from eqsat.rules import EXACT, FAST_MATH, ROUNDING, Axis, Many, Op, case, each, f32, op, rule
 from eqsat.testing import assert_sound
+from rewrites.layers.widths import pad_aliased_width
 
 FILE = Path(__file__).with_name("unsound_rules.py")
 UNSOUND = {unsound.name: unsound for unsound in load_rules([FILE])}
@@ -91,3 +92,8 @@ def test_the_command_tells_by_its_status(eqsat_command):
     status, out, _ = eqsat_command("rules", "check", FILE, "--only", "forgets_the_sign, overflows")
     assert (status, out.splitlines()[-1]) == (1, "2 wrong")
     assert eqsat_command("rules", "check", "--only", "add_as_v2", "--graphs", 5)[0] == 0
+
+
+def test_an_example_with_a_long_axis_is_not_varied_beyond_memory(monkeypatch):
+    monkeypatch.setattr("eqsat.authoring.soundness.search.ELEMENTS", 2**12)
+    assert_sound(pad_aliased_width)

@@ -26,6 +26,9 @@ GRAPHS = 300
 QUICK = 30
 """Up to so many graphs, each gets only some of the flavours of input."""
 
+ELEMENTS = 2**22
+"""A variation is left out if its inputs hold more than this, and more than twice an example's."""
+
 REPAIRS = tuple(map(DType, ("float32", "int32", "bool", "complex64")))
 """Some members of a family, such as Invert or LogicalNot, take none but one of these."""
 
@@ -61,6 +64,7 @@ class _Search:
         self.unknown = [op for op in sorted(ops) if not registered_op(op)]
         self._declined: list[Sketch] = []
         self._seen: set[str] = set()
+        self._room = ELEMENTS
         self._random, self._rng = Random(seed), np.random.default_rng(seed)
         self._families = [types for types in map(op_types, op_patterns(rule)) if len(types) > 1]
 
@@ -70,6 +74,7 @@ class _Search:
         for kind, cases in (("example", rule.examples), ("declines", rule.declines)):
             for number, case in enumerate(cases, 1):
                 sketch = sketch_of(roots_of(rule, case), case.variables)
+                self._room = max(self._room, 2 * sketch.elements)
                 try:
                     trial = Trial(rule, sketch)
                 except Declined as error:
@@ -106,6 +111,8 @@ class _Search:
         return None
 
     def attempt(self, sketch: Sketch, repeats: float) -> Finding | None:
+        if sketch.elements > self._room:
+            return None
         try:
             trial = Trial(self.rule, sketch)
         except Declined as declined:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,6 +61,10 @@ class Sketch:
     parts: tuple[Part, ...]
     """Each comes after those that it reads."""
     roots: tuple[tuple[int, int], ...]
+
+    @property
+    def elements(self) -> int:
+        return sum(prod(part.shape) for part in self.every(Input))
 
     def every(self, kind: type[P]) -> list[P]:
         return [part for part in self.parts if isinstance(part, kind)]
