@@ -7,12 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from eqsat.checking.model.flow import Flow
 from eqsat.checking.model.session import Entry, Failure, Session, Subject
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
+from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.edits import (
     Nodes,
     bypassed,
@@ -31,6 +33,8 @@ from eqsat.ops.attrs import dtype_named, encode
 from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import output_dtypes
 from eqsat.options import Options
+from eqsat.precision.decisions import Count, choice_of, labels
+from eqsat.precision.exactness import exact_keys
 from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Plan, Recipe
 from eqsat.precision.forms.sites import Layer, Site, sites_of
@@ -52,6 +56,8 @@ class Observations:
     ranges: dict[Slot, Range] = field(default_factory=dict)
     shapes: dict[Site, list[list[tuple[int, ...]]]] = field(default_factory=dict)
     """On each call, of the inputs and of the result."""
+    counts: dict[tuple[str, str], Count] = field(default_factory=dict)
+    """By entry and output, how to count its changes if not as labels."""
 
 
 class Lab:
@@ -69,6 +75,13 @@ class Lab:
         self._loading = needed(nodes, (name for name in nodes if name not in called))
         self.view = View(flat, interface, self._library, _stored(flat, subject.model))
         self.sites = sites_of(self.view)
+        flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
+        self.exact = exact_keys(flow, self.sites)
+        """The keys of the sites that no budget narrows."""
+        hidden = in_v1_flow(flat)
+        self._choices = {
+            edge: choice_of(flow, edge, hidden) for edge in fetches if not self.view.is_float(edge)
+        }
 
     def _sites_of(self, entry: Entry) -> list[Site]:
         live = needed(self.view.nodes, (edge.node for edge in entry.fetches.values()))
@@ -83,10 +96,12 @@ class Lab:
         """A session, and what observes on some calls and only answers some others."""
         draft = Draft(self.view)
         probes = {site: _probes(draft, site) for site in self.sites}
+        ranked = {e: [_shape(draft, x) for x in c.scores] for e, c in self._choices.items()}
         entries = dict(self.subject.entries)
         sites = {name: self._sites_of(entry) for name, entry in entries.items()}
         for name, entry in self.subject.entries.items():
             edges = [edge for site in sites[name] for group in probes[site] for edge in group]
+            edges += [shape for edge in entry.fetches.values() for shape in ranked.get(edge, ())]
             fetches = {**entry.fetches, **{f"\0{edge}": edge for edge in edges}}
             entries[f"\0{name}"] = replace(entry, fetches=fetches)
 
@@ -97,8 +112,15 @@ class Lab:
                 if isinstance(outcome, Failure):
                     raise InputError(f"{call.name}: the model fails on it: {outcome.message}")
                 seen.expected[call] = {k: v for k, v in outcome.items() if k[:1] != "\0"}
-                for site in sites[call.entry] if call in calls else ():
+                if call not in calls:
+                    continue
+                for site in sites[call.entry]:
                     _note(seen, site, [[outcome[f"\0{e}"] for e in g] for g in probes[site]])
+                for key, value in seen.expected[call].items():
+                    if (edge := entries[call.entry].fetches[key]) in ranked:
+                        shapes = [outcome[f"\0{e}"].tolist() for e in ranked[edge]]
+                        if (count := self._choices[edge].count(value, shapes)) is not labels:
+                            seen.counts[call.entry, key] = count
             return seen
 
         with session_of(self._edited(draft, entries), as_served=False) as session:
@@ -158,7 +180,7 @@ def _probes(draft: Draft, site: Site) -> list[list[Edge]]:
     """The shapes around a site, then the figures of a `Range` for its input and its summand."""
     draft.beside(site.name)
     edges = [*site.inputs, Edge(site.name, 0)]
-    probes = [[draft.op("Shape", edge, T=_dtype(draft, edge)) for edge in edges]]
+    probes = [[_shape(draft, edge) for edge in edges]]
     if isinstance(site, Layer):
         for x, width in ((site.inputs[0], site.filter_shape[2]), (site.summand, site.width)):
             if x:
@@ -175,6 +197,10 @@ def _note(seen: Observations, site: Site, values: Sequence[Sequence[np.ndarray]]
     for at, (shape, *figures) in enumerate(values[1:]):
         slot, found = (site.key, bool(at)), Range(int(shape[0]), *np.array(figures, float))
         seen.ranges[slot] = seen.ranges[slot] | found if slot in seen.ranges else found
+
+
+def _shape(draft: Draft, edge: Edge) -> Edge:
+    return draft.op("Shape", edge, T=_dtype(draft, edge))
 
 
 def _dtype(draft: Draft, edge: Edge) -> tf.DType:

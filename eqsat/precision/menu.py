@@ -9,6 +9,7 @@ from eqsat.precision.forms import kernels
 from eqsat.precision.forms.chains import origin
 from eqsat.precision.forms.lowering import chains_of
 from eqsat.precision.forms.recipes import Code, Form, Recipe
+from eqsat.precision.forms.regions import is_long_sum
 from eqsat.precision.forms.sites import Layer, Lookup, Site
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.gains import Ends, Shapes, Timer, conversion
@@ -57,21 +58,24 @@ def _elements(site: Site) -> int:
 
 def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> dict[str, list[Recipe]]:
     menu: dict[str, list[Recipe]] = {site.key: [] for site in seen.shapes}
-    needs = {kernels.CONVOLUTION, kernels.DEPTHWISE, "QuantizeV2", "Bitcast", "Snapshot"}
+    needs = {kernels.CONVOLUTION, kernels.DEPTHWISE, "QuantizeV2", "Bitcast", "DeepCopy"}
     has_kernels = all(map(registered_op, needs)) and needs.isdisjoint(options.forbid_ops)
     if "Cast" in options.forbid_ops:
         return menu
+    sites = [site for site in seen.shapes if site.key not in lab.exact]
     if goal.precision != "bfloat16" and has_kernels:
-        layers = [site for site in seen.shapes if isinstance(site, Layer)]
+        layers = [site for site in sites if isinstance(site, Layer)]
         for key, recipes in int8_recipes(lab.view, layers, seen.ranges).items():
             menu[key] += recipes
-    for key, site in {site.key: site for site in seen.shapes}.items():
+    for key, site in {site.key: site for site in sites}.items():
         if isinstance(site, Lookup):
             if goal.precision != "bfloat16":
                 menu[key].append(Recipe(int8_form(site)))
             if goal.precision != "int8":
                 menu[key].append(Recipe(Form.BFLOAT16))
-        elif goal.precision != "int8" and goal.has_bfloat16:
+        elif (
+            goal.precision != "int8" and goal.has_bfloat16 and not is_long_sum(lab.view, site.name)
+        ):
             menu[key].append(Recipe(Form.BFLOAT16))
     return menu
 

@@ -21,6 +21,8 @@ LEAST_GAIN = 0.8
 """Of the squared error. Uneven steps cost a product."""
 HEADROOM = 1.25
 """A single channel exceeds its observed range much more often than a whole tensor does."""
+MOST_WEIGHT = 2**29 / 255
+"""Of a column together. Rounding may double it, and its sum and bias must fit in an int32."""
 
 
 @dataclass(frozen=True)
@@ -176,6 +178,7 @@ def _rounded(
     if layer.is_depthwise:
         exact = exact.swapaxes(1, 2)
     scales = _scales(exact, code, layer.is_depthwise)
+    scales = np.maximum(scales, np.abs(exact).sum((0, 1)) / MOST_WEIGHT)
     scales = np.where(scales > 0, scales, scales.max() or 1)
     # Without VNNI the kernel halves the weights of a signed input, which even ones survive.
     unit = 2 if code.dtype == SIGNED else 1

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsat.errors import InputError
+from eqsat.precision.decisions import Count, labels
 from eqsat.precision.requests import Call
 from eqsat.tfapi import tf
 
@@ -35,18 +36,32 @@ def is_float(value: np.ndarray) -> bool:
     return value.dtype.kind in "fc" or value.dtype == tf.bfloat16.as_numpy_dtype
 
 
-def score(answers: Iterable[Answer], metric: Callable[..., float] | None) -> Score:
-    """Of the worst output of the worst entry; or the mean of the metric, for the worst entry."""
-    tallies = defaultdict(list)
-    for call, expected, actual in answers:
-        if metric:
-            tallies[call.entry, ""].append((_asked(metric, call, expected, actual), 1.0))
-        for key, value in expected.items():
-            if not metric and is_float(value):
-                tallies[call.entry, key].append(_squares(value, actual[key]))
-    ratios = [_ratio(*np.array(rows).T) for rows in tallies.values()]
-    error, bound = np.max(ratios, axis=0).tolist() if ratios else (0.0, 0.0)
-    return Score(error, bound) if metric else Score(math.sqrt(error), math.sqrt(bound))
+@dataclass(frozen=True)
+class Measure:
+    """The error of the worst output of the worst entry, or a metric's mean for the worst entry."""
+
+    metric: Callable[..., float] | None = None
+    counts: Mapping[tuple[str, str], Count] | None = None
+    """By entry and output, for those that are neither floats nor labels. None for floats alone."""
+
+    def score(self, answers: Iterable[Answer]) -> Score:
+        shares, squares = defaultdict(list), defaultdict(list)
+        for call, expected, actual in answers:
+            if self.metric:
+                shares[call.entry, ""].append((_asked(self.metric, call, expected, actual), 1.0))
+                continue
+            for key, value in expected.items():
+                if is_float(value):
+                    squares[call.entry, key].append(_squares(value, actual[key]))
+                elif self.counts is not None:
+                    shares[call.entry, key].append(self.changes(call, key, value, actual[key]))
+        ratios = [_ratio(*np.array(rows).T) for rows in shares.values()]
+        ratios += [np.sqrt(_ratio(*np.array(rows).T)).tolist() for rows in squares.values()]
+        return Score(*np.max(ratios, axis=0).tolist()) if ratios else Score(0.0, 0.0)
+
+    def changes(self, call: Call, key: str, want: np.ndarray, got: np.ndarray) -> tuple[int, int]:
+        """How many decisions have changed, and of how many."""
+        return (self.counts or {}).get((call.entry, key), labels)(want, got, call.feeds)
 
 
 def _squares(expected: np.ndarray, actual: np.ndarray) -> tuple[float, float]:

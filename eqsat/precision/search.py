@@ -12,8 +12,7 @@ from eqsat.precision.lab import Observations, Trial
 from eqsat.precision.ladder import Harms, fastest, highest, ladder
 from eqsat.precision.menu import Worths, typical
 from eqsat.precision.requests import Call
-from eqsat.precision.scoring import Answer, score
-from eqsat.precision.settings import Goal
+from eqsat.precision.scoring import Answer, Measure
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +27,12 @@ class Search:
         trial: Trial,
         worths: Worths,
         seen: Observations,
-        goal: Goal,
+        measure: Measure,
+        budget: float,
         calls: tuple[Sequence[Call], Sequence[Call]],
     ) -> None:
-        self._trial, self._worths, self._seen, self._goal = trial, worths, seen, goal
+        self._trial, self._worths, self._seen = trial, worths, seen
+        self._measure, self._budget = measure, budget
         self._calibrating, self._held_out = calls
         self._loads: dict[frozenset[object], float] = {}
 
@@ -46,9 +47,9 @@ class Search:
         """The share of the budget that it takes on the held-out requests."""
         key = frozenset(plan.items())
         if key not in self._loads:
-            found = score(self._answers(plan, self._held_out), self._goal.metric)
+            found = self._measure.score(self._answers(plan, self._held_out))
             log.info("%d narrow sites: an error of %.3g", len(plan), found.error)
-            self._loads[key] = found.load(self._goal.budget)
+            self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
     def _answers(self, plan: Plan, calls: Sequence[Call]) -> list[Answer]:
@@ -58,15 +59,15 @@ class Search:
     def _harms(self) -> Harms:
         """Without the forms that break the budget by themselves.
 
-        A user's metric may move in jumps, so the plain error has a say beside it.
+        Decisions and a user's metric move in jumps, so the floats' error has a say beside them.
         """
         steps = [(key, recipe) for key, own in self._worths.items() for recipe in own]
-        calls, goal, errors = self._ranking_calls(len(steps)), self._goal, {}
+        calls, errors = self._ranking_calls(len(steps)), {}
         for done, (key, recipe) in enumerate(steps):
             log.info("ranking layers", extra={"progress": (done, len(steps))})
             answers = self._answers({key: recipe}, calls)
-            plain, own = score(answers, None).error, score(answers, goal.metric).error
-            if own <= goal.budget:
+            plain, own = Measure().score(answers).error, self._measure.score(answers).error
+            if own <= self._budget:
                 errors[key, recipe] = (plain**2 if isfinite(plain) else 1.0, max(own, 0) ** 2)
         totals = [sum(column) or 1.0 for column in zip(*errors.values(), strict=True)]
         return {step: a / totals[0] + b / totals[1] for step, (a, b) in errors.items()}

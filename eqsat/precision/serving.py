@@ -6,9 +6,8 @@ from statistics import median
 from eqsat.checking.model.session import Failure, Session, Subject
 from eqsat.precision.gains import clock, least
 from eqsat.precision.requests import Call
-from eqsat.precision.scoring import Outputs, Score, score
+from eqsat.precision.scoring import Measure, Outputs, Score
 from eqsat.precision.sessions import Declined, session_of
-from eqsat.precision.settings import Goal
 from eqsat.tuning.bench import serving
 
 SESSIONS, LEAST_ROUNDS, SECONDS = 3, 3, 0.5
@@ -17,7 +16,11 @@ CLEAR = 1.25
 
 
 def served_score(
-    wide: Subject, narrow: Subject, expected: Mapping[Call, Outputs], goal: Goal
+    wide: Subject,
+    narrow: Subject,
+    expected: Mapping[Call, Outputs],
+    measure: Measure,
+    budget: float,
 ) -> Score:
     """The worse of those with oneDNN and without. What float32 answers, it must answer too."""
     scores, cause = list[Score](), ""
@@ -38,8 +41,8 @@ def served_score(
             if call in expected and not isinstance(got, Failure)
         ]
         if answers:
-            scores.append(score(answers, goal.metric))
-            if scores[-1].load(goal.budget) > 1:
+            scores.append(measure.score(answers))
+            if scores[-1].load(budget) > 1:
                 break
     if not scores:
         raise Declined(cause)

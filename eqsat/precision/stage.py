@@ -1,7 +1,8 @@
 """From the float32 result to the fastest narrow one that keeps the budget, if there is one."""
 
 import logging
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from eqsat.checking.differential.advice import obstacle
@@ -15,8 +16,8 @@ from eqsat.precision.finishing import Finisher, parts_of
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
 from eqsat.precision.menu import worths_of
-from eqsat.precision.requests import calls_of, split
-from eqsat.precision.scoring import is_float
+from eqsat.precision.requests import Call, calls_of, split
+from eqsat.precision.scoring import FRESH, Measure, Outputs, is_float
 from eqsat.precision.search import Search
 from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import Declined
@@ -67,17 +68,13 @@ def _narrowed(
         calibrating, held_out = split(calls_of(goal.requests, lab.subject, session))
         seen = observe(calibrating, held_out)
     expected = {call: seen.expected[call] for call in held_out}
-    judged = {c.entry for c in held_out if goal.metric or any(map(is_float, expected[c].values()))}
-    for call in held_out:
-        if call.entry not in judged:
-            raise InputError(
-                f"{call.entry!r} has no float output to take the error of; give a metric"
-            )
+    measure, judged = Measure(goal.metric, seen.counts), {call.entry for call in held_out}
+    _check_evidence(expected, measure, goal.budget)
     if not (worths := worths_of(lab, seen, goal, options)):
         raise Declined(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
     with lab.trying({key: list(own) for key, own in worths.items()}) as trial:
-        search = Search(trial, worths, seen, goal, (calibrating, held_out))
+        search = Search(trial, worths, seen, measure, goal.budget, (calibrating, held_out))
         load, without, reason = 1.0, frozenset[str](), "no narrow form is within the budget"
         fallbacks = [tables, frozenset(worths) - tables]
         for _ in range(ATTEMPTS):
@@ -90,7 +87,7 @@ def _narrowed(
             if not found.narrow:
                 raise Declined(f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}")
             subject = source.subject(model)
-            served = served_score(lab.subject, subject, expected, goal)
+            served = served_score(lab.subject, subject, expected, measure, goal.budget)
             if (over := served.load(goal.budget)) > 1:
                 load = min(search.load(plan) / over, load) * BACKING_OFF
                 continue
@@ -111,9 +108,26 @@ def _narrowed(
     raise Declined(reason)
 
 
+def _check_evidence(expected: Mapping[Call, Outputs], measure: Measure, budget: float) -> None:
+    """Without floats, that none of a few decisions changes says nothing."""
+    for entry in () if measure.metric else dict.fromkeys(call.entry for call in expected):
+        own = [(c, key, v) for c in expected if c.entry == entry for key, v in expected[c].items()]
+        made = Counter[str]()
+        for call, key, value in own:
+            made[key] += measure.changes(call, key, value, value)[1]
+        most = max(made.values(), default=0)
+        if most * FRESH * budget < 1 and not any(is_float(value) for *_, value in own):
+            raise Declined(
+                f"the held-out requests for {entry!r} hold {most} decisions, "
+                f"too few to show an error of {budget:g}; give more requests"
+            )
+
+
 def _why_none(lab: Lab, goal: Goal) -> str:
     if not lab.sites:
         return "no layer or table has constant float32 weights outside loops and branches"
+    if all(site.key in lab.exact for site in lab.sites):
+        return "each layer and table leads to an integer or holds a position, which stay exact"
     if goal.precision == "bfloat16" and not goal.has_bfloat16:
         return "the CPU has no bfloat16; --cpu-features names another"
     return "no layer is faster in a narrow form"

@@ -67,7 +67,11 @@ def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
         "Precision",
         "; ".join(f"{n} {kind}{'s' * (n > 1)} in {form}" for (form, kind), n in ranked),
     )
-    measure = "by the metric" if data["has_metric"] else "relative RMS of the worst output"
+    measure = (
+        "by the metric"
+        if data["has_metric"]
+        else "worst output: relative RMS, or share of changed decisions"
+    )
     yield (
         "Error",
         f"{data['error']:.3g} of {data['max_error']:g} allowed ({measure}), "

@@ -3,8 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
+import eqsat
 from tests.graphs import build, v1
 
+CONV = "_FusedQuantizedConv2D"
 VNNI = {"cpu_features": ["avx512_vnni"], "verify": False}
 """With named features nothing is timed, so a busy machine changes no choice."""
 
@@ -29,6 +31,11 @@ def perceptron():
 def requests(count=12, shape=(64, 256), seed=0, key="x"):
     rng = np.random.default_rng(seed)
     return [{key: rng.standard_normal(shape, np.float32)} for _ in range(count)]
+
+
+def int8(graph, calibration=None, **settings):
+    settings = {"precision": "int8", **VNNI, **settings}
+    return eqsat.optimize(graph, calibration=calibration or requests(), **settings)
 
 
 def error(want, got):

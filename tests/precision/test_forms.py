@@ -17,9 +17,9 @@ from eqsat.precision.requests import Call
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
 from tests.graphs import build, ops, v1
-from tests.precision.models import dense, error, weights
+from tests.precision.models import CONV, dense, error, weights
 
-CONV, DEPTHWISE = "_FusedQuantizedConv2D", "_FusedQuantizedDepthwiseConv2D"
+DEPTHWISE = "_FusedQuantizedDepthwiseConv2D"
 
 
 def narrowed(function, declared, values, form=Form.INT8, most=0.03):
@@ -148,7 +148,7 @@ def test_two_sums_may_share_a_summand():
         return conv(sums[0], 4, 1, 4) * conv(sums[1], 5, 1, 4)
 
     found = narrowed(shared, [None, 5, 5, 8], [3 * normal(8, 5, 5, 8)], most=0.06)
-    assert (found["Snapshot"], found["Relu6"]) == (2, 0)
+    assert (found["DeepCopy"], found["Relu6"]) == (2, 0)
 
 
 def test_a_sum_that_may_broadcast_is_not_fused():
@@ -175,6 +175,27 @@ def test_windows(window, sizes):
 
     found = narrowed(layers, [None, *sizes, 8], [normal(3, 11, 12, 8) + 1], most=0.04)
     assert (found[CONV], found[DEPTHWISE]) == (1, 1)
+
+
+def test_a_sum_of_many_bytes_does_not_overflow():
+    values = np.ones((2, 300_000), np.float32)
+    values[1, 0] = 0
+    narrowed(lambda x: x @ np.ones((300_000, 2), "f"), [None, 300_000], [values], most=0.01)
+
+
+def test_a_large_depthwise_window():
+    def blurred(x):
+        return tf.nn.depthwise_conv2d(x, np.abs(weights(1, 31, 31, 16, 1)), [1] * 4, "SAME")
+
+    assert narrowed(blurred, [None, 32, 32, 16], [np.abs(normal(2, 32, 32, 16))])[DEPTHWISE] == 1
+
+
+def test_a_long_product_of_computed_tensors_adds_up_in_float32():
+    def gram(x):
+        return tf.matmul(x, x, transpose_a=True)
+
+    values = [np.abs(normal(2, 50_000, 4))]
+    assert narrowed(gram, [None, None, 4], values, Form.BFLOAT16, most=0.01)["Cast"] == 2
 
 
 def test_a_region_in_bfloat16_ends_at_softmax():

@@ -14,14 +14,7 @@ from eqsat.errors import InputError
 from eqsat.precision import stage
 from tests.graph_making import run, serving_loader
 from tests.graphs import build, ops, v1
-from tests.precision.models import VNNI, dense, error, perceptron, requests, weights
-
-CONV = "_FusedQuantizedConv2D"
-
-
-def int8(graph, calibration=None, **settings):
-    settings = {"precision": "int8", **VNNI, **settings}
-    return eqsat.optimize(graph, calibration=calibration or requests(), **settings)
+from tests.precision.models import CONV, VNNI, dense, error, int8, perceptron, requests, weights
 
 
 def fresh_error(graph, result, shape=(500, 256)):
@@ -42,7 +35,7 @@ def test_the_reported_error_is_that_of_fresh_requests():
 def test_the_layer_that_hurts_most_stays_wide():
     def nodes():
         x = v1.placeholder(tf.float32, [None, 256], "x")
-        touchy = tf.sin(40 * tf.matmul(x, weights(1, 256, 256), name="touchy"))
+        touchy = tf.tanh(400 * tf.matmul(x, weights(1, 256, 256), name="touchy"))
         tf.identity(dense(tf.tanh(dense(touchy, 2, 256)), 3, 256), "y")
 
     result = int8(graph := build(nodes))
@@ -55,7 +48,7 @@ def test_the_worst_output_counts():
     def nodes():
         x = v1.placeholder(tf.float32, [None, 256], "x")
         y = tf.identity(dense(x, 1, 256), "y")
-        tf.identity(1e-6 * tf.sin(40 * y), "faint")
+        tf.identity(1e-6 * tf.tanh(400 * y), "faint")
 
     assert not int8(build(nodes), outputs=["y"]).report.precision.declined
     assert "budget" in int8(build(nodes), outputs=["y", "faint"]).report.precision.declined
@@ -111,8 +104,6 @@ def test_a_metric_of_ones_own_judges_labels():
         return np.mean(expected["label"] != actual["label"])
 
     graph = build(nodes)
-    with pytest.raises(InputError, match="give a metric"):
-        int8(graph)
     assert 0 < int8(graph, metric=disagreement, max_error=0.1).report.precision.error < 0.1
     assert int8(graph, metric=disagreement, max_error=0).report.precision.declined
     with pytest.raises(InputError, match=r"no number for request \d+: KeyError"):

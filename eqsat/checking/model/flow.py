@@ -58,6 +58,9 @@ class Flow:
         """The node that computes a value. A feed or a function's argument has none."""
         return None if value in self._fed else self.nodes.get(value._replace(port=0))
 
+    def op(self, value: Value) -> str:
+        return node.op if (node := self.node(value)) else ""
+
     def operands(self, value: Value) -> list[Value]:
         """The data inputs of the node that computes a value."""
         node = self.node(value)

@@ -5,6 +5,7 @@ takes 600 times as long as float32.
 """
 
 from dataclasses import asdict
+from hashlib import sha256
 
 import numpy as np
 
@@ -62,12 +63,11 @@ def chained(
 ) -> Edge:
     """The layer and its tail, from bytes to bytes. Saturation is the activation."""
     bias = (_bias(layer, recipe) - recipe.offset) / code.steps + code.zero
-    ranges = [*code.bounds]
+    scales = recipe.scales / code.steps
+    ranges = [_signature(scales)[1], code.bounds[1]]
     if summand and recipe.summand:
         ratio = float(recipe.summand.steps[0] / code.steps[0])
         bias, ranges = bias - recipe.summand.zero * ratio, [0.0, 255 * ratio, *ranges]
-        summand = _unshared(draft, _image(draft, layer, summand, UNSIGNED, layer.width))
-    scales = recipe.scales / code.steps
     y = _convolved(draft, layer, recipe, x, scales, bias, code.dtype, ranges, summand)
     return _restored(draft, layer, y, code.dtype, x, recipe.code.dtype)
 
@@ -106,13 +106,15 @@ def _convolved(
     ranges: list[float],
     summand: Edge | None,
 ) -> Edge:
-    dtype, summed = recipe.code.dtype, [summand] if summand else []
-    shape = layer.filter_shape
+    dtype, shape = recipe.code.dtype, layer.filter_shape
+    if not layer.window:
+        x = reshaped(draft, x, draft.constant([1, 1, -1, shape[2]], INT), dtype)
+    summed = [_room(draft, summand, _shape(draft, layer, x, dtype, 4))] if summand else []
     weights = draft.once(recipe, lambda: draft.constant(recipe.weights.reshape(shape), SIGNED))
-    floats = [*recipe.code.bounds, -127 * scales, 127 * scales, *ranges]
+    floats = [_signature(scales)[0], recipe.code.bounds[1], -127 * scales, 127 * scales, *ranges]
     return draft.op(
         DEPTHWISE if layer.is_depthwise else CONVOLUTION,
-        _image(draft, layer, x, dtype, shape[2]),
+        x,
         weights,
         bias,
         *summed,
@@ -130,17 +132,23 @@ def _convolved(
     )
 
 
-def _image(draft: Draft, layer: Layer, x: Edge, dtype: DType, channels: int) -> Edge:
-    if layer.window:
-        return x
-    return reshaped(draft, x, draft.constant([1, 1, -1, channels], INT), dtype)
+def _signature(scales: np.ndarray) -> np.ndarray:
+    """Two tiny numbers that depend on the scales, as the lower ends of a kernel's ranges.
+
+    It computes with the larger end alone. But TensorFlow 2.13 caches it by both ends and by the
+    address of its scales, which those of another layer may have after a reload.
+    """
+    digest = np.frombuffer(sha256(scales.astype(np.float32).tobytes()).digest(), "<u4")
+    return (digest[:2] % (100 << 23) + (1 << 23)).view(np.float32)
 
 
-def _unshared(draft: Draft, summand: Edge) -> Edge:
-    """The kernel writes into its summand, and fails if another node still holds that."""
+def _room(draft: Draft, summand: Edge, shape: Edge) -> Edge:
+    """The kernel writes its result into the summand, and crashes if that is shared or too small.
+
+    A DeepCopy counts as stateful, so no optimizer folds it, drops it or merges it with another.
+    """
     plain = draft.op("Bitcast", summand, T=UNSIGNED, type=BYTE)
-    # The attr keeps the runtime from merging two copies of one tensor.
-    copy = draft.kept(draft.op("Snapshot", plain, T=BYTE, _own=plain.node))
+    copy = draft.op("DeepCopy", reshaped(draft, plain, shape, BYTE), T=BYTE)
     return draft.op("Bitcast", copy, T=BYTE, type=UNSIGNED)
 
 
@@ -149,16 +157,23 @@ def _restored(draft: Draft, layer: Layer, y: Edge, dtype: DType, x: Edge, given:
     sizes = draft.view.sizes(Edge(layer.name, 0))
     if sizes.count(None) <= 1 and sizes and 0 not in sizes:
         return reshaped(draft, y, draft.constant([size or -1 for size in sizes], INT), dtype)
-    shape = draft.op("Shape", x, T=given)
+    y = reshaped(draft, y, _shape(draft, layer, x, given, len(sizes)), dtype)
+    return draft.op("EnsureShape", y, T=dtype, shape=encode(sizes, "shape"))
+
+
+def _shape(draft: Draft, layer: Layer, x: Edge, dtype: DType, rank: int) -> Edge:
+    """Of the layer's result for this input."""
     if window := layer.window:
         strides = np.array(window.strides)
         spans = (np.array([1, *layer.filter_shape[:2], 1]) - 1) * window.dilations + 1
         padding = np.reshape(window.explicit_paddings or [0] * 8, (4, 2)).sum(1)
         added = strides - 1 if window.padding == "SAME" else padding - spans + strides
     else:
-        strides, added = np.ones(len(sizes), int), np.zeros(len(sizes), int)
+        strides, added = np.ones(rank, int), np.zeros(rank, int)
     added[-1] = layer.width - layer.filter_shape[2]
-    shape = draft.op("AddV2", shape, draft.constant(added, INT), T=INT)
-    shape = draft.op("FloorDiv", shape, draft.constant(strides, INT), T=INT)
-    known = encode(sizes, "shape")
-    return draft.op("EnsureShape", reshaped(draft, y, shape, dtype), T=dtype, shape=known)
+    shape = draft.op("Shape", x, T=dtype)
+    if added.any():
+        shape = draft.op("AddV2", shape, draft.constant(added, INT), T=INT)
+    if strides.max() > 1:
+        shape = draft.op("FloorDiv", shape, draft.constant(strides, INT), T=INT)
+    return shape

@@ -2,25 +2,40 @@
 
 A region holds layers and what lies between them. Means, norms and softmax end it, and so does a
 sum with a term from outside, such as a mask or the residual stream of a transformer.
+
+Matrix products and plain convolutions add up in float32. Other kernels round after each term.
 """
 
 from collections.abc import Iterable, Sequence
+from math import prod
 
 from eqsat.graphs.edits import make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.definitions import output_dtypes
-from eqsat.precision.forms.sites import Layer, Site
-from eqsat.precision.forms.view import FLOAT, Draft
+from eqsat.precision.forms.sites import DEPTHWISE, Layer, Site
+from eqsat.precision.forms.view import FLOAT, Draft, View
 from rewrites.language import DType
 from rewrites.ops import names
 
 HALF = DType("bfloat16")
+MOST_TERMS = 25
+"""Of a sum that is rounded after each. Its error is then about 1%, and 50% for a thousand."""
 
 _BETWEEN = names(
     "Identity Reshape ExpandDims Squeeze Transpose Split SplitV ConcatV2 StridedSlice Slice Pad "
     "MaxPool AvgPool BiasAdd Add AddV2 AddN Sub Mul Relu Relu6 LeakyRelu Elu Tanh Sigmoid Erf Erfc"
 )
+
+
+def is_long_sum(view: View, name: str) -> bool:
+    """Whether a node would add up too many terms in bfloat16, on some input."""
+    op, inputs = view.nodes[name].op, view.inputs[name]
+    if op == "AvgPool":
+        return prod(view.attr(name, "ksize")) > MOST_TERMS
+    if op == DEPTHWISE:
+        return prod(size or 1 for size in view.sizes(inputs[1])[:2]) > MOST_TERMS
+    return op == "AddN" and len(inputs) > MOST_TERMS
 
 
 def copied(draft: Draft, site: Site, inputs: Sequence[Edge], dtype: DType) -> Edge:
@@ -75,7 +90,7 @@ def _region(draft: Draft, sites: Sequence[Site]) -> set[str]:
             sources = {
                 e.node for e in view.inputs[name] if view.is_float(e) and not view.constant(e)
             }
-            if sources and sources <= reached:
+            if sources and sources <= reached and not is_long_sum(view, name):
                 reached.add(name)
     region = seeds | (tails & reached)
     for name in reversed(view.nodes):

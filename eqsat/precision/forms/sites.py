@@ -45,6 +45,10 @@ class Lookup(Site):
     axis: int
     """A row is what lies behind this axis."""
 
+    @property
+    def rows(self) -> np.ndarray:
+        return self.table.array.reshape(prod(self.table.shape[: self.axis + 1]), -1)
+
 
 @dataclass(frozen=True)
 class Window:

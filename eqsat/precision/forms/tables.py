@@ -1,7 +1,5 @@
 """Lookup tables that are stored narrow, and whose rows are widened after the lookup."""
 
-from math import prod
-
 import numpy as np
 
 from eqsat.graphs.names import Edge
@@ -19,7 +17,7 @@ _BYTE = DType("int8")
 
 def int8_form(lookup: Lookup) -> Form:
     """Scales by row cost a second lookup, and pay if the rows differ much in size."""
-    rows = lookup.table.array.reshape(prod(lookup.table.shape[: lookup.axis + 1]), -1)
+    rows = lookup.rows
     if rows.shape[1] < LEAST_ROW:
         return Form.INT8
     by_row = np.abs(rows[:: max(len(rows) // SAMPLE, 1)]).max(1)

@@ -1,0 +1,116 @@
+"""The error of outputs that are no floats."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from eqsat.checking.model.subjects import MAIN, graph_subject
+from eqsat.files import Model
+from eqsat.options import Options
+from eqsat.precision.decisions import labels, members, tokens
+from eqsat.precision.lab import Lab
+from eqsat.precision.requests import Call
+from tests.graph_making import run
+from tests.graphs import build, v1
+from tests.precision.models import dense, int8, requests, weights
+
+NAMES = [f"item {n}" for n in range(64)]
+
+
+def graph_of(finish):
+    return build(lambda: tf.identity(finish(v1.placeholder(tf.float32, [None, 64], "x")), "y"))
+
+
+def best(x, k=5):
+    return tf.math.top_k(dense(x, 1, 64), k).indices
+
+
+def following(scores):
+    token = tf.argmax(scores, 1)
+    return token, tf.gather(weights(2, 64, 64), token)
+
+
+def decoded(x):
+    def step(text, scores):
+        token, scores = following(scores)
+        return tf.concat([text, token[:, None]], 1), scores
+
+    start = (tf.zeros([tf.shape(x)[0], 0], tf.int64), dense(x, 1, 64))
+    shapes = (tf.TensorShape([None, None]), tf.TensorShape([None, 64]))
+    return tf.while_loop(lambda text, _: tf.shape(text)[1] < 4, step, start, shapes)[0]
+
+
+def unrolled(x):
+    first, scores = following(dense(x, 1, 64))
+    return tf.stack([first, following(scores)[0]], 1)
+
+
+def reranked(x):
+    first = tf.math.top_k(dense(x, 1, 64), 20).indices
+    second = tf.math.top_k(tf.gather(x, first, batch_dims=1), 5).indices
+    return tf.gather(first, second, batch_dims=1)
+
+
+@pytest.mark.parametrize(
+    ("finish", "count"),
+    [
+        (lambda x: tf.argmax(dense(x, 1, 64), 1), labels),
+        (lambda x: dense(x, 1, 64) > 0, labels),
+        (lambda x: tf.argsort(dense(x, 1, 64)), labels),
+        (lambda x: tf.transpose(best(x)), labels),
+        (best, members),
+        (lambda x: tf.gather(NAMES, best(x, tf.minimum(5, tf.size(x)))), members),
+        (reranked, members),
+        (decoded, tokens),
+        (unrolled, tokens),
+    ],
+)
+def test_the_graph_tells_how_to_count(finish, count):
+    lab = Lab(graph_subject(Model(graph_of(finish)), None, ["y"]), Options())
+    with lab.observing() as (_, observe):
+        seen = observe([Call("", MAIN, request) for request in requests(1, (3, 64))], [])
+    assert seen.counts.get((MAIN, "y"), labels) is count
+
+
+@pytest.mark.parametrize(
+    ("count", "want", "got", "expected"),
+    [
+        (labels, [1, 2, 3], [1, 3, 2], (2, 3)),
+        (labels, [1, 2, 3], [1, 2], (3, 3)),
+        (members, [[1, 2, 3], [4, 4, 5]], [[3, 1, 2], [4, 5, 5]], (1, 6)),
+        (tokens, [[1, 2, 3, 4], [1, 2, 3, 4]], [[1, 9, 8, 7], [1, 2, 3, 4]], (1, 6)),
+        (tokens, [[1, 2, 0, 0, 0]], [[1, 2, 0]], (0, 3)),
+        (tokens, [[1, 2, 3]], [[1, 2]], (1, 3)),
+        (tokens, [[7, 8, 1, 2]], [[7, 8, 1, 3]], (1, 2)),
+    ],
+)
+def test_counting(count, want, got, expected):
+    assert count(np.array(want), np.array(got), {"prompt": np.array([[7, 8]])}) == expected
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda x: tf.argmax(dense(x, 1, 64), 1),
+        lambda x: tf.cast(tf.round(tf.sigmoid(dense(x, 1, 64))), tf.int32),
+    ],
+)
+def test_the_reported_share_is_that_of_fresh_requests(finish):
+    result = int8(graph := graph_of(finish), requests(shape=(900, 64)), objective="size")
+    [request] = requests(1, (5000, 64), seed=9)
+    share = np.mean(run(graph, **request) != run(result.graph_def, **request))
+    assert 0 < share == pytest.approx(result.report.precision.error, rel=0.3)
+
+
+def test_labels_count_beside_floats():
+    def nodes():
+        scores = tf.identity(100 + dense(v1.placeholder(tf.float32, [None, 256], "x"), 1, 256), "y")
+        tf.argmax(scores, 1, name="label")
+
+    assert int8(build(nodes), outputs=["y"], max_error=0.002).report.precision.error < 0.002
+    assert int8(build(nodes), outputs=["y", "label"], max_error=0.002).report.precision.declined
+
+
+def test_a_few_labels_are_no_evidence():
+    graph = graph_of(lambda x: tf.argmax(dense(x, 1, 64), 1))
+    assert "6 decisions, too few" in int8(graph, requests(shape=(1, 64))).report.precision.declined
