@@ -51,7 +51,10 @@ def fold(
 
 def _run(operation: Operation, inputs: Sequence[Constant]) -> list[np.ndarray] | None:
     operands = [(constant.array, str(constant.dtype)) for constant in inputs]
-    return run_op(operation.node, operands, len(operation.dtypes or ()))
+    arrays = run_op(operation.node, operands, len(operation.dtypes or ()))
+    # A slice may be a view of TensorFlow's own copy of the input, and keep all of that alive.
+    largest = max((constant.size for constant in inputs), default=0)
+    return arrays and [array.copy() if array.size < largest else array for array in arrays]
 
 
 def _can_wait(operation: Operation, inputs: Sequence[Constant], out: Facts) -> bool:

@@ -9,7 +9,6 @@ from rewrites.batching.products import flips
 from rewrites.batching.stacking import reshaped
 from rewrites.concats import concatenated
 from rewrites.language import *
-from rewrites.language.slicing import indexed
 from rewrites.ops import RESHAPES
 
 indicators = RuleSet("one_hot_lookup", level=2, priority=Phase.REORDERING)
@@ -63,16 +62,17 @@ def by_lookups(f: Node, x: Value, w: Value) -> Op:
     require(w.magnitude < np.inf, "a zero times an infinite weight is NaN")
     widths = [int(part.shape[1]) for part in parts]
     require(all(widths) and w.size and sum(widths) == w.shape[0], "the weights do not fit")
-    spans = zip(accumulate(widths, initial=0), accumulate(widths), strict=False)
-    weights = [indexed(w, [slice(start, stop, 1)]) for start, stop in spans]
-    table, ends = concatenated([weights[at] for at in hot], 0), accumulate(widths[at] for at in hot)
+    # In one step each, since every cut reads all of the weights.
+    is_hot = np.repeat([at in hot for at in range(len(parts))], widths)
+    table = w if is_hot.all() else op.GatherV2(w, np.flatnonzero(is_hot), 0)
+    ends = accumulate(widths[at] for at in hot)
     terms = [
         _rows_for(hot[at], table, end - widths[at], end, w.dtype)
         for at, end in zip(hot, ends, strict=True)
     ]
     if rest := [at for at in range(len(parts)) if at not in hot]:
         dense = concatenated([parts[at] for at in rest], 1)
-        terms.append(dense @ concatenated([weights[at] for at in rest], 0))
+        terms.append(dense @ op.GatherV2(w, np.flatnonzero(~is_hot), 0))
     return op.AddN(*terms) if len(terms) > 1 else terms[0]
 
 
