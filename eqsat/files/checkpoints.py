@@ -30,10 +30,10 @@ def find_checkpoint(path: Path) -> Path:
     """The prefix of a complete checkpoint, from the prefix, one of its files, or their folder."""
     if path.is_dir():
         indexes = sorted(path.glob("*.index"))
-        latest = str(indexes[0]) if len(indexes) == 1 else tf.train.latest_checkpoint(str(path))
+        latest = indexes[0] if len(indexes) == 1 else _latest(path)
         if not latest:
             raise InputError(f"{path} does not hold one checkpoint; it has {listing(path)}")
-        path = Path(latest)
+        path = latest
     prefix = Path(re.sub(CHECKPOINT_SUFFIX, "", str(path)))
     if prefix.is_file():  # The format of TensorFlow before 0.12 is a single file.
         return prefix
@@ -48,6 +48,15 @@ def find_checkpoint(path: Path) -> Path:
             f"which has {listing(prefix.parent)}"
         )
     return prefix
+
+
+def _latest(folder: Path) -> Path | None:
+    """The file `checkpoint` tells where it was written, which may be anywhere."""
+    state = tf.train.get_checkpoint_state(str(folder.absolute()))
+    if not state:
+        return None
+    named = Path(state.model_checkpoint_path)
+    return named if named.resolve().is_relative_to(folder.resolve()) else folder / named.name
 
 
 def listing(folder: Path) -> str:

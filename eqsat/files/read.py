@@ -15,6 +15,7 @@ from eqsat.files.exports import Export
 from eqsat.files.formats import CHECKPOINT, parse_file
 from eqsat.files.keras.loading import export_file, export_model
 from eqsat.files.keras.stored import format_of
+from eqsat.files.links import own_files
 from eqsat.files.model import Model
 from eqsat.files.signatures import assets_of, signatures_of
 from eqsat.graphs.names import Edge
@@ -111,11 +112,11 @@ def _read(file: Path) -> Model:
 
 def _saved_model(saved: SavedModel, file: Path) -> Model:
     folder = file.parent
+    own_files(file, (*COPIED_FOLDERS, "variables"))
     for meta in saved.meta_graphs:
         validate(meta.graph_def)
         _check_signatures(meta)
         _check_assets(meta, folder)
-    _check_links(file)
     prefix = folder / "variables" / "variables"
     has_checkpoint = Path(f"{prefix}.index").exists() or any(
         meta.saver_def.restore_op_name and any(n.op in VARIABLES for n in meta.graph_def.node)
@@ -147,18 +148,3 @@ def _check_assets(meta: MetaGraphDef, folder: Path) -> None:
         if not (folder / "assets" / name).exists():
             there = listing(folder / "assets")
             raise InputError(f"the asset {name!r} is missing from assets/, which has {there}")
-
-
-def _check_links(graph_file: Path) -> None:
-    """Download caches and build tools lay a whole model out as links into one other folder."""
-    folder = graph_file.parent
-    homes = (folder.resolve(), graph_file.resolve().parent)
-    for name in (*COPIED_FOLDERS, "variables"):
-        for file in [folder / name, *(folder / name).rglob("*")]:
-            if file.is_symlink() and not (
-                file.exists() and any(map(file.resolve().is_relative_to, homes))
-            ):
-                raise InputError(
-                    f"{file.relative_to(folder)} is a link that leads out of the model's folder; "
-                    "put a copy in its place"
-                )

@@ -4,11 +4,14 @@ import io
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from importlib import import_module
+from inspect import isfunction
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.util import dispatch, tf_export
 
 from eqsat.errors import InputError
 
@@ -22,8 +25,57 @@ def package_of(value: object) -> str | None:
     return next((name for name in imported if isinstance(value, sys.modules[name].Model)), None)
 
 
-def registered_names(package: str) -> set[str]:
-    return set(import_module(package).saving.get_custom_objects())
+def registered_objects(package: str) -> dict[str, Any]:
+    return dict(import_module(package).saving.get_custom_objects())
+
+
+def tensorflow_symbol(name: str) -> Any:
+    """By its public name. Those of tf-keras are among them, once it is imported."""
+    return tf_export.get_symbol_from_name(name)
+
+
+def layer_named(package: str, name: str) -> Any:
+    """What Keras takes for a layer whose module it is not told, or None."""
+    layers = import_module(f"{package}.src.layers")
+    if package == KERAS_3:
+        return vars(layers).get(name)
+    return layers.serialization.get_builtin_layer(name)
+
+
+def imported(package: str, module: str, name: str) -> Any:
+    """What Keras would find in its own modules or TensorFlow's with no import, or None."""
+    public = tensorflow_symbol if package == KERAS_2 else _api().get_symbol_from_name
+    if module == "builtins":  # Where Keras files its own functions.
+        areas = import_module(f"{package}.src.saving.serialization_lib").BUILTIN_MODULES
+        return next(filter(None, (public(f"keras.{area}.{name}") for area in areas)), None)
+    top = module.split(".")[0]
+    if top == KERAS_3 and (found := public(f"{module}.{name}")):
+        return found
+    if top not in (*PACKAGES, "tensorflow"):
+        return None
+    module = package + module.removeprefix(top) if top == KERAS_3 else module
+    found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    return found if isinstance(found, type) or isfunction(found) else None
+
+
+def function_name(function: Any) -> str:
+    """The public one, if any. TensorFlow's and Keras 2's count only if they take tensors."""
+    if hasattr(function, dispatch.FALLBACK_DISPATCH_ATTR):
+        name_in = partial(tf_export.get_canonical_name_for_symbol, add_prefix_to_v1_names=True)
+        return name_in(function) or name_in(function, "keras") or ""
+    return (isfunction(function) and _api().get_name_from_symbol(function)) or ""
+
+
+def is_type_spec(kind: type) -> bool:
+    return issubclass(kind, tf.TypeSpec)
+
+
+def is_layer_of_keras_3(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, import_module(KERAS_3).Layer)
+
+
+def _api() -> Any:
+    return import_module("keras.src.api_export")
 
 
 def load(package: str, file: Path, custom_objects: Mapping[str, Any]) -> Any:

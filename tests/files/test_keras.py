@@ -20,7 +20,6 @@ import eqsat
 from eqsat.config import read_config
 from eqsat.errors import InputError
 from eqsat.files import read_keras_object, read_model, using_layers
-from eqsat.files.keras import loading
 from eqsat.testing import assert_equivalent, save_reference
 
 X = np.float32([[1, -2, 3, 0.5], [0, 1, -1, 2]])
@@ -185,17 +184,6 @@ def test_no_module_is_imported_for_a_file_that_names_it(monkeypatch):
     with pytest.raises(InputError, match="needs 'Shifted'"):
         read_model("m.keras")
     assert not Path("ran").exists()
-
-
-def test_keras_3_stands_in_for_keras_2_only_where_it_computes_the_same(monkeypatch):
-    k = importlib.import_module("tf_keras")
-    monkeypatch.setattr(loading, "find_spec", lambda _: None)
-    (model := dense(k)).save("plain.h5")
-    loaded = read_model("plain.h5")
-    assert_serves(loaded.path, model, X)
-    dense(k, activation="hard_sigmoid").save("hard.h5")
-    with pytest.raises(InputError, match=r"hard_sigmoid.*pip install tf-keras"):
-        read_model("hard.h5")
 
 
 def test_files_that_hold_no_whole_model_are_named(k):

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from eqsat.errors import InputError
 from eqsat.files import read_model
+from eqsat.files.checkpoints import find_checkpoint
 from eqsat.files.read import leads_out
 from tests.graph_making import graph_of, save_module, v1, x_of
 
@@ -117,8 +118,9 @@ def test_an_incomplete_saved_model_lists_what_is_there(saved, lost, cause):
 
 
 def test_a_model_may_be_laid_out_as_links_into_a_cache(saved, tmp_path):
+    (tmp_path / "blobs").mkdir()
     for index, file in enumerate(list(filter(Path.is_file, saved.rglob("*")))):
-        file.symlink_to(file.rename(tmp_path / f"blob{index}"))
+        file.symlink_to(file.rename(tmp_path / "blobs" / str(index)))
     assert read_model(saved).checkpoint == saved / "variables" / "variables"
 
 
@@ -131,11 +133,35 @@ def test_an_asset_may_not_lead_out_of_the_folder(saved, tmp_path):
     (saved / "saved_model.pb").symlink_to("real.pb")
     with pytest.raises(InputError, match="leads out of the model's folder"):
         read_model(saved)
+    (saved / "real.pb").rename(tmp_path / "real.pb")
+    (saved / "real.pb").symlink_to(tmp_path / "real.pb")
+    with pytest.raises(InputError, match="leads out of the model's folder"):
+        read_model(saved)
+    (saved / "assets" / "link").unlink()
     message = tf.__internal__.saved_model.parse_saved_model(str(saved))
     message.meta_graphs[0].asset_file_def[0].filename = "../../private"
     (saved / "saved_model.pb").write_bytes(message.SerializeToString())
     with pytest.raises(InputError, match="outside the model's folder"):
         read_model(saved)
+
+
+def test_links_are_checked_behind_a_link_to_a_folder(saved, tmp_path):
+    (saved / "inner").mkdir()
+    (saved / "assets" / "more").symlink_to("../inner")
+    assert read_model(saved).path == saved
+    (tmp_path / "private").touch()
+    for target, cause in ((tmp_path / "private", "leads out"), ("../assets", "second time")):
+        (saved / "inner" / "link").symlink_to(target)
+        with pytest.raises(InputError, match=f"assets/more/link .*{cause}"):
+            read_model(saved)
+        (saved / "inner" / "link").unlink()
+
+
+def test_a_folder_of_checkpoints_names_only_its_own(tmp_path):
+    for name in ("elsewhere/b", "given/a", "given/b"):
+        tf.train.Checkpoint(v=tf.Variable(1.0)).write(str(tmp_path / name))
+    (tmp_path / "given/checkpoint").write_text(f'model_checkpoint_path: "{tmp_path}/elsewhere/b"')
+    assert find_checkpoint(tmp_path / "given") == tmp_path / "given/b"
 
 
 @pytest.mark.parametrize("name", ["/x/v.txt", r"\x\v.txt", "C:v.txt", r"a\..\..\v.txt"])

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -30,13 +31,19 @@ def using_layers(modules: Iterable[Module]) -> Iterator[None]:
 
 
 def custom_objects() -> dict[str, Any]:
-    """Not what the modules import from Keras, which may be another than the file's."""
     return {
         name: value
         for module in _named.get()
         for name, value in _contents(module).items()
-        if callable(value) and str(getattr(value, "__module__", "")).split(".")[0] not in PACKAGES
+        if callable(value) and not _is_borrowed(value)
     }
+
+
+def _is_borrowed(value: Any) -> bool:
+    """From Keras, which may be another than the file's, or from Python, as `os.system` is."""
+    package = str(getattr(value, "__module__", "")).split(".")[0]
+    is_pythons = package in sys.stdlib_module_names and not isinstance(value, partial)
+    return package in PACKAGES or is_pythons
 
 
 def _contents(module: Module) -> dict[str, Any]:
