@@ -104,6 +104,7 @@ def lambda_of(target):
 
 PLANTED = {"class_name": "Dense", "module": "planted", "config": {}, "registered_name": "Other"}
 SPEC = PLANTED | {"class_name": "__typespec__", "spec_name": "Spec", "config": []}
+NAMELESS = {"class_name": "function", "module": "planted", "registered_name": "relu"}
 LOOKUP = layer("StringLookup", vocabulary="private")
 REFUSED = {
     "a module": (layer("Dense", kernel_initializer=PLANTED), "needs 'Dense'"),
@@ -111,6 +112,7 @@ REFUSED = {
     "a loss's module": (layer("Sequential", outer={"compile_config": PLANTED}), "needs 'Dense'"),
     "a package": (layer("Own", outer={"module": "keras_hub.layers"}), "needs 'Own'"),
     "a built-in": (lambda_of(function("builtins", "none", "exec")), "needs 'none'"),
+    "a nameless function": (layer("Dense", units=1, activation=NAMELESS), "malformed name"),
     "a download": (lambda_of(function("keras.utils", "get_file")), "names 'get_file'"),
     "an import of Keras's": (
         lambda_of(function("keras.src.utils.io_utils", "sys.exit")),
@@ -222,8 +224,7 @@ def with_the_functions_of_keras_3():
     x = keras.Input((4,))
     inner = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3)])
     inner.compile("adam", keras.losses.huber, metrics=[keras.metrics.MeanAbsoluteError()])
-    y = keras.layers.Lambda(keras.ops.square)(inner(keras.activations.relu(x)))
-    y = keras.layers.Lambda(keras.applications.mobilenet.preprocess_input)(y)
+    y = keras.layers.Lambda(keras.activations.tanh)(inner(keras.activations.relu(x)))
     return keras.Model(x, keras.ops.concatenate([y[:, :2] * 2, x], -1))
 
 

@@ -12,7 +12,7 @@ from tf_keras import layers
 from eqsat.errors import InputError
 from eqsat.files import read_model
 from eqsat.files.keras import loading
-from eqsat.files.keras.stand_in import CHOICES, INTEGER_READERS, INTEGERS, LAYERS
+from eqsat.files.keras.stand_in import CHOICES, LAYERS
 
 RANDOM = np.random.default_rng(0)
 
@@ -51,7 +51,6 @@ def spatial(rank):
 
 def every_layer():
     flat, row, other, image = map(k.Input, [(4,), (7, 4), (7, 4), (7, 6, 4)])
-    ids = [k.Input((3,), dtype=dtype) for dtype in INTEGERS]
     plain = {"axis": 1, "epsilon": 0.3, "center": False, "scale": False}
     on_rows = [
         *spatial(1),
@@ -66,10 +65,9 @@ def every_layer():
         *(layers.Reshape((-1, 2)), layers.Reshape((28,)), layers.Permute((2, 1))),
         *(layers.Dropout(0.5), layers.GaussianNoise(1.0), layers.Rescaling(0.1)),
     ]
+    on_rows.append(layers.Rescaling(2.5, -1))
     on_images = [*spatial(2), layers.Flatten(), layers.Permute((3, 1, 2))]
     on_images.append(layers.BatchNormalization())
-    on_ids = [layers.Embedding(5, 2), layers.Embedding(6, 3, input_length=3)]
-    on_ids.append(layers.Rescaling(2.5, -1))
     merges = [getattr(layers, kind) for kind in ("Add", "Subtract", "Multiply", "Average")]
     merges += [layers.Maximum, layers.Minimum]
     joins = [layers.Concatenate(), layers.Concatenate(1), layers.Dot(1), layers.Dot((2, 2))]
@@ -77,7 +75,6 @@ def every_layer():
     outputs = [
         *(layer(row) for layer in on_rows),
         *(layer(image) for layer in on_images),
-        *(layer(x) for layer in on_ids for x in ids),
         *(merge()([row, second]) for merge in merges for second in (other, flat)),
         *(join([row, other]) for join in joins),
         *(layers.RepeatVector(n)(flat) for n in (1, 3)),
@@ -85,16 +82,13 @@ def every_layer():
         shared(layers.Dense(4)(shared(flat))),
         layers.Dense(4)(layers.Dense(4)(flat)),
     ]
-    return k.Model([flat, row, other, image, *ids], outputs)
+    return k.Model([flat, row, other, image], outputs)
 
 
 def assert_computes_the_same(model):
     model.set_weights([RANDOM.uniform(0.1, 1, weight.shape) for weight in model.get_weights()])
     model.save("m.h5")
-    given = [
-        RANDOM.uniform(-8 * x.dtype.is_floating, 5, (2, *x.shape[1:])).astype(x.dtype.name)
-        for x in model.inputs
-    ]
+    given = [np.float32(RANDOM.normal(0, 4, (2, *x.shape[1:]))) for x in model.inputs]
     given = given if len(given) > 1 else given[0]
     exported = read_model("m.h5")
     loaded = tf.saved_model.load(str(exported.path))
@@ -118,13 +112,10 @@ def test_every_listed_layer_and_setting_is_compared_with_tf_keras():
     for key, choices in CHOICES.items():
         values = [layer["config"][key] for layer in compared if key in layer["config"]]
         assert all(choice in values for choice in choices), key
-    integers = {layer["name"] for layer in compared if layer["config"]["dtype"] in INTEGERS}
-    sources = [(x["class_name"], call[0][0]) for x in compared for call in x["inbound_nodes"]]
-    assert {kind for kind, source in sources if source in integers} == set(INTEGER_READERS)
 
 
 def test_a_sequence_agrees_too():
-    stack = [k.Input((3,), dtype="int32"), layers.Embedding(5, 4), layers.BatchNormalization()]
+    stack = [layers.Dense(4, input_shape=(3,)), layers.BatchNormalization(), layers.Dense(4)]
     assert_computes_the_same(k.Sequential(stack))
 
 
@@ -136,12 +127,12 @@ def merged_masks(x):
 @pytest.mark.parametrize(
     ("build", "dtype", "cause"),
     [
-        (merged_masks, "int32", r"\(Embedding\) with mask_zero=True"),
+        (merged_masks, "float32", r"\(Embedding\)"),
         (layers.Masking(), "float32", r"\(Masking\)"),
         (layers.Dense(2, "hard_sigmoid"), "float32", "activation='hard_sigmoid'"),
         (layers.LayerNormalization([1, 2]), "float32", r"axis=\[1, 2\]"),
         (layers.Dense(2, dtype="float16"), "float32", "dtype='float16'"),
-        (layers.Dense(2), "int32", "on integers"),
+        (layers.Dense(2), "int32", "dtype='int32'"),
         (lambda x: layers.Dropout(0.5)(x, training=True), "float32", "called with training"),
         (k.Sequential([layers.Dense(2)]), "float32", r"\(Sequential\)"),
     ],

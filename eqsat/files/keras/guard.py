@@ -85,13 +85,13 @@ def _bytecode(part: dict[str, Any]) -> str | None:
 
 
 def _fault(part: dict[str, Any], layer: str, package: str, custom: Mapping[str, Any]) -> str | None:
-    if not {"class_name", "config"} <= part.keys():
+    if "class_name" not in part or not part.keys() & {"config", "module"}:
         return None
     kind, module = part["class_name"], part.get("module")
-    name = part["config"] if kind == "function" else kind
+    name = part.get("config") if kind == "function" else kind
     name = part.get("spec_name") if kind == "__typespec__" else name
     key = name if kind == "function" else part.get("registered_name", name) or ""
-    if not all(isinstance(text, str) for text in (name, key, module or "")):
+    if not (isinstance(name, str) and isinstance(key, str) and isinstance(module or "", str)):
         return "has a malformed name"
     if kind == "function" and module == "builtins" and package == keras.KERAS_3:
         key = next((known for known in custom if known.endswith(f">{name}")), key)

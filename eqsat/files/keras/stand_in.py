@@ -1,14 +1,15 @@
 """The files of Keras 2 from which Keras 3 is known to compute the same.
 
-It loads many others without complaint, but merges masks otherwise, has another hard_sigmoid, and
-forgets a list of axes. The tests compare each layer and setting below with tf-keras.
+It loads many others without complaint, but merges masks otherwise, has another hard_sigmoid,
+embeds negative ids and forgets a list of axes. The tests compare each layer and setting below with
+tf-keras.
 """
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from eqsat.files.keras.stored import HDF5, Stored, settings_of
+from eqsat.files.keras.stored import HDF5, Stored
 from rewrites.ops import names
 
 LAYERS = {
@@ -17,7 +18,6 @@ LAYERS = {
         "InputLayer Flatten Dropout GaussianNoise": "",
         "Add Subtract Multiply Average Maximum Minimum": "",
         "Dense": "units use_bias",
-        "Embedding": "input_dim output_dim input_length",
         "Conv1D Conv2D": "filters kernel_size strides padding dilation_rate use_bias",
         "MaxPooling1D MaxPooling2D AveragePooling1D AveragePooling2D": "pool_size strides padding",
         "GlobalMaxPooling1D GlobalMaxPooling2D": "keepdims",
@@ -51,10 +51,9 @@ CHOICES: dict[str, list[Any]] = {
     "groups": [1],
     "negative_slope": [0],
     "threshold": [0],
-    **{flag: [False] for flag in names("mask_zero normalize sparse ragged")},
+    **{flag: [False] for flag in names("normalize sparse ragged")},
 }
 """The other settings, of whichever layer has them."""
-INTEGERS, INTEGER_READERS = ("uint8", "int32", "int64"), ("Embedding", "Rescaling")
 _UNUSED = re.compile(
     r"name|batch_input_shape|optional|rate|noise_shape|stddev|seed|momentum"
     r"|\w+_(initializer|regularizer|constraint)"
@@ -75,9 +74,7 @@ def unknown_to_agree(stored: Stored) -> str | None:
 def _doubts(model: dict[str, Any]) -> Iterator[str]:
     if model["class_name"] not in ("Sequential", "Functional", "Model"):
         yield f"the model ({model['class_name']})"
-    layers = model["config"]["layers"]
-    integers = {x["config"]["name"] for x in layers if x["config"].get("dtype") in INTEGERS}
-    for before, layer in zip([{}, *layers], layers, strict=False):
+    for layer in model["config"]["layers"]:
         kind, settings = layer["class_name"], layer["config"]
         what = f"the layer {settings['name']!r} ({kind})"
         if kind not in LAYERS:
@@ -85,18 +82,13 @@ def _doubts(model: dict[str, Any]) -> Iterator[str]:
         for key, value in settings.items():
             if not _is_known(kind, key, value):
                 yield f"{what} with {key}={value!r}"
-        in_sequence = [[[settings_of(before).get("name"), 0, 0]]]
-        for call in layer.get("inbound_nodes", in_sequence):
-            for source, _, _, *keywords in call:
+        for call in layer.get("inbound_nodes", ()):
+            for _, _, _, *keywords in call:
                 if any(keywords):
                     yield f"{what} called with {', '.join(keywords[0])}"
-                if source in integers and kind not in INTEGER_READERS:
-                    yield f"{what} on integers"
 
 
 def _is_known(kind: str, key: str, value: Any) -> bool:
     if key == "axis":
         return isinstance(value, int) or (isinstance(value, list) and len(value) == 1)
-    if (kind, key) == ("InputLayer", "dtype") and value in INTEGERS:
-        return True
     return key in LAYERS[kind] or value in CHOICES.get(key, ()) or bool(_UNUSED.fullmatch(key))
