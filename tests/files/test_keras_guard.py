@@ -236,7 +236,8 @@ def test_functions_that_compute_are_read(build, name):
     (model := build()).save(name)
     exported = read_model(name)
     loaded = tf.saved_model.load(str(exported.path))
-    np.testing.assert_allclose(loaded.serve(X), model(X), rtol=1e-5, atol=1e-6)
+    (served,) = loaded.signatures["serving_default"](tf.constant(X)).values()
+    np.testing.assert_allclose(served, model(X), rtol=1e-5, atol=1e-6)
 
 
 def test_an_op_as_early_releases_stored_it_is_read():
