@@ -47,21 +47,18 @@ def exact_keys(flow: Flow, sites: Sequence[Site]) -> set[str]:
     counted = reached(converted, lambda v: () if _is_binary(flow, v) else _floats(flow, v))
     waves = (at for at, node in flow.nodes.items() if node.op in _PERIODIC)
     phases = reached(waves, lambda v: _floats(flow, v) if carries(flow.op(v)) else ())
-    exact = counted | phases
+    positions = _following(flow, _POSITIONS, _GROWING | _ADDING)
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
-    positions = _following(flow, _POSITIONS, _GROWING | _ADDING) | _following(
-        flow, _PERIODIC, _GROWING
-    )
-    return {
-        site.key
-        for site in sites
-        if Value("", site.name) in exact
-        or (
-            _holds_ids(site)
-            if isinstance(site, Lookup)
-            else any(Value("", edge.node) in positions for edge in site.inputs)
-        )
-    }
+    positions |= _following(flow, _PERIODIC, _GROWING)
+
+    def is_exact(site: Site) -> bool:
+        if (own := Value("", site.name)) in counted or own in phases:
+            return True
+        if isinstance(site, Lookup):
+            return _holds_ids(site)
+        return any(Value("", edge.node) in positions for edge in site.inputs)
+
+    return {site.key for site in filter(is_exact, sites)}
 
 
 def _converts(flow: Flow, at: Value) -> bool:
