@@ -3,12 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from eqsat.graphs.calls import output_names
 from eqsat.graphs.names import Edge
-from eqsat.tfapi import GraphDef, NodeDef, tf
+from eqsat.ops.definitions import attr_of
+from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
 from rewrites.ops import FORWARDS, names
 
 _PASSING = (FORWARDS.keys() - {"RefIdentity"}) | names(
@@ -32,6 +35,7 @@ class Flow:
         self._fed = {Value("", *edge) for edge in fed}
         self._functions = {f.signature.name: f for f in graph.library.function}
         self._links: dict[Value, list[Value]] = defaultdict(list)
+        self._named: dict[tuple[str, str], Value] = {}
         self.loop_conditions: list[Value] = []
         top = {node.name: node for node in graph.node}
         pending = [(Value("", name), top[name]) for name in roots]
@@ -45,10 +49,11 @@ class Flow:
                 read = [edge for edge in map(Edge.parse, node.input) if edge not in fed]
                 pending += [(Value("", e.node), top[e.node]) for e in read if e.node in top]
             for role, name in self._callees(node):
-                self._link(site, role, name)
                 if name not in entered:
                     entered.add(name)
+                    self._number_outputs(name)
                     pending += [(Value(name, n.name), n) for n in self._functions[name].node_def]
+                self._link(site, role, name)
 
     @property
     def ops(self) -> set[str]:
@@ -62,7 +67,29 @@ class Flow:
         """The data inputs of the node that computes a value."""
         node = self.node(value)
         texts = node.input if node else ()
-        return [_value(value.scope, text) for text in texts if not text.startswith("^")]
+        return [self._value(value.scope, text) for text in texts if not text.startswith("^")]
+
+    def arguments(self, value: Value) -> dict[str, list[Value]]:
+        """The operands, by the names that the op's definition has for them."""
+        node, operands, found = self.node(value), iter(self.operands(value)), {}
+        if node and (definition := registered_op(node.op)):
+            for argument in definition.input_arg:
+                count = attr_of(node, argument.number_attr).i if argument.number_attr else 1
+                if argument.type_list_attr:
+                    count = len(attr_of(node, argument.type_list_attr).list.type)
+                found[argument.name] = [*islice(operands, count)]
+        return found
+
+    def results(self, value: Value) -> dict[str, list[Value]]:
+        """Likewise, all outputs of the node that computes a value."""
+        node, found = self.node(value), defaultdict(list)
+        if node and (definition := registered_op(node.op)):
+            for port, name in enumerate(output_names(node, definition)):
+                found[name.partition(":")[0]].append(value._replace(port=port))
+        return dict(found)
+
+    def result_name(self, value: Value) -> str:
+        return next((name for name, of in self.results(value).items() if value in of), "")
 
     def aliases(self, value: Value) -> list[Value]:
         """The values that this one hands on unchanged."""
@@ -126,7 +153,7 @@ class Flow:
         function = self._functions[name]
         arguments = [Value(name, argument.name) for argument in function.signature.input_arg]
         results = [
-            _value(name, function.ret.get(r.name, "")) for r in function.signature.output_arg
+            self._value(name, function.ret.get(r.name, "")) for r in function.signature.output_arg
         ]
         # If and Case keep their first operand for themselves.
         for argument, operand in zip(arguments[::-1], self.operands(call)[::-1], strict=False):
@@ -140,10 +167,18 @@ class Flow:
             for argument, result in zip(arguments, results, strict=False):
                 self._links[argument].append(result)
 
+    def _number_outputs(self, scope: str) -> None:
+        """Within a function, an index counts within one named output of the op."""
+        for node in self._functions[scope].node_def:
+            callee = self._functions.get(node.op)
+            definition = callee.signature if callee else registered_op(node.op)
+            if definition and len(definition.output_arg) > 1:
+                for port, name in enumerate(output_names(node, definition)):
+                    self._named[scope, f"{node.name}:{name}"] = Value(scope, node.name, port)
 
-def _value(scope: str, text: str) -> Value:
-    if not scope:
-        return Value("", *Edge.parse(text))
-    # Within a function the index counts within one named output, which for calls is all of them.
-    node, *rest = text.split(":")
-    return Value(scope, node, int(rest[-1]) if rest and rest[-1].isdecimal() else 0)
+    def _value(self, scope: str, text: str) -> Value:
+        if not scope:
+            return Value("", *Edge.parse(text))
+        node, *rest = text.split(":")
+        port = int(rest[-1]) if rest and rest[-1].isdecimal() else 0
+        return self._named.get((scope, text), Value(scope, node, port))
