@@ -11,14 +11,16 @@ from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.replay import repeat
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Session, Subject
-from eqsat.checking.tolerance import RTOL, Tolerance, compare, peak
+from eqsat.checking.tolerance import RTOL, Tolerance, compare, distance, peak
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
 from eqsat.graphs.edits import names_of, needed, nodes_of
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
+from eqsat.ops.definitions import attr_of
 from eqsat.options import CHOICES
+from eqsat.tfapi import NodeDef
 from rewrites.ops import CALLS, COPIES
 
 _CALLERS = re.compile(r"^call/|((Stateful)?PartitionedCall(_\d+)?/)+")
@@ -65,12 +67,53 @@ def first_parting(
     flow = first.flows[call.entry]
     if computed is None:
         return (_name(parted[0], flow), ()) if parted else None
+    computed, culprit = _cause(ours, theirs, shared, computed, want, got)
+    parted = [culprit, *parted] if culprit else parted
     behind = {node.name for node in topological(ours.nodes, [computed.node])}
     constants = (e for e in parted if e.node in behind and e.node not in ours.varying)
     notes = [
         f"the constant {_name(e, flow)!r}, from which it is computed, differs" for e in constants
     ]
     return _name(computed, flow), (*notes[:1], *_offender(ours, computed, want, got))
+
+
+def _cause(
+    ours: Slice,
+    theirs: Slice,
+    shared: Mapping[Edge, Edge],
+    edge: Edge,
+    want: Mapping[str, np.ndarray],
+    got: Mapping[str, np.ndarray],
+) -> tuple[Edge, Edge | None]:
+    """The tensor at which a difference arose, however small, and the constant that brought it in.
+
+    An op that is the same in both models has only passed on, or magnified, what it was given.
+    """
+
+    def gap(source: Edge) -> float:
+        one, other = want.get(source.tensor), got.get(source.tensor)
+        if one is None or other is None or one.dtype != other.dtype:
+            return 0
+        return distance(one, other) / (peak(one) or 1)
+
+    while True:
+        here, there = ours.origin(edge), theirs.origin(shared[edge])
+        sources = [ours.origin(source) for source in ours.sources(here)]
+        others = [theirs.origin(source) for source in theirs.sources(there)]
+        paired = [theirs.origin(shared[source]) for source in sources if source in shared]
+        if paired != others or not _is_alike(ours.nodes[here.node], theirs.nodes[there.node]):
+            return edge, None
+        worst = max(sources, key=gap, default=None)
+        if worst is None or not gap(worst):
+            return edge, None
+        if worst.node not in ours.varying:
+            return edge, worst
+        edge = worst
+
+
+def _is_alike(one: NodeDef, other: NodeDef) -> bool:
+    public = {name for name in (*one.attr, *other.attr) if not name.startswith("_")}
+    return one.op == other.op and all(attr_of(one, n) == attr_of(other, n) for n in public)
 
 
 def _name(edge: Edge, flow: Flow) -> str:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from eqsat import check_equivalence
 from eqsat.checking.tolerance import Tolerance, compare
+from tests.checking.graphs import graph, v1
 
 
 def exported(path, x, *layers):
@@ -56,3 +57,23 @@ def test_long_strings_are_shown_where_they_differ():
     one, other = (np.array([b"a" * 500 + end], object) for end in (b"left", b"right"))
     problem = compare(one, other, Tolerance()).problem
     assert "left" in problem and "right" in problem and "must be equal" in problem
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_small_change_is_found_in_its_own_layer_though_the_next_magnifies_it(fused):
+    def model(epsilon):
+        def body(x):
+            with tf.name_scope("norm"):
+                if fused:  # As Keras 2 does it, with the epsilon in an attr.
+                    rows, ones = tf.reshape(x, [1, 1, 8, 1]), tf.ones(1)
+                    x, *_ = v1.nn.fused_batch_norm(rows, ones, 0 * ones, epsilon=20 * epsilon)
+                else:
+                    x = tf.nn.batch_normalization(x, *tf.nn.moments(x, [0]), None, None, epsilon)
+            with tf.name_scope("next"):
+                return tf.sin(x * 300)
+
+        return graph(lambda x: body(x * (30 if fused else 6)), x=[8])
+
+    verdict = check_equivalence(model(1e-5), model(2e-5))
+    assert verdict.first_parting.startswith("norm/")
+    assert fused or "'norm/batchnorm/add/y'" in verdict.notes[0]
