@@ -1,6 +1,7 @@
 """From a model and the names that its user gives to the calls that a check makes."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 from eqsat.checking.model.flow import Flow
@@ -16,6 +17,7 @@ MAIN = "main"
 """The entry of a plain graph that fetches its outputs."""
 DEFAULTS_FED = "main, with defaults overridden"
 
+_SHAPES = "_output_shapes"
 _REF_WRITERS = frozenset({"Assign", "AssignAdd", "AssignSub"})
 
 
@@ -44,7 +46,7 @@ def graph_subject(
         entries[name] = Entry(_keyed(needed), _keyed(fetches))
         if name == MAIN and len(needed) < len(every):
             entries[DEFAULTS_FED] = Entry(_keyed(every), _keyed(fetches), optional=True)
-    return Subject(model, graph, entries, setup=tuple(setup))
+    return _without_idle_shapes(Subject(model, graph, entries, setup=tuple(setup)))
 
 
 def saved_subject(model: Model, signatures: Sequence[Signature]) -> Subject:
@@ -58,7 +60,10 @@ def saved_subject(model: Model, signatures: Sequence[Signature]) -> Subject:
         )
         for signature in signatures
     }
-    return Subject(model, model.tagged(tags).graph_def, entries, tags)
+    meta = model.tagged(tags)
+    subject = Subject(model, meta.graph_def, entries, tags)
+    # What TensorFlow 2 saves has its idle nodes in functions, whose shapes no import looks at.
+    return subject if meta.HasField("object_graph_def") else _without_idle_shapes(subject)
 
 
 def chosen_signatures(
@@ -94,6 +99,21 @@ def key_of(name: str, subject: Subject) -> str | None:
     edge = Edge.parse(name)
     by_key = (key for key, _ in feeds if key in (name, str(edge)))
     return next(by_key, None) or next((key for key, fed in feeds if fed == edge), None)
+
+
+def _without_idle_shapes(subject: Subject) -> Subject:
+    """An import refuses recorded shapes that are stale, even on a node that no entry needs."""
+    idle = {node.name for node in subject.graph.node if _SHAPES in node.attr}
+    for name, entry in subject.entries.items() if idle else ():
+        idle -= {site.node for site in subject.flows[name].nodes if not site.scope}
+        idle -= {edge.node for edge in entry.feeds.values()}
+    if not idle:
+        return subject
+    graph = deepcopy(subject.graph)
+    for node in graph.node:
+        if node.name in idle and node.op not in PLACEHOLDERS:
+            del node.attr[_SHAPES]
+    return replace(subject, graph=graph)
 
 
 def _keyed(edges: Iterable[Edge]) -> dict[str, Edge]:
