@@ -3,13 +3,14 @@
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile, zip_longest
 
 import numpy as np
 
 from eqsat.checking.inputs.effort import Effort, effort_for, is_small
 from eqsat.checking.inputs.feeds import Domains, Sampling
+from eqsat.checking.inputs.leeway import explore
 from eqsat.checking.inputs.plan import (
     Layout,
     Probe,
@@ -47,6 +48,8 @@ class Recording:
     """The RTOL of the coarsest dtype that the model computes in."""
     notes: tuple[str, ...] = ()
     """On the parts of the model that the calls did not reach."""
+    hollow: frozenset[tuple[str, str]] = frozenset()
+    """The entries and keys of the outputs whose static shapes leave no room for a value."""
 
     @cached_property
     def typical(self) -> dict[tuple[str, str], float]:
@@ -66,8 +69,7 @@ class Recording:
             probe = self.calls[index].probe
             # What oneDNN makes of an empty batch depends on the spelling.
             is_empty = probe.odd_sizes and not all(value.size for value in probe.feeds.values())
-            is_mild = probe.regime in (Regime.ORDINARY, Regime.EDGE) and probe.is_finite
-            return is_mild and not is_empty
+            return probe.is_mild and not is_empty
 
         usual = (takewhile if self.stateful else filter)(is_usual, range(len(self.calls)))
         return [index for index in usual if not isinstance(self.calls[index].outcome, Failure)]
@@ -113,6 +115,9 @@ def record(
         size = sum(v.size for v in (*latest[name].probe.feeds.values(), *answer.values()))
         if effort is not Effort.LEAN and is_small(subject.flows.values(), size):
             effort = Effort.THOROUGH
+        if opening:
+            layout = yield from explore(inputs, *opening, effort, rng, partial(has_run, name))
+            opening = layout, opening[1]
         if opening and sampling.batch_size:
             yield make_probe(
                 inputs, replace(opening[0], batch=sampling.batch_size), opening[1], rng
@@ -125,6 +130,9 @@ def record(
                 inputs, start, level, effort, rng, finite=finite, vast=vast, single=single
             )
 
+    def has_run(name: str) -> bool:
+        return not isinstance(latest[name].outcome, Failure)
+
     latest: dict[str, Request] = {}
     spoiled = False
     for turn in zip_longest(*map(probes, domains)):
@@ -136,6 +144,8 @@ def record(
                 continue
             probe = replace(probe, regime=Regime.HUGE) if spoiled else probe
             outcome = runner.call(name, probe.feeds)
+            if probe.is_bagged and isinstance(outcome, Failure):
+                probe = replace(probe, odd_sizes=True)
             latest[name] = Request(name, probe, outcome)
             calls.append(latest[name])
             if isinstance(outcome, Failure) and outcome.timed_out:
@@ -144,7 +154,23 @@ def record(
                 coverage.collect(runner)
                 runner.reset()
     coverage.collect(runner)
-    return Recording(calls, stateful, _precision(subject), tuple(coverage.notes))
+    notes, hollow = tuple(coverage.notes), _hollow(subject, calls, runner)
+    return Recording(calls, stateful, _precision(subject), notes, hollow)
+
+
+def _hollow(
+    subject: Subject, calls: Sequence[Request], runner: Session
+) -> frozenset[tuple[str, str]]:
+    empty = {
+        (call.entry, key): subject.entries[call.entry].fetches[key]
+        for call in calls
+        if not isinstance(call.outcome, Failure)
+        for key, value in call.outcome.items()
+        if not value.size
+    }
+    if not empty or runner.start():
+        return frozenset()
+    return frozenset(key for key, edge in empty.items() if 0 in (runner.type_of(edge)[1] or ()))
 
 
 def _overflows_on_nan(flow: Flow) -> bool:

@@ -1,18 +1,20 @@
 """What each input may hold, read from what the graph does with it."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from eqsat.checking.inputs.encodings import Encoding, encoding_read_by
+from eqsat.checking.inputs.bags import Bag, Role, find_bags, is_composite, known_sizes
+from eqsat.checking.inputs.encodings import ENCODINGS, Encoding, Feature, features_read
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.checking.model.shape_hints import Shape, completed, shape_hints
 from eqsat.graphs.names import Edge
 from eqsat.tfapi import registered_op, tf
 from rewrites.ops import (
     GATHERS,
+    HASHES,
     JOINS,
     LOOKUPS,
     READS_NO_VALUES,
@@ -28,6 +30,7 @@ Range = tuple[float, float]
 UNBOUNDED: Range = (-math.inf, math.inf)
 
 _MOVING = RESHAPES | SLICES | GATHERS | names("Cast Transpose Unpack SplitV Tile Unique Max Min")
+_MOVING |= names("TensorListFromTensor TensorListGetItem")
 _JOINING = JOINS | SELECTS | {"Split", "Merge"}
 _LOOKUPS = LOOKUPS - {"GatherNd"} | {op for op in SPARSE_SEGMENTS if "WithNum" not in op}
 _SIZE_ARGUMENTS = frozenset(
@@ -36,11 +39,15 @@ _SIZE_ARGUMENTS = frozenset(
     | {"input_sizes", "crop_size", "block_shape", "fft_length", "num_rows", "num_cols", "new_shape"}
 )
 _VALUE_BLIND = READS_NO_VALUES | {"Where"}
+_WRAPPING = names("FloorMod Mod TruncateMod FloorDiv Bincount DenseBincount")
+_CROSSES = names("SparseCross SparseCrossV2 SparseCrossHashed RaggedCross")
+_ENTRIES = ("values", "dense", "dense_inputs", "result", "default_value")
+"""How the ops on sparse and ragged tensors name what holds entries, and not their places."""
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """The values worth feeding to one input."""
+    """The values worth feeding to one input, or to one feature of an Example."""
 
     dtype: tf.DType
     shape: Shape
@@ -61,41 +68,88 @@ class Domain:
     """Of the buckets that it is sorted into, and the constants that it is compared with."""
     is_text: bool = False
     """A string is split, so it may hold many words."""
+    is_id: bool = False
+    """It is hashed, wrapped round or looked up, and no greatest value is known."""
+    reserved: tuple[int | bytes, ...] = ()
+    """Keys that a table refuses to look up."""
+    sources: frozenset[Value] = frozenset()
+    """Where its values enter the graph."""
+    bag: Bag | None = None
+    role: Role = Role.VALUES
+    features: Mapping[Feature, "Domain"] = field(default_factory=dict)
+    """Those of the Examples that it holds."""
 
     @property
     def example(self) -> np.ndarray | None:
         return next(iter(self.examples.values()), None)
 
 
+def leaves(domains: Iterable[Domain]) -> Iterator[Domain]:
+    """The domains, with the features in the place of an Example."""
+    for domain in domains:
+        yield from leaves(domain.features.values()) if domain.features else [domain]
+
+
 def infer_domains(
     flow: Flow, feeds: Mapping[str, Edge], types: Mapping[str, tuple[tf.DType, Shape]]
 ) -> dict[str, Domain]:
     """A domain for each of the feeds, whose dtypes and declared shapes are given."""
-    bounds, sizing, hints = _bounds(flow), _sizing(flow), shape_hints(flow)
+    bounds, sizing, hints, ids = _bounds(flow), _sizing(flow), shape_hints(flow), _ids(flow)
     numbers, words = _landmarks(flow)
     encodings = {
-        source: encoding
-        for site in flow.nodes
-        if (encoding := encoding_read_by(flow, site))
-        for source in moved_from(flow, flow.operands(site)[0])
+        source: ENCODINGS[node.op]
+        for site, node in flow.nodes.items()
+        if node.op in ENCODINGS
+        for source in moved_from(flow, flow.operands(site)[:1])
     }
-    domains = {}
-    for key, edge in feeds.items():
-        value, (dtype, shape) = Value("", *edge), types[key]
-        low, high = bounds.get(value, UNBOUNDED)
+    parsed = [(moved_from(flow, [given]), features) for given, features in features_read(flow)]
+    varying = [f for _, of in parsed for f in of if not (f.is_fixed or f.is_list)]
+    shapes = {Value("", *edge): types[key][1] for key, edge in feeds.items()}
+    parts = find_bags(flow, shapes, {f.values: f.partition for f in varying}, hints)
+
+    def domain_of(sources: Sequence[Value], dtype: tf.DType, shape: Shape) -> Domain:
+        lows, highs = zip(*(bounds.get(value, UNBOUNDED) for value in sources), strict=True)
+        low, high = max(lows), min(highs)
         if dtype.is_integer:
             low, high = float(np.ceil(low)), float(np.floor(high))
-        usable = value in bounds and low <= high
-        domains[key] = Domain(
+        usable = (low, high) != UNBOUNDED and low <= high
+        bag, role = parts.get(sources[0], (None, Role.VALUES))
+        read = [f for given, of in parsed if not given.isdisjoint(sources) for f in of]
+        return Domain(
             dtype,
-            completed(shape, hints.get(value)),
+            completed(shape, hints.get(sources[0])),
             bounds=(low, high) if usable else UNBOUNDED,
-            guarded=usable,
-            sizing=value in sizing,
+            guarded=usable and role is Role.VALUES,
+            sizing=not sizing.isdisjoint(sources),
             landmarks=words if dtype == tf.string else numbers,
-            encoding=encodings.get(value),
+            encoding=next(filter(None, map(encodings.get, sources)), None),
+            is_id=high == math.inf and not ids.isdisjoint(sources),
+            sources=frozenset(sources),
+            bag=bag,
+            role=role,
+            features=dict(features_of(read)),
         )
-    return domains
+
+    def features_of(read: Sequence[Feature]) -> Iterator[tuple[Feature, Domain]]:
+        """A key that several parsers read must suit the strictest."""
+        alike: dict[tuple[bytes, bool], list[Feature]] = {}
+        for feature in sorted(read, key=lambda f: (not f.is_fixed, not f.is_required, f.key)):
+            alike.setdefault((feature.key, feature.is_list), []).append(feature)
+        steps = Bag()
+        for feature, *others in alike.values():
+            domain = domain_of([f.values for f in (feature, *others)], feature.dtype, (None,))
+            yield feature, replace(domain, bag=_bag_of(feature, domain.bag, steps))
+
+    return {key: domain_of([Value("", *edge)], *types[key]) for key, edge in feeds.items()}
+
+
+def _bag_of(feature: Feature, found: Bag | None, steps: Bag) -> Bag | None:
+    """All lists of a SequenceExample have the same steps. A default makes a bag of one or none."""
+    if feature.is_list:
+        return steps if feature.is_fixed else Bag(within=steps)
+    if feature.is_fixed:
+        return None if feature.is_required else Bag((None, 1))
+    return found or Bag()
 
 
 def _bounds(flow: Flow) -> dict[Value, Range]:
@@ -130,6 +184,24 @@ def _index_ranges(flow: Flow) -> Iterator[tuple[Value, Range]]:
                 yield indices, (0, rows - 1 if rows > 0 else 1)
             else:
                 yield indices, (0, math.inf)
+        elif node.op == "SparseReorder":  # As a SparseFeature joins ids to the rows.
+            indices, _, dense_shape = flow.operands(site)
+            join, width = flow.node(indices), known_sizes(flow, dense_shape)[-1]
+            if join and join.op == "ConcatV2" and width:
+                yield flow.operands(indices)[-2], (0, width - 1)
+        elif node.op == "OneHot":
+            indices, depth, *_ = flow.operands(site)
+            if (size := flow.constant(depth)) is not None:
+                yield indices, (0, int(size.max()) - 1)
+
+
+def _ids(flow: Flow) -> set[Value]:
+    def read_by(ops: Container[str], at: int) -> list[Value]:
+        return [flow.operands(site)[at] for site, node in flow.nodes.items() if node.op in ops]
+
+    crosses = [site for site, node in flow.nodes.items() if node.op in _CROSSES]
+    indices = [*read_by(_WRAPPING, 0), *read_by(_LOOKUPS, 1)]
+    return moved_from(flow, indices) | flow.behind([*read_by(HASHES, 0), *crosses])
 
 
 def _asserted_ranges(flow: Flow) -> Iterator[tuple[Value, Range]]:
@@ -163,8 +235,18 @@ def _sizing(flow: Flow) -> set[Value]:
         source = flow.node(value)
         if value not in found and not (source and source.op in _VALUE_BLIND):
             found.add(value)
-            pending += flow.aliases(value) or flow.operands(value)
+            operands = flow.aliases(value) or flow.operands(value)
+            is_places = source and is_composite(source.op) and not _holds_entries(flow, value)
+            pending += {*operands} - {*_entries(flow, value)} if is_places else operands
     return found
+
+
+def _holds_entries(flow: Flow, value: Value) -> bool:
+    return flow.result_name(value).endswith(_ENTRIES)
+
+
+def _entries(flow: Flow, site: Value) -> list[Value]:
+    return [v for name, of in flow.arguments(site).items() if name.endswith(_ENTRIES) for v in of]
 
 
 def _landmarks(flow: Flow) -> tuple[tuple[float, ...], tuple[bytes, ...]]:
@@ -186,11 +268,16 @@ def _movers(flow: Flow, value: Value) -> list[Value]:
     node, operands = flow.node(value), flow.operands(value)
     if node and node.op in _JOINING:
         return operands
+    if node and node.op in ("TensorArrayReadV3", "TensorArrayScatterV3"):
+        return operands[2:3]
+    if node and is_composite(node.op) and node.op not in _CROSSES and "Cwise" not in node.op:
+        return _entries(flow, value) if _holds_entries(flow, value) else []
     return operands[:1] if node and node.op in _MOVING else flow.aliases(value)
 
 
-def moved_from(flow: Flow, value: Value) -> set[Value]:
-    found, pending = {value}, [value]
+def moved_from(flow: Flow, values: Iterable[Value]) -> set[Value]:
+    found = set(values)
+    pending = list(found)
     while pending:
         fresh = set(_movers(flow, pending.pop())) - found
         found |= fresh

@@ -70,9 +70,7 @@ def input_domains(
             misfits |= dict.fromkeys((n, key) for n in fitting)
             for number in given:
                 misfits.setdefault((number, key), type_text(*types[key]))
-        domains[name] = with_vocabularies(
-            domains[name], subject.flows[name], entry.feeds, tables, others or {}
-        )
+        domains[name] = with_vocabularies(domains[name], subject.flows[name], tables, others or {})
     for (number, key), wanted in misfits.items():
         if wanted:
             value = examples[number][key]

@@ -1,15 +1,19 @@
 """The plan of a test: which kinds of input to try, at which sizes."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
+from itertools import product
 
 import numpy as np
 
-from eqsat.checking.inputs.domains import Domain
+from eqsat.checking.inputs.bags import Role
+from eqsat.checking.inputs.domains import Domain, leaves
 from eqsat.checking.inputs.effort import Effort
-from eqsat.checking.inputs.values import Kind, draw, trespass
+from eqsat.checking.inputs.packing import Bagging, Packer, nudged_examples
+from eqsat.checking.inputs.values import Kind, beyond, draw
 from eqsat.checking.tolerance import RTOL, Regime
 from eqsat.checking.verdict import Feeds
 from eqsat.tfapi import tf
@@ -20,7 +24,14 @@ THOROUGH_ROUNDS = 8
 BROAD_BATCH = 48
 SWEEPS = {Effort.THOROUGH: (256, 16), Effort.BROAD: (BROAD_BATCH, 4)}
 """The rows of a call that goes through the keys of the tables, and the most such calls."""
+MAX_IDS = 2**14
+CEILINGS = (2**12, 2**40, 2**17, 2**7, 2**24)
+"""Of the ids in one call. A table of unknown size is likely to refuse the higher ones."""
 
+Edit = Callable[[Domain, np.ndarray], np.ndarray]
+"""What to feed in the place of the values that were drawn for an input or a feature."""
+
+_HARSH = {Kind.TINY, Kind.STEEP, Kind.HUGE, Kind.VAST, Kind.LIMITS, Kind.INF, Kind.NAN}
 _REGIMES = dict.fromkeys((Kind.UNIT, Kind.SIGNED, Kind.WIDE, Kind.NARROW), Regime.ORDINARY)
 _REGIMES |= dict.fromkeys((Kind.KEYS, Kind.VARIED), Regime.ORDINARY)
 _REGIMES |= {Kind.VAST: Regime.VAST}
@@ -46,6 +57,8 @@ class Layout:
     side: int = 5
     rank: int = 2
     sizes: Sizes = Sizes.EVEN
+    bagging: Bagging | None = field(default_factory=Bagging)
+    """None draws each input on its own, and repeats the user's Examples."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +67,12 @@ class Probe:
     regime: Regime = Regime.ORDINARY
     odd_sizes: bool = False
     """The inputs may well not fit together."""
+    is_bagged: bool = False
+    """It has empty or long bags, so if it fails, its sizes were odd."""
+
+    @property
+    def is_mild(self) -> bool:
+        return self.regime in (Regime.ORDINARY, Regime.EDGE) and self.is_finite
 
     @property
     def is_finite(self) -> bool:
@@ -73,25 +92,42 @@ def openings(domains: Mapping[str, Domain], batch: int = 3) -> Iterator[tuple[La
     layouts.insert(-1, Layout(1, 64, rank=4))
     if any(domain.example is not None for domain in domains.values()):
         layouts.insert(1, Layout(None))
-    integers = any(domain.dtype.is_integer for domain in domains.values())
-    rng, seen = np.random.default_rng(0), set[object]()
+    parts = [*leaves(domains.values())]
+    integers = any(domain.dtype.is_integer for domain in parts)
+    rng, fitting = np.random.default_rng(0), dict[object, Layout]()
     for layout in layouts:
         shapes = tuple(_shape(domain, layout, rng) for domain in domains.values())
-        if not seen or (shapes not in seen and max(map(np.prod, shapes)) <= MAX_ELEMENTS):
-            seen.add(shapes)
-            yield layout, Kind.UNIT
-            if integers:
-                yield layout, Kind.NARROW
+        if not fitting or max(map(np.prod, shapes), default=0) <= MAX_ELEMENTS:
+            fitting.setdefault(shapes, layout)
+    layouts = [*fitting.values()]
+    if any(d.bag or (d.features and d.examples) for d in domains.values()):
+        layouts += [replace(layout, bagging=None) for layout in layouts]
+    for layout in layouts:
+        yield layout, Kind.UNIT
+        if integers:
+            yield layout, Kind.NARROW
 
 
 def make_probe(
-    domains: Mapping[str, Domain], layout: Layout, kind: Kind, rng: np.random.Generator
+    domains: Mapping[str, Domain],
+    layout: Layout,
+    kind: Kind,
+    rng: np.random.Generator,
+    edit: Edit = lambda domain, values: values,
 ) -> Probe:
-    feeds = {key: draw(d, _shape(d, layout, rng), kind, rng) for key, d in domains.items()}
+    def drawn(domain: Domain, shape: tuple[int, ...]) -> np.ndarray:
+        # What is hidden in an Example would not be known for an extreme.
+        is_hidden = kind in _HARSH and domain not in domains.values()
+        return edit(domain, draw(domain, shape, Kind.SIGNED if is_hidden else kind, rng))
+
+    packer = Packer(layout.bagging, 1 if layout.batch is None else layout.batch, drawn, rng)
+    feeds = {key: packer.packed(d, _shape(d, layout, rng)) for key, d in domains.items()}
     odd = layout.sizes is not Sizes.EVEN or layout.batch == 0
     # The numbers beside a boundary may be far larger than those that the model usually gets.
-    is_near = kind in (Kind.KEYS, Kind.VARIED) and any(d.boundaries for d in domains.values())
-    return Probe(feeds, Regime.EDGE if is_near else _REGIMES.get(kind, Regime.EDGE), odd)
+    has_steps = any(domain.boundaries for domain in leaves(domains.values()))
+    is_near = kind in (Kind.KEYS, Kind.VARIED) and has_steps
+    regime = Regime.EDGE if is_near else _REGIMES.get(kind, Regime.EDGE)
+    return Probe(feeds, regime, odd, is_bagged=layout.bagging not in (None, Bagging()))
 
 
 def example_probes(domains: Mapping[str, Domain], rng: np.random.Generator) -> Iterator[Probe]:
@@ -118,9 +154,10 @@ def plan(
     """Variations on an opening that ran, the harsher ones last since they spoil a model's state."""
     base, plain = opening
     thorough, lean = effort is Effort.THOROUGH, effort is Effort.LEAN
-    floats = any(d.dtype.is_floating or d.dtype.is_complex for d in domains.values())
     if plain is Kind.NARROW:
         domains = {key: _narrowed(domain) for key, domain in domains.items()}
+    parts = [*leaves(domains.values())]
+    floats = [d for d in parts if d.dtype.is_floating or d.dtype.is_complex]
     # Where the first dimension had to be large, it is no batch and cannot shrink.
     one = replace(base, batch=1) if single and base.batch and base.batch <= 3 else base
     uneven = replace(one if lean else base, sizes=Sizes.UNEVEN)
@@ -135,11 +172,11 @@ def plan(
         steps.append((replace(base, batch=0), Kind.UNIT))
     rounds = THOROUGH_ROUNDS if thorough else 1 if lean else 2
     wide = replace(base, batch=16) if effort in SWEEPS and base.batch == 3 else one
-    if any(d.tables or d.boundaries for d in domains.values()):
+    if any(d.tables or d.boundaries for d in parts):
         steps += [(layout, Kind.KEYS) for layout in (wide, one)[: 1 + thorough]] * rounds
-    if any(d.tables or d.dtype == tf.string for d in domains.values()):
+    if any(d.tables or d.dtype == tf.string for d in parts):
         steps += [(wide, Kind.VARIED)] * rounds
-    if any(d.boundaries for d in domains.values()) and not lean:
+    if any(d.boundaries for d in parts) and not lean:
         steps.append((wide, Kind.LANDMARKS))
     if not domains:
         steps = steps[:2]
@@ -147,13 +184,14 @@ def plan(
         if level < 3 or not floats or kind is not Kind.LANDMARKS:
             yield make_probe(domains, layout, kind, rng)
     yield from _sweeps(domains, base, effort, rng)
+    yield from _spreads(domains, wide, CEILINGS[: None if thorough else 1 if lean else 3], rng)
     yield from _broadcasts(domains, base, rng) if thorough else ()
     yield from _trespasses(domains, one, THOROUGH_ROUNDS if thorough else 1, rng)
     harsh = [Kind.TINY] * thorough + [Kind.STEEP] + [Kind.HUGE] * (not lean)
     harsh += [Kind.LIMITS] * (level < 2)
     harsh += [] if finite else [Kind.INF] * (not lean) + [Kind.NAN]
     harsh += [Kind.VAST] * (vast and thorough and level == 2)
-    if level < 3 and floats:
+    if level < 3 and any(domain in floats for domain in domains.values()):
         for kind in harsh:
             for _ in range(THOROUGH_ROUNDS // 2 if thorough else 1 if lean else 2):
                 yield make_probe(domains, base if thorough else one, kind, rng)
@@ -165,7 +203,7 @@ def nudged(feeds: Feeds, share: float, rng: np.random.Generator) -> Feeds:
         return {
             key: np.asarray(value * rng.uniform(1 - share, 1 + share, value.shape), value.dtype)
             if value.dtype.kind in "fcV"
-            else value
+            else nudged_examples(value, share, rng)
             for key, value in feeds.items()
         }
 
@@ -173,19 +211,48 @@ def nudged(feeds: Feeds, share: float, rng: np.random.Generator) -> Feeds:
 def _sweeps(
     domains: Mapping[str, Domain], layout: Layout, effort: Effort, rng: np.random.Generator
 ) -> Iterator[Probe]:
-    """Each key of the tables in turn, as far as the effort reaches."""
-    keys = {k: np.concatenate(d.tables) for k, d in domains.items() if d.tables and not d.encoding}
+    """Each key of the tables in turn, and each id of a bag, as far as the effort reaches."""
     rows, calls = SWEEPS.get(effort, (layout.batch, 1))
     layout = replace(layout, batch=rows) if layout.batch == 3 else layout
-    for turn in range(calls if keys else 0):
-        probe = make_probe(domains, layout, Kind.KEYS, rng)
-        feeds = dict(probe.feeds)
-        if all(turn * feeds[key].size >= len(keys[key]) for key in keys):
-            return
-        for key, words in keys.items():
-            places = turn * feeds[key].size + np.arange(feeds[key].size).reshape(feeds[key].shape)
-            feeds[key] = np.asarray(words.take(places, mode="wrap"), feeds[key].dtype)
-        yield replace(probe, feeds=feeds)
+    left = {d: np.concatenate(d.tables) for d in leaves(domains.values()) if d.tables}
+    for domain in leaves(domains.values()):
+        low, high = domain.bounds
+        is_part = domain.bag or domain not in domains.values()
+        if is_part and domain.dtype.is_integer and high - low < 2**31 and not domain.sizing:
+            ids = rng.choice(int(high - low) + 1, min(int(high - low) + 1, MAX_IDS), replace=False)
+            left.setdefault(domain, np.array([high, low, *(low + ids)], np.int64))
+
+    def in_turn(domain: Domain, values: np.ndarray) -> np.ndarray:
+        if domain in left:
+            keys, left[domain] = np.split(left[domain], [values.size])
+            values = values.copy()
+            values.flat[: len(keys)] = keys
+        return values
+
+    for _ in range(calls):
+        if any(keys.size for keys in left.values()):
+            yield make_probe(domains, layout, Kind.KEYS, rng, in_turn)
+
+
+def _spreads(
+    domains: Mapping[str, Domain],
+    layout: Layout,
+    ceilings: tuple[int, ...],
+    rng: np.random.Generator,
+) -> Iterator[Probe]:
+    """Ids of each magnitude, where the graph names no greatest."""
+    ids = [d for d in leaves(domains.values()) if d.is_id and d.dtype.is_integer and not d.sizing]
+    ids = [domain for domain in ids if domain.bounds[1] == math.inf and domain.role is Role.VALUES]
+
+    def spread(ceiling: int, domain: Domain, values: np.ndarray) -> np.ndarray:
+        if domain not in ids:
+            return values
+        low, high = int(max(domain.bounds[0], 0)), min(ceiling, domain.dtype.max)
+        return rng.integers(low, max(low, high), values.shape, values.dtype, endpoint=True)
+
+    for ceiling in ceilings if ids else ():
+        probe = make_probe(domains, layout, Kind.UNIT, rng, partial(spread, ceiling))
+        yield replace(probe, regime=Regime.EDGE)
 
 
 def _broadcasts(
@@ -193,6 +260,7 @@ def _broadcasts(
 ) -> Iterator[Probe]:
     """One input at a time has 1 for its unknown sizes, so that the others still fit together."""
     is_open = [key for key, d in domains.items() if d.shape is None or None in d.shape]
+    is_open = [key for key in is_open if not domains[key].bag]
     for key in is_open[:THOROUGH_ROUNDS] if len(is_open) > 1 else ():
         feeds = make_probe(domains, layout, Kind.UNIT, rng).feeds
         single = make_probe({key: domains[key]}, replace(layout, batch=1, side=1), Kind.UNIT, rng)
@@ -202,16 +270,34 @@ def _broadcasts(
 def _trespasses(
     domains: Mapping[str, Domain], layout: Layout, rounds: int, rng: np.random.Generator
 ) -> Iterator[Probe]:
-    """One bad value in one input at a time, since any other check would fail in its stead."""
-    guarded = [key for key, domain in domains.items() if domain.guarded]
-    for key in [*rng.permutation(guarded)[:6]] * rounds:
-        for above in (True, False):
-            feeds = make_probe(domains, layout, Kind.TIES if rounds > 1 else Kind.UNIT, rng).feeds
-            if (bad := trespass(domains[key], feeds[key], above, rng)) is not None:
-                yield Probe({**feeds, str(key): bad}, Regime.EDGE)
+    """One bad value in one input at a time, since any other check would fail in its stead.
+
+    Then one in every bag, for the models that drop or replace such ids.
+    """
+    guarded = [domain for domain in leaves(domains.values()) if domain.guarded]
+    chosen = [[guarded[at]] for at in rng.permutation(len(guarded))[:6]] * rounds
+    if len(bagged := [domain for domain in guarded if domain.bag]) > 1:
+        chosen.append(bagged)
+
+    def spoiled(bad: Mapping[Domain, float], domain: Domain, values: np.ndarray) -> np.ndarray:
+        if domain in bad and values.size:
+            values = values.copy()
+            values.flat[rng.integers(values.size)] = bad[domain]
+        return values
+
+    for group, above in product(chosen, (True, False)):
+        if bad := {d: number for d in group if (number := beyond(d, above)) is not None}:
+            kind = Kind.TIES if rounds > 1 else Kind.UNIT
+            probe = make_probe(domains, layout, kind, rng, partial(spoiled, bad))
+            yield replace(probe, regime=Regime.EDGE)
 
 
 def _narrowed(domain: Domain) -> Domain:
+    if domain.features:
+        features = {
+            f: d if d.bounds[1] < math.inf else _narrowed(d) for f, d in domain.features.items()
+        }
+        return replace(domain, features=features)
     if domain.dtype.is_integer and domain.example is None and not domain.tables:
         return replace(
             domain, bounds=(max(domain.bounds[0], 0), max(domain.bounds[0], 1)), guarded=False

@@ -1,8 +1,10 @@
 """Drawing the values of one input."""
 
 import math
+from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,6 @@ from eqsat.checking.inputs.encodings import encoded
 from eqsat.tfapi import tf
 
 _WORDS = (b"a", b"b c", b"Hello, world", b"7", b"x/y/z", b"")
-_DRAWS = 4096
-"""A larger input repeats its keys."""
 _CASES = (str.upper, str.title, str.lower, str.swapcase, str)
 _DRESSES = ("{}", "{}", "{}", "{}!", "{},", "'{}'", "{}.", " {} ", "{}\t", "<b>{}</b>", "É{}")
 
@@ -48,15 +48,22 @@ class Kind(Enum):
 def draw(
     domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
 ) -> np.ndarray:
+    values = _drawn(domain, shape, kind, rng)
+    for key in domain.reserved:
+        values[values == key] = domain.tables[-1][0]
+    return values
+
+
+def _drawn(
+    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
+) -> np.ndarray:
     dtype, example = domain.dtype, domain.example
     is_float = dtype.is_floating or dtype.is_complex
     if kind in (Kind.KEYS, Kind.VARIED):
-        if dtype == tf.string and (domain.tables or domain.boundaries or not domain.encoding):
+        if dtype == tf.string and not domain.encoding:
             return _strings(domain, shape, kind, rng)
         if domain.tables or domain.boundaries:
-            count = min(math.prod(shape), _DRAWS)
-            numbers = [_number(domain, dtype, kind, rng) for _ in range(count)]
-            return np.resize(np.array(numbers, dtype.as_numpy_dtype), shape)
+            return _numbers(domain, shape, kind, rng)
         kind = Kind.UNIT
     if example is not None and example.size and (domain.sizing or domain.encoding):
         return np.resize(example, shape)
@@ -79,16 +86,10 @@ def draw(
         return np.asarray(values).astype(dtype.as_numpy_dtype)
 
 
-def trespass(
-    domain: Domain, value: np.ndarray, above: bool, rng: np.random.Generator
-) -> np.ndarray | None:
-    """The value with one element just out of bounds, if there is such a number."""
+def beyond(domain: Domain, above: bool) -> float | None:
+    """The number just out of bounds, if the dtype has it."""
     bad = domain.bounds[1] + 1 if above else domain.bounds[0] - 1
-    if not value.size or not float(domain.dtype.min) <= bad <= float(domain.dtype.max):
-        return None
-    spoiled = value.copy()
-    spoiled.flat[rng.integers(value.size)] = bad
-    return spoiled
+    return bad if float(domain.dtype.min) <= bad <= float(domain.dtype.max) else None
 
 
 def _follows_example(domain: Domain, kind: Kind) -> bool:
@@ -175,62 +176,65 @@ def _integers(
 def _strings(
     domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
 ) -> np.ndarray:
-    pools: list[Any] = [keys for keys in domain.tables if keys.dtype == object]
-    pools = pools or [[word for word in domain.landmarks if isinstance(word, bytes)] or _WORDS]
-    is_keyed = kind in (Kind.KEYS, Kind.VARIED)
-
-    def word() -> bytes:
-        known = _one_of(pools, rng) if rng.random() < (0.9 if is_keyed else 0.6) else _WORDS
-        chosen = _one_of(known, rng)
-        if kind is not Kind.VARIED:
-            return chosen
-        cased = _one_of(_CASES, rng)(chosen.decode(errors="surrogateescape"))
-        return _one_of(_DRESSES, rng).format(cased).encode(errors="surrogateescape")
-
-    def value(dtype: tf.DType) -> Any:
-        if dtype == tf.string:
-            count = rng.choice([1, 1, 2, 3, 6]) if domain.is_text and is_keyed else 1
-            return b" ".join(word() for _ in range(count))
-        # One feature's key may be out of another's range, so most keep to what all accept.
-        if is_keyed and rng.random() < 0.3:
-            return _number(domain, dtype, kind, rng)
-        return int(rng.integers(2)) if dtype.is_integer else rng.random()
-
-    values = [
-        encoded(domain.encoding, value, rng) if domain.encoding else value(tf.string)
-        for _ in range(math.prod(shape))
-    ]
+    size = math.prod(shape)
+    if domain.encoding:
+        values = [encoded(domain.encoding, rng) for _ in range(size)]
+    elif domain.is_text and kind in (Kind.KEYS, Kind.VARIED):
+        counts = rng.choice([1, 1, 2, 3, 6], size)
+        words = iter(_words(domain, counts.sum(), kind, rng))
+        values = [b" ".join(islice(words, count)) for count in counts]
+    else:
+        values = _words(domain, size, kind, rng)
     return np.array(values, object).reshape(shape)
 
 
-def _number(domain: Domain, dtype: tf.DType, kind: Kind, rng: np.random.Generator) -> Any:
-    """A key of a table, or a number beside a boundary: on it, rounding would decide."""
-    tables = [keys for keys in domain.tables if keys.dtype != object]
-    if domain.encoding and not dtype.is_integer:
-        tables = []
-    number: float
-    step = int(rng.integers(-1, 2))
-    if tables and (not domain.boundaries or rng.random() < 0.8):
-        number = int(_one_of(_one_of(tables, rng), rng)) + step * (kind is Kind.VARIED)
-    elif domain.boundaries and dtype.is_integer:
-        number = round(_one_of(domain.boundaries, rng)) + step
-    else:
-        edge = _one_of(domain.boundaries or [1], rng)
-        number = edge + rng.choice([-1, 1]) * rng.choice([1e-3, 1e-2, 0.2]) * (abs(edge) or 1)
-    low, high = domain.bounds
+def _words(domain: Domain, count: int, kind: Kind, rng: np.random.Generator) -> list[bytes]:
+    marks = [word for word in domain.landmarks if isinstance(word, bytes)] or _WORDS
+    words = _keys(domain.tables or [np.array(marks, object)], count, rng)
+    others = np.flatnonzero(rng.random(count) > (0.9 if kind in (Kind.KEYS, Kind.VARIED) else 0.6))
+    words[others] = rng.choice(np.array(_WORDS, object), len(others))
+    if domain.is_id:  # A few words would reach only a few of a hash's buckets.
+        fresh = others[::2] if domain.tables else np.flatnonzero(rng.random(count) < 0.5)
+        words[fresh] = [b"%d" % number for number in rng.integers(10**9, size=len(fresh))]
+    if kind is not Kind.VARIED:
+        return words.tolist()
+    cases, dresses = (rng.integers(len(of), size=count) for of in (_CASES, _DRESSES))
+    texts = (word.decode(errors="surrogateescape") for word in words)
+    return [
+        _DRESSES[dress].format(_CASES[case](text)).encode(errors="surrogateescape")
+        for text, case, dress in zip(texts, cases, dresses, strict=True)
+    ]
+
+
+def _keys(tables: Sequence[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Each table is drawn from as often, whatever its size."""
+    keys, which = np.empty(count, tables[0].dtype), rng.integers(len(tables), size=count)
+    for number, table in enumerate(tables):
+        keys[which == number] = rng.choice(table, np.count_nonzero(which == number))
+    return keys
+
+
+def _numbers(
+    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
+) -> np.ndarray:
+    """Keys of the tables, or numbers beside a boundary: on it, rounding would decide."""
+    dtype, count = domain.dtype, math.prod(shape)
+    steps, edges = rng.integers(-1, 2, count), rng.choice(domain.boundaries or [1], count)
+    gaps = rng.choice([-0.2, -1e-2, -1e-3, 1e-3, 1e-2, 0.2], count) * np.where(edges, abs(edges), 1)
+    # As Python's numbers, since a float cannot hold every key.
+    numbers = (np.round(edges) + steps if dtype.is_integer else edges + gaps).astype(object)
+    if domain.tables:
+        keys = _keys(domain.tables, count, rng).astype(object) + steps * (kind is Kind.VARIED)
+        numbers = np.where(rng.random(count) < (0.8 if domain.boundaries else 1), keys, numbers)
     least, most = _ends(dtype)
-    number = min(max(number, low, least), high, most)
-    return int(number) if dtype.is_integer else float(number)
+    numbers = np.clip(numbers, max(domain.bounds[0], least), min(domain.bounds[1], most))
+    return numbers.astype(dtype.as_numpy_dtype).reshape(shape)
 
 
 @cache
 def _ends(dtype: tf.DType) -> tuple[Any, Any]:
     """TensorFlow works them out anew each time, which takes longer than drawing a number."""
     return dtype.real_dtype.min, dtype.real_dtype.max
-
-
-def _one_of(options: Any, rng: np.random.Generator) -> Any:
-    return options[rng.integers(len(options))]
 
 
 def _near_landmarks(domain: Domain, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The lookup tables of a graph, and nodes that read them out."""
 
 from collections.abc import Iterator
+from itertools import count
 
-from eqsat.graphs.edits import make_node
+from eqsat.graphs.edits import constant, data_inputs, make_node
 from eqsat.graphs.names import Edge
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import GraphDef, NodeDef
+from eqsat.tfapi import AttrValue, GraphDef, NodeDef
 from rewrites.ops import names
 
 _BY_REFERENCE = names("HashTable MutableHashTable MutableHashTableOfTensors MutableDenseHashTable")
@@ -25,24 +26,55 @@ def export_name(table: str) -> str:
 
 def tables_of(graph: GraphDef) -> dict[str, NodeDef]:
     """A node for each table. One in a function is reached by a twin that shares its name."""
-    tables = {node.name: node for node in graph.node if node.op in TABLES}
-    for function in graph.library.function:
-        for node in function.node_def:
-            if node.op in TABLES and attr_of(node, "shared_name").s not in (b"", LOG.encode()):
-                name = table_name(function.signature.name, node.name)
-                tables[name] = NodeDef(name=f"eqsat_twin_{len(tables)}", op=node.op, attr=node.attr)
-    return tables
+    return {name: nodes[-1] for name, nodes in _handles(graph)}
 
 
 def exports(graph: GraphDef) -> Iterator[NodeDef]:
-    """They give keys and values, whether these came from constants, assets or a checkpoint."""
-    for name, node in tables_of(graph).items():
-        if node.name != name:
-            yield node
-        yield make_node(
-            export_name(node.name),
-            "LookupTableExport" if node.op in _BY_REFERENCE else "LookupTableExportV2",
-            [Edge(node.name, 0)],
-            Tkeys=node.attr["key_dtype"],
-            Tvalues=node.attr["value_dtype"],
+    """They give keys and values, whether these came from constants, assets or a checkpoint.
+
+    The keys that a dense table reserves, and refuses to look up, come more than once.
+    """
+    for name, nodes in _handles(graph):
+        table = nodes[-1]
+        yield from nodes if table.name != name else ()
+        export = make_node(
+            export_name(table.name),
+            "LookupTableExport" if table.op in _BY_REFERENCE else "LookupTableExportV2",
+            [Edge(table.name, 0)],
+            Tkeys=table.attr["key_dtype"],
+            Tvalues=table.attr["value_dtype"],
         )
+        reserved = data_inputs(table)
+        yield from _with_keys(export, [*reserved, *reserved]) if reserved else [export]
+
+
+def _handles(graph: GraphDef) -> Iterator[tuple[str, list[NodeDef]]]:
+    """The node of each table comes last, after the constants that a twin needs."""
+    yield from ((node.name, [node]) for node in graph.node if node.op in TABLES)
+    twins = (f"eqsat_twin_{number}" for number in count())
+    for function in graph.library.function:
+        for node in function.node_def:
+            if node.op not in TABLES or attr_of(node, "shared_name").s in (b"", LOG.encode()):
+                continue
+            constants = {n.name: n for n in function.node_def if n.op == "Const"}
+            read = [text.partition(":")[0] for text in node.input if not text.startswith("^")]
+            if constants.keys() >= {*read}:
+                keys = [make_node(next(twins), "Const", **constants[name].attr) for name in read]
+                twin = make_node(next(twins), node.op, [Edge(k.name, 0) for k in keys], **node.attr)
+                yield table_name(function.signature.name, node.name), [*keys, twin]
+
+
+def _with_keys(export: NodeDef, more: list[Edge]) -> list[NodeDef]:
+    """Nodes that stand for a dense table's export, and give further rows of keys."""
+    name, key, value = export.name, export.attr["Tkeys"], export.attr["Tvalues"]
+    buckets, packed, shape, rows, axis, keys = (Edge(f"{name}/{at}", 0) for at in range(6))
+    export.name, both = buckets.node, AttrValue(list={"type": [key.type, value.type]})
+    return [
+        export,
+        make_node(packed.node, "Pack", more, T=key, N=AttrValue(i=len(more))),
+        constant(shape.node, [len(more), -1]),
+        make_node(rows.node, "Reshape", [packed, shape], T=key),
+        constant(axis.node, 0),
+        make_node(keys.node, "ConcatV2", [buckets, rows, axis], T=key, N=AttrValue(i=2)),
+        make_node(name, "IdentityN", [keys, Edge(buckets.node, 1)], T=both),
+    ]

@@ -106,6 +106,11 @@ def _table_content(graph: GraphDef, name: str, handle: Any) -> tuple[Any, Any] |
 def _add_table(nodes: Nodes, name: str, keys: Any, values: Any) -> str:
     """Put a table in the place of this node, and return the op that fills it."""
     if keys.shape.rank == 2:  # A dense table, which also lists its empty buckets.
+        if keys.shape[1] > 1:
+            raise InputError(
+                f"the function captures {name!r}, a table whose keys are vectors; "
+                "export it as a SavedModel and check that"
+            )
         keys = tf.reshape(keys, [-1])
         values = tf.reshape(values, [-1]) if values.shape[1:] == [1] else values
     key_type, value_type = (AttrValue(type=x.dtype.as_datatype_enum) for x in (keys, values))
