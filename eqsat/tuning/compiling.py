@@ -14,13 +14,18 @@ COMPILED = names("""
 """)
 """XLA gives them TensorFlow's results but for rounding. It would clamp a bad index, for one."""
 
+NEEDS_XLA = "the result needs XLA: start TensorFlow Serving with --xla_cpu_compilation_enabled"
+
 MANY_OPS = 64
 FLOAT = tf.float32.as_datatype_enum
 
 
 def compiled(model: Model, options: Options) -> Model | None:
-    """None where that cannot pay, or XLA's rounding is not allowed or would be amplified."""
-    if options.level < 2 or options.target not in ("portable", "cpu"):
+    """None where that cannot pay, or XLA's rounding is not allowed or would be amplified.
+
+    Only the target says that the server has XLA. Without it, every request would fail.
+    """
+    if options.level < 2 or options.target != "xla":
         return None
     # Each new shape would hold up a request for the seconds that compiling takes.
     if not all(map(_has_one_shape, (node for graph in model.graphs for node in graph.node))):
@@ -30,7 +35,7 @@ def compiled(model: Model, options: Options) -> Model | None:
         return None
     saved = deepcopy(model.saved_model)
     graph = deepcopy(model.graph) if saved is None else saved.meta_graphs[0].graph_def
-    model = replace(model, graph=graph, saved_model=saved)
+    model = replace(model, graph=graph, saved_model=saved, notes=(*model.notes, NEEDS_XLA))
     for node in filter(_is_compiled, _nodes(model)):
         node.attr["_XlaCompile"].b = True
     return model

@@ -28,16 +28,21 @@ def served(model):
     return value, {node.op for node in seen.partition_graphs[0].node}
 
 
-def test_the_default_runtime_compiles_it_to_the_same_answer():
+def test_a_runtime_with_xla_compiles_it_to_the_same_answer():
     model = recurrent()
-    (want, before), (got, after) = served(model), served(compiled(model, Options()))
-    assert "_XlaRun" in after - before
+    marked = compiled(model, Options(target="xla"))
+    (want, before), (got, after) = served(model), served(marked)
+    assert "_XlaRun" in after - before and "--xla_cpu_compilation_enabled" in marked.notes[0]
     np.testing.assert_allclose(got, want, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
-    ("model", "settings"),
-    [({"batch": None}, {}), ({"end": tf.floor}, {}), ({}, {"level": 1}), ({}, {"target": "onnx"})],
+    ("model", "level"), [({"batch": None}, 2), ({"end": tf.floor}, 2), ({}, 1)]
 )
-def test_it_is_not_tried_where_it_could_harm(model, settings):
-    assert compiled(recurrent(**model), Options(**settings)) is None
+def test_it_is_not_tried_where_it_could_harm(model, level):
+    assert compiled(recurrent(**model), Options(target="xla", level=level)) is None
+
+
+@pytest.mark.parametrize("target", ["portable", "cpu", "onnx"])
+def test_it_is_only_tried_on_request(target):
+    assert compiled(recurrent(), Options(target=target)) is None
