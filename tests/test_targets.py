@@ -174,9 +174,31 @@ def test_gained_ops_are_named_with_what_is_lacking_about_them():
     before, after = before_and_after(summed, SUMMED)
     assert "AddN (int32)" in lacking_ops(before, after)["tf2onnx"]
     assert lacking_ops(after, after) == {}
-    loop = "StatelessWhile (no maximum_iterations)"
-    assert lacking_ops(*before_and_after(repeated, LOOPED)) == {"tf2onnx": [loop]}
-    assert lacking_ops(*before_and_after(repeated, LOOPED, target="onnx")) == {}
+
+
+def last_round(x):
+    """As Keras keeps the output of a recurrent layer: in a list of one."""
+    step = lambda i, h, out: (i + 1, tf.tanh(h + x), out.write(0, h * 2))  # noqa: E731
+    start = (0, x, tf.TensorArray(tf.float32, 1, element_shape=x.shape))
+    return tf.while_loop(lambda i, *_: i < 2000, step, start)[2].stack()[-1]
+
+
+@pytest.mark.parametrize(
+    ("function", "feeds", "level"), [(repeated, LOOPED, 2), (last_round, X, 1), (last_round, X, 2)]
+)
+def test_tf2onnx_gets_the_default_targets_loops_right(function, feeds, level, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+    from tf2onnx import convert
+
+    _, (graph,) = before_and_after(function, feeds, level=level)
+    for node in graph.node:  # As when it freezes a model. It refuses some lowered loops.
+        node.attr.pop("_lower_using_switch_merge", None)
+    fed = {f"{key}:0": value for key, value in feeds.items()}
+    model, _ = convert.from_graph_def(graph, input_names=[*fed], output_names=["Identity:0"])
+    (got,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, fed)
+    wanted = traced(function, feeds)(**tf.nest.map_structure(tf.constant, feeds)).numpy()
+    np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, strict=True)
 
 
 def test_ops_are_found_in_functions():

@@ -8,14 +8,27 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import declared_shapes, passed_through
 from eqsat.graphs.calls import CallSite, batched_inputs
-from eqsat.graphs.edits import Nodes, data_inputs, edges_of, edited, fresh_name, identity, needed
+from eqsat.graphs.edits import (
+    Nodes,
+    data_inputs,
+    edges_of,
+    edited,
+    fresh_name,
+    identity,
+    needed,
+    rewired,
+)
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.specialize import constant
 from eqsat.tfapi import NodeDef
 from rewrites.ops import WHILES
 
 COPIED_BYTES = 4096
 """A larger constant only moves if no copy of it is left behind."""
+
+BOUND = 1
+"""tf2onnx takes a loop's first two variables for the counter and its bound, without looking."""
 
 
 def count_readers(nodes: Nodes) -> Counter[Edge]:
@@ -56,16 +69,24 @@ def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
 
     An Identity stands for each argument, since some kernels round differently beside a Const.
     """
-    inner = {body.arguments[at]: constant for at, constant in constants.items()}
+    inner = {body.arguments[at]: source for at, source in constants.items()}
     nodes = dict(body.nodes)
-    for name, constant in inner.items():
+    for name, source in inner.items():
         value = fresh_name(f"{name}/value", nodes)
-        nodes[value] = edited(constant, name=value)
+        nodes[value] = edited(source, name=value)
         nodes[value].device = ""
         nodes[value].attr.pop("_class", None)
-        nodes[name] = identity(name, [Edge(value, 0)], constant.attr["dtype"].type)
+        nodes[name] = identity(name, [Edge(value, 0)], source.attr["dtype"].type)
     arguments = tuple(name for name in body.arguments if name not in inner)
     return replace(body, arguments=arguments).holding(nodes)
+
+
+def with_bound(condition: Body, bound: NodeDef) -> Body:
+    """It holds the constant, but still takes it. The runtime prunes a variable that none reads."""
+    argument = Edge(condition.arguments[BOUND], 0)
+    value = constant(fresh_name("bound", condition.nodes), bound.attr["value"].tensor)
+    nodes = rewired(condition.nodes, {argument: Edge(value.name, 0)})
+    return condition.holding({value.name: value} | nodes)
 
 
 def still_waiting(body: Body, original: Body) -> Body:

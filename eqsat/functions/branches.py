@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from eqsat.functions.staying import LOWERED_CALL, LOWERED_FLOW
 from eqsat.graphs.calls import call_of
 from eqsat.graphs.edits import Nodes, after, control_inputs, edges_of, make_node
 from eqsat.graphs.names import Edge
@@ -22,6 +23,8 @@ def take_branches(nodes: Nodes, opaque: Container[str]) -> Nodes:
         # The predicate may carry control edges, or the frame that the node lies in.
         inputs = [*rest, *after([predicate.node])]
         calls[name] = make_node(name, branch.func.name, inputs, node.device, **branch.func.attr)
+        if LOWERED_FLOW in node.attr:
+            calls[name].attr[LOWERED_CALL].CopyFrom(node.attr[LOWERED_FLOW])
     return nodes | calls if calls else nodes
 
 

@@ -1,15 +1,14 @@
 """Shielding a finished graph from the rewrites that the runtime would get wrong."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from eqsat.costs.prices import runtime_name
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.library import Library
+from eqsat.functions.mended import Mended
 from eqsat.functions.occurrences import Graph
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import is_compiled
@@ -36,51 +35,66 @@ from rewrites.runtime.entries import Entry, Mark, Outcome
 from rewrites.runtime.hazards import HAZARDS
 
 _SHIELDED = [entry for entry in HAZARDS if entry.shield]
-_INHERITED = [entry for entry in _SHIELDED if entry.is_inherited]
+_WRONG = [entry for entry in _SHIELDED if entry.outcome is Outcome.WRONG]
+_INHERITED = [entry for entry in _WRONG if entry.is_inherited]
 _SILENT = [entry for entry in _SHIELDED if entry.outcome is not Outcome.FAILS]
 
 _Copy = tuple[str, int]
 """The op and the dtype of a bar."""
 
 
-class Inherited(NamedTuple):
-    """The hazards that the original was open to, and that the result may keep."""
+@dataclass(frozen=True)
+class Exposure:
+    """The hazards that a graph was open to before it was changed."""
 
     roots: Mapping[Entry, Collection[str]]
     names: Container[str]
-    """Of all the original's nodes."""
+    """Of all its nodes."""
+    heritable: Container[Entry]
+    """Those that the result may keep."""
+    kept: set[Entry] = field(default_factory=set)
 
-    def covers(self, entry: Entry, root: str) -> bool:
+    def keeps(self, entry: Entry, root: str) -> bool:
         """A node that a rule has made may stand for any that the original had."""
-        roots = self.roots.get(entry, ())
-        return root in roots or bool(roots and root not in self.names)
+        roots = self.roots.get(entry, ()) if entry in self.heritable else ()
+        if is_kept := root in roots or bool(roots and root not in self.names):
+            self.kept.add(entry)
+        return is_kept
+
+    def add_mended(self, mended: Mended) -> None:
+        """Once the result has its shields."""
+        for entry in _WRONG:
+            if entry not in self.kept:
+                mended.add(entry, self.roots[entry])
 
 
 def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[Entry, str]]:
     """Each hazard that a flat graph is not proven to be safe from, with its outermost node."""
     library = Library(graph)
     nodes = needed(nodes_of(graph), names_of(interface))
-    roots = _roots(Graph(nodes, interface, library, CallShapes(library)), _SHIELDED).roots
+    roots = _roots(Graph(nodes, interface, library, CallShapes(library)), _SHIELDED)
     return ((entry, name) for entry, names in roots.items() for name in names)
 
 
-def inherited(
+def exposure(
     nodes: Nodes,
     interface: Interface,
     library: Library,
     shapes: CallShapes,
     hidden: Collection[str],
-) -> Inherited:
+    level: int,
+) -> Exposure:
     """Of a graph that is yet to be optimized. `hidden` names the constants that were none."""
     if not library.functions:  # Outside functions, the runtime keeps a StopGradient.
         hidden = {*hidden, *(name for name, node in nodes.items() if node.op == "StopGradient")}
-    return _roots(Graph(nodes, interface, library, shapes, hidden), _INHERITED)
+    roots = _roots(Graph(nodes, interface, library, shapes, hidden), _WRONG)
+    return Exposure(roots, set(nodes), _INHERITED if level < 2 else ())
 
 
-def _roots(graph: Graph, entries: Sequence[Entry]) -> Inherited:
+def _roots(graph: Graph, entries: Sequence[Entry]) -> dict[Entry, Collection[str]]:
     roots = {e: dict.fromkeys(m.result.edge.node for m in graph.occurrences(e)) for e in entries}
     graph.close()
-    return Inherited(roots, set(graph.nodes))
+    return dict(roots)
 
 
 def shielded(
@@ -88,7 +102,7 @@ def shielded(
     interface: Interface,
     library: Library,
     shapes: CallShapes,
-    may_keep: Callable[[Entry, str], bool],
+    before: Exposure,
     options: Options,
 ) -> Nodes:
     """The graph with a shield on each hazard. Its bits are the same, and its nodes in order."""
@@ -100,7 +114,7 @@ def shielded(
         if entry.outcome is Outcome.UNFUSES and runtime not in entry.runtimes:
             continue  # It only costs time, and so does its shield under the other runtime.
         for match in graph.occurrences(entry):
-            if not entry.shield or may_keep(entry, match.result.edge.node):
+            if not entry.shield or before.keeps(entry, match.result.edge.node):
                 continue
             part = match.variables[entry.shield.part]
             if isinstance(entry.shield, Mark):
@@ -141,24 +155,16 @@ def _with_shields(
 
 
 def shield_in_place(
-    graph: GraphDef, original: GraphDef, interface: Interface, options: Options
+    graph: GraphDef, original: GraphDef, interface: Interface, options: Options, mended: Mended
 ) -> None:
     """The same for a graph without functions, whose weights stay where they are."""
     library, nodes = Library(original), nodes_of(graph)
-    shapes = CallShapes(library)
-
-    @cache
-    def before() -> Inherited:
-        given = needed(nodes_of(original), names_of(interface))
-        return inherited(given, interface, library, shapes, ())
-
-    def may_keep(entry: Entry, root: str) -> bool:
-        """Few results have such a hazard, and only then is the original searched."""
-        return entry.is_inherited and before().covers(entry, root)
-
-    for name, node in shielded(nodes, interface, library, shapes, may_keep, options).items():
+    shapes, given = CallShapes(library), needed(nodes_of(original), names_of(interface))
+    before = exposure(given, interface, library, shapes, (), options.level)
+    for name, node in shielded(nodes, interface, library, shapes, before, options).items():
         if node is not (old := nodes.get(name)):
             (graph.node.add() if old is None else old).CopyFrom(node)
+    before.add_mended(mended)
 
 
 def shielded_within(
@@ -168,11 +174,12 @@ def shielded_within(
     library: Library,
     shapes: CallShapes,
     options: Options,
+    mended: Mended,
 ) -> NodeDef:
     """The same for the functions of a call that is otherwise left alone. The runtime inlines it.
 
-    Its bits depend on the runtime's rewrites, so only what freezing has exposed or what fails
-    gets a shield.
+    Its bits depend on the runtime's rewrites, so below level 2 only what freezing has exposed or
+    what fails gets a shield.
     """
     found = opened(node, library)
     if found is None or any(is_compiled(node, body) for body in found[1]):
@@ -182,14 +189,18 @@ def shielded_within(
     kept = []
     for body in bodies:
         nodes = with_shapes(body, given)
-        before = _roots(Graph(nodes, body.interface, library, shapes), _SILENT)
+        roots = _roots(Graph(nodes, body.interface, library, shapes), _SILENT)
+        before = Exposure(roots, set(nodes), _SILENT if options.level < 2 else ())
         passed = zip(body.arguments, constants, strict=True)
         nodes |= {name: value for name, value in passed if value and node.op not in WHILES}
         feeds = tuple(edge for edge in body.interface.feeds if nodes[edge.node].op != "Const")
         for name, sketches in shapes.arguments(nodes, (), {}).items():
-            nodes[name] = shielded_within(nodes[name], nodes, sketches, library, shapes, options)
+            nodes[name] = shielded_within(
+                nodes[name], nodes, sketches, library, shapes, options, mended
+            )
         interface = replace(body.interface, feeds=feeds)
-        nodes = shielded(nodes, interface, library, shapes, before.covers, options)
+        nodes = shielded(nodes, interface, library, shapes, before, options)
+        before.add_mended(mended)
         kept.append(body.for_any_caller(nodes))
     is_same = all(new.nodes == old.nodes for new, old in zip(kept, bodies, strict=True))
     return node if is_same else retargeted(node, call, kept, library)

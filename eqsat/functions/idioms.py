@@ -22,7 +22,7 @@ def _gelus(nodes: Nodes, interface: Interface) -> set[str]:
     return found
 
 
-def _last_rounds(nodes: Nodes, interface: Interface) -> set[str]:
+def _last_rounds(nodes: Nodes) -> set[str]:
     """tf2onnx gives a list a row for each round, even a list of one that each round overwrites."""
     return {
         name
@@ -38,7 +38,6 @@ def _outputs(nodes: Nodes, interface: Interface) -> set[str]:
 
 _IDIOMS: dict[str, Callable[[Nodes, Interface], set[str]]] = {
     "tflite": _gelus,
-    "onnx": _last_rounds,
     "openvino": _outputs,
 }
 
@@ -46,5 +45,15 @@ _IDIOMS: dict[str, Callable[[Nodes, Interface], set[str]]] = {
 def with_idioms_protected(nodes: Nodes, interface: Interface, target: str) -> Interface:
     if target not in _IDIOMS:
         return interface
-    found = _IDIOMS[target](needed(nodes, names_of(interface)), interface)
+    return _protecting(interface, _IDIOMS[target](needed(nodes, names_of(interface)), interface))
+
+
+def with_last_rounds_protected(nodes: Nodes, interface: Interface) -> Interface:
+    """For any target: tf2onnx would convert another spelling, and to wrong values."""
+    if not any(node.op == "TensorListStack" for node in nodes.values()):
+        return interface
+    return _protecting(interface, _last_rounds(needed(nodes, names_of(interface))))
+
+
+def _protecting(interface: Interface, found: set[str]) -> Interface:
     return replace(interface, protected=tuple(sorted({*interface.protected, *found})))

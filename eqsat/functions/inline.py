@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library, State
 from eqsat.functions.marks import is_for_another_tool
-from eqsat.functions.staying import reasons_to_stay, rounds_its_own_way
+from eqsat.functions.staying import escapes_onednn, reasons_to_stay, rounds_its_own_way
 from eqsat.graphs.calls import call_of
 from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow, without_implied_controls
 from eqsat.graphs.edits import (
@@ -88,7 +88,8 @@ class Inliner:
         reasons = reasons_to_stay(node, body)
         if any(reason not in self.also for reason in reasons):
             return None
-        if self.same_bits and not reasons and rounds_its_own_way(node, self.library):
+        kinds = (rounds_its_own_way, escapes_onednn) if self.same_bits and not reasons else ()
+        if any(changes_bits(node, self.library) for changes_bits in kinds):
             return None
         flat = self.flat(call.functions[0], body)
         # Outside XLA the runtime fuses a Conv2D into a kernel that fails on groups.

@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from eqsat.functions.arguments import (
+    BOUND,
     constant_arguments,
     count_readers,
     still_waiting,
+    with_bound,
     with_constants,
     without_arguments,
     without_results,
@@ -18,14 +20,15 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.branches import take_branches
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.compiled import may_have_groups, only_convolves, still_compiles, uncompiled
-from eqsat.functions.hazards import inherited, shielded, shielded_within
-from eqsat.functions.idioms import with_idioms_protected
+from eqsat.functions.hazards import exposure, shielded, shielded_within
+from eqsat.functions.idioms import with_idioms_protected, with_last_rounds_protected
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.functions.loops import close_loops, may_unroll, open_loops, opens_loops
 from eqsat.functions.marks import is_for_another_tool, with_marks_protected
+from eqsat.functions.mended import Mended
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
-from eqsat.functions.staying import XLA, is_compiled, is_marked, rounds_its_own_way
+from eqsat.functions.staying import XLA, escapes_onednn, is_compiled, is_marked, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes
 from eqsat.graphs.calls import call_of
 from eqsat.graphs.edits import Nodes, edited, names_of, needed, nodes_of, opaque_of, rewired
@@ -43,8 +46,8 @@ Engine = Callable[[GraphDef, Interface, Examples], GraphDef]
 
 
 class NestedOptimizer:
-    def __init__(self, library: Library, options: Options, engine: Engine) -> None:
-        self.library = library
+    def __init__(self, library: Library, options: Options, engine: Engine, mended: Mended) -> None:
+        self.library, self._mended = library, mended
         self._engine = engine
         self._options, self._level = options, options.level
         self._inliner = Inliner(library, options.inline, options.inline_device, options.level < 2)
@@ -58,7 +61,8 @@ class NestedOptimizer:
         opaque = opaque_of(interface)
         while True:
             nodes = self._inliner.inline(nodes, interface)
-            taken = take_branches(nodes, opaque) if self._level >= 1 else nodes
+            fixed = [n for n in nodes if self._level < 2 and escapes_onednn(nodes[n], self.library)]
+            taken = take_branches(nodes, {*opaque, *fixed}) if self._level >= 1 else nodes
             if "xla" in self._inliner.also:
                 taken = self._uncompile_ungrouped(taken, interface)
             if taken is nodes:
@@ -87,7 +91,8 @@ class NestedOptimizer:
         nodes = self.flatten(nodes, interface)
         interface = with_marks_protected(nodes, interface)
         interface = with_idioms_protected(nodes, interface, self._options.target)
-        before = inherited(nodes, interface, self.library, self._shapes, passed or self._variables)
+        hidden = passed or self._variables
+        before = exposure(nodes, interface, self.library, self._shapes, hidden, self._level)
         # Once such a call no longer needs XLA it is inlined, and the engine sees through it.
         if self._level >= 2 and (early := {n for n in nodes if self._convolves(nodes[n])}):
             nodes = self._optimize_callees(nodes, interface, examples, early)
@@ -96,6 +101,7 @@ class NestedOptimizer:
             nodes = open_loops(nodes, interface, self._shapes, self._flat)
         is_settled = False
         while not is_settled:
+            interface = with_last_rounds_protected(nodes, interface)
             graph = self.library.graph(nodes)
             del nodes  # The weights are in the graph now, and need not be held twice.
             amplifying = self.library.amplifying({f.signature.name for f in graph.library.function})
@@ -115,7 +121,8 @@ class NestedOptimizer:
                     nodes, interface, self._shapes, self.library, unroll=unroll
                 )
                 is_settled = not has_unrolled
-        nodes = shielded(nodes, interface, self.library, self._shapes, before.covers, self._options)
+        nodes = shielded(nodes, interface, self.library, self._shapes, before, self._options)
+        before.add_mended(self._mended)
         return self._optimize_callees(nodes, interface, examples, nodes)
 
     def _flat(self, function: str) -> Body | None:
@@ -146,10 +153,9 @@ class NestedOptimizer:
         moves: dict[Edge, Edge] = {}
         for name in calls:
             node = nodes[name]
-            if is_for_another_tool(node, self.library):
-                continue
-            if self._level < 2 and rounds_its_own_way(node, self.library):
-                if self._variables:
+            is_bound_to_bits = self._level < 2 and rounds_its_own_way(node, self.library)
+            if is_bound_to_bits or is_for_another_tool(node, self.library):
+                if self._variables or self._level >= 2:
                     result[name] = shielded_within(
                         node,
                         nodes,
@@ -157,6 +163,7 @@ class NestedOptimizer:
                         self.library,
                         self._shapes,
                         self._options,
+                        self._mended,
                     )
                 continue
             found = opened(node, self.library)
@@ -171,6 +178,8 @@ class NestedOptimizer:
             is_fixed = name in named or not may_reshape_loops(self._options.target)
             if self._level >= 1 and not (node.op in WHILES and is_fixed):
                 constants = constant_arguments(node, call, bodies, nodes, readers, opaque)
+            if node.op in WHILES and BOUND in constants:
+                bodies[0] = with_bound(bodies[0], constants.pop(BOUND))
             given = [sketch for at, sketch in enumerate(sketches[name]) if at not in constants]
             if node.op in WHILES:
                 bodies[1] = without_results(bodies[1], constants)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import cache, cached_property
-from math import prod
 from typing import Any
 
 from eqsat.functions.library import Library
@@ -15,11 +14,12 @@ from eqsat.graphs.calls import call_of
 from eqsat.graphs.edits import Nodes, data_inputs
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
-from eqsat.ops.attrs import dtype_named, sizes_of
+from eqsat.ops.attrs import dtype_named
 from eqsat.ops.comparing import OperationNode
 from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import output_dtypes
 from eqsat.ops.facts import Facts
+from eqsat.ops.folding import MAX_UNIFORM_BYTES
 from eqsat.ops.known import KnownValue
 from eqsat.ops.operations import MARK, Operations
 from eqsat.ops.purity import is_pure
@@ -31,9 +31,6 @@ from rewrites.language.wellformed import heads
 from rewrites.ops import COMMUTATIVE, COPIES
 from rewrites.runtime.entries import Entry, Mark
 from rewrites.runtime.parts import Loaded
-
-MAX_READ = 2**16
-"""A constant of more elements is a weight, whose content no guard gets to see."""
 
 MAX_IDLE = 8
 """How many ops in a row that do nothing a pattern sees through."""
@@ -167,25 +164,37 @@ class GraphValue(KnownValue, Loaded):
     @cached_property
     def facts(self) -> Facts:
         graph, name = self.graph, self.edge.node
-        if self.op == "Const":
-            tensor = graph.nodes[name].attr["value"].tensor
-            sizes = sizes_of(tensor) or ()
-            is_read = self.is_const and prod(sizes) <= MAX_READ
-            constant = Constant.of_proto(tensor) if is_read else None
-            return Facts.of(constant) if constant else Facts(self.dtype, sizes, sizes)
-        if not self.is_const:
+        if not (self.is_const or self.op == "Const"):
             found = graph.facts.get(self.edge, Facts())
             return Facts(found.dtype, found.shape, found.example)
-        for x in self._unfolded_inputs():
+        for x in self._inputs_lacking("facts"):
             _ = x.facts
         outputs = graph.shapes.outputs(graph.nodes[name], [x.facts for x in self.inputs])
+        found = outputs[self.edge.port]
+        return found if self.is_const else Facts(found.dtype, found.shape, found.example)
+
+    @cached_property
+    def whole(self) -> Facts:
+        """Of a constant, with its content whatever its size. Few guards need a weight read."""
+        node = self.graph.nodes[self.edge.node]
+        if self.facts.constant:
+            return self.facts
+        if self.op == "Const":
+            constant = Constant.of_proto(node.attr["value"].tensor)
+            return Facts.of(constant) if constant else self.facts
+        for x in self._inputs_lacking("whole"):
+            _ = x.whole
+        inputs = [x.whole for x in self.inputs]
+        # The runtime folds nothing large that is larger than its inputs.
+        given = sum(x.constant.size * x.constant.dtype.size for x in inputs if x.constant)
+        outputs = self.graph.shapes.outputs(node, inputs, max(given, MAX_UNIFORM_BYTES))
         return outputs[self.edge.port]
 
-    def _unfolded_inputs(self) -> Iterator[GraphValue]:
+    def _inputs_lacking(self, cached: str) -> Iterator[GraphValue]:
         """Inputs first, since a chain of constants may be too long for recursion."""
         path = [self]
         while path:
-            if pending := [x for x in path[-1].inputs if "facts" not in vars(x)]:
+            if pending := [x for x in path[-1].inputs if cached not in vars(x)]:
                 path.append(pending[0])
             elif (x := path.pop()) is not self:
                 yield x
@@ -201,7 +210,15 @@ class GraphValue(KnownValue, Loaded):
 
     @property
     def is_uniform(self) -> bool:
-        return self.is_const and super().is_uniform
+        return self.is_const and self.whole.fill is not None
+
+    @property
+    def fill(self) -> Any:
+        return self.whole.fill if self.is_uniform else self._unknown("common value")
+
+    @property
+    def _constant(self) -> Constant:
+        return (self.is_const and self.whole.constant) or self._unknown("value")
 
     @cached_property
     def inputs(self) -> list[GraphValue]:

@@ -120,7 +120,7 @@ class CallShapes:
                 facts[edge] = self._facts(node, port, given[edge]) if edge in given else output
         return facts, arguments
 
-    def outputs(self, node: NodeDef, inputs: list[Facts]) -> list[Facts]:
+    def outputs(self, node: NodeDef, inputs: list[Facts], fold_bytes: int = SMALL) -> list[Facts]:
         if node.op in VARIABLES or node.op in PLACEHOLDERS:
             return [self._facts(node, 0, Sketch())]
         constant = None
@@ -133,7 +133,7 @@ class CallShapes:
             operation = self._operations.of_constant(constant, node.device)
         else:
             operation = self._operations.of_node(node)
-        return self._inference.outputs(operation, inputs, next(self._origins), SMALL)
+        return self._inference.outputs(operation, inputs, next(self._origins), fold_bytes)
 
     def _facts(self, node: NodeDef, port: int, sketch: Sketch) -> Facts:
         dtypes = output_dtypes(node)

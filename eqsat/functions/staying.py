@@ -7,9 +7,12 @@ from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.definitions import attr_of
 from eqsat.tfapi import NodeDef, tf
-from rewrites.ops import CALLS, COPIES, MOVES
+from rewrites.ops import CALLS, CASES, COPIES, IFS, MOVES
+from rewrites.runtime.kernels import ONEDNN_KERNELS
 
 XLA = "_XlaMustCompile"
+LOWERED_FLOW, LOWERED_CALL = "_lower_using_switch_merge", "_lower_as_multi_device_function"
+"""With these, TensorFlow inlines a node's functions even if its optimizers are off."""
 _COMPILED_CLUSTERS = ("_tpu_replicate", "_xla_compile_id", "_replication_info")
 
 
@@ -46,6 +49,16 @@ def rounds_its_own_way(node: NodeDef, library: Library) -> bool:
         return False
     functions = (library.functions[name] for name in library.used_by([node]))
     return any(_rounds(inner) for function in functions for inner in function.node_def)
+
+
+def escapes_onednn(node: NodeDef, library: Library) -> bool:
+    """Whether a branch or a direct call would get other kernels if it were inlined."""
+    if not (node.op in IFS or node.op in CASES or node.op in library.functions):
+        return False
+    if any(key in node.attr and node.attr[key].b for key in (LOWERED_FLOW, LOWERED_CALL)):
+        return False
+    functions = (library.functions[name] for name in library.used_by([node]))
+    return any(inner.op in ONEDNN_KERNELS for function in functions for inner in function.node_def)
 
 
 def _rounds(node: NodeDef) -> bool:

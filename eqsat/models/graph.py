@@ -12,6 +12,7 @@ from eqsat.functions.hazards import shield_in_place
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.library import Library
 from eqsat.functions.marks import with_marks_protected
+from eqsat.functions.mended import Mended
 from eqsat.functions.nested import Engine, NestedOptimizer
 from eqsat.graphs.edits import Nodes, names_of, needed, nodes_of
 from eqsat.graphs.interface import Interface, resolve_interface
@@ -33,7 +34,7 @@ def optimize_graph_model(model: Model, options: Options, engine: Engine) -> Mode
         )
     graph = model.graph
     interface = resolve_interface(graph, options.inputs, options.outputs, options.protected)
-    nodes = nodes_of(graph)
+    nodes, mended = nodes_of(graph), Mended()
     given = options.example_inputs.items()
     examples = {find_tensor(nodes, name, "example input").tensor: value for name, value in given}
     freezes = options.freeze and model.checkpoint is not None
@@ -42,8 +43,8 @@ def optimize_graph_model(model: Model, options: Options, engine: Engine) -> Mode
         interface = with_idioms_protected(nodes, interface, options.target)
         result = engine(graph, with_marks_protected(nodes, interface), examples)
         if result is not graph:  # That one is the caller's.
-            shield_in_place(result, graph, interface, options)
-        return Model(result, model.path)
+            shield_in_place(result, graph, interface, options, mended)
+        return Model(result, model.path, notes=mended.notes)
 
     for name, sizes in options.input_shapes.items():
         nodes = shaped(nodes, find_tensor(nodes, name, "input"), sizes, graph.versions.producer)
@@ -55,10 +56,10 @@ def optimize_graph_model(model: Model, options: Options, engine: Engine) -> Mode
     custom_ops = model.meta_graph.meta_info_def.stripped_op_list.op if model.meta_graph else ()
     library = Library(graph, custom_ops)
     nodes = needed(nodes, names_of(interface))
-    nodes = NestedOptimizer(library, options, engine).optimize(
+    nodes = NestedOptimizer(library, options, engine, mended).optimize(
         _frozen(model, nodes, interface, library) if freezes else nodes, interface, examples
     )
-    return Model(library.graph(nodes), model.path)
+    return Model(library.graph(nodes), model.path, notes=mended.notes)
 
 
 def _frozen(model: Model, nodes: Nodes, interface: Interface, library: Library) -> Nodes:

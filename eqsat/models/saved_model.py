@@ -14,6 +14,7 @@ from eqsat.files.warmup import with_valid_warmup
 from eqsat.functions.handles import Tracer
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
+from eqsat.functions.mended import Mended
 from eqsat.functions.nested import Engine, NestedOptimizer
 from eqsat.graphs.edits import names_of, needed, nodes_of
 from eqsat.graphs.fingerprint import fingerprint
@@ -52,7 +53,7 @@ def optimize_saved_model(model: Model, options: Options, engine: Engine, placer:
             f"the SavedModel has no signatures, and no method that can be kept; {cause}"
         )
     result = _optimize_signatures(model, chosen, budget, options, engine, placer)
-    return with_valid_warmup(replace(result, notes=tuple(notes)), model)
+    return with_valid_warmup(replace(result, notes=(*notes, *result.notes)), model)
 
 
 def _optimize_signatures(
@@ -61,10 +62,11 @@ def _optimize_signatures(
     assert model.saved_model is not None
     saved = SavedModel(saved_model_schema_version=model.saved_model.saved_model_schema_version)
     restored: list[Slice] | None = []
+    mended = Mended()
     for meta, signatures in chosen:
         into = saved.meta_graphs.add()
         read = _optimize_meta_graph(
-            meta, signatures, model.checkpoint, budget, options, engine, placer, into
+            meta, signatures, model.checkpoint, budget, options, engine, placer, mended, into
         )
         restored = None if read is None or restored is None else restored + read
     return replace(
@@ -72,6 +74,7 @@ def _optimize_signatures(
         graph=saved.meta_graphs[0].graph_def,
         saved_model=saved,
         restored=None if restored is None else tuple(dict.fromkeys(restored)),
+        notes=mended.notes,
     )
 
 
@@ -109,6 +112,7 @@ def _optimize_meta_graph(
     options: Options,
     engine: Engine,
     placer: Placer,
+    mended: Mended,
     into: MetaGraphDef,
 ) -> list[Slice] | None:
     """Returns what the result reads from the checkpoint, or None if that cannot be told."""
@@ -118,7 +122,7 @@ def _optimize_meta_graph(
     entries = [cut_entry(nodes, signature, options, producer) for signature in signatures]
     loading = needed(nodes, loading_nodes(meta, nodes))
     restoring = Restoring(meta, nodes, library)
-    tracer, optimizer = Tracer(library), NestedOptimizer(library, options, engine)
+    tracer, optimizer = Tracer(library), NestedOptimizer(library, options, engine, mended)
     slices: Slices = {}
     if options.freeze and checkpoint:
         found = read_only(entries, loading, restoring, tracer)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain, product
 
 from eqsat.ops.attrs import decode
-from eqsat.tfapi import FunctionDef, GraphDef
+from eqsat.tfapi import GraphDef
 from rewrites.language import DType
 from rewrites.ops import (
     ARG_EXTREMA,
@@ -15,7 +15,6 @@ from rewrites.ops import (
     SELECTS,
     SHAPE_QUERIES,
     SPARSE_SEGMENTS,
-    WHILES,
     names,
 )
 
@@ -25,8 +24,6 @@ Form = tuple[str, str]
 INTEGERS, FLOATS = names("int32 int64"), names("float16 float32 float64")
 COMMON = INTEGERS | {"bool", "float32"}
 EXPLICIT = "EXPLICIT"
-UNBOUNDED = "no maximum_iterations"
-"""tf2onnx takes a loop's first two variables for the counter and its bound, without looking."""
 
 ANY_DTYPE = RESHAPES | SHAPE_QUERIES | names("Cast Const Identity")
 """Every tool takes them for whatever dtype it can hold."""
@@ -74,7 +71,6 @@ TOOLS = {
         | _forms(names("Bitcast Conj ConjugateTranspose Erfc Expm1 Invert Log1p MulNoNan Snapshot"))
         | _forms(MATRIX_PRODUCTS | PLANAR | {"AddN"}, INTEGERS)
         | _forms(PLANAR | {"Erf"}, ["float64"])
-        | _forms(WHILES, [UNBOUNDED])
         | {("PadV2", "float16"), ("Relu", "int64")},
         # A Select becomes a product, which keeps a NaN, unless it directly reads a test for one.
         risks=_forms(SELECTS | names("Equal IsInf IsNan NotEqual"), FLOATS),
@@ -105,8 +101,8 @@ def is_available(
 
 
 def may_reshape_loops(target: str) -> bool:
-    """Whether a loop may have other variables than the exporter gave it."""
-    return target not in TOOLS or ("While", UNBOUNDED) not in TOOLS[target].lacks
+    """Whether a loop may have other variables than the exporter gave it. tf2onnx may refuse it."""
+    return target != "onnx"
 
 
 def dtype_of(attrs: Mapping[str, object]) -> DType | None:
@@ -128,21 +124,6 @@ def lacking_ops(before: Iterable[GraphDef], after: Iterable[GraphDef]) -> dict[s
 
 def _uses(graphs: Iterable[GraphDef]) -> Iterator[tuple[str, DType | None, str]]:
     for graph in graphs:
-        functions = {function.signature.name: function for function in graph.library.function}
-        for node in chain(graph.node, *(function.node_def for function in functions.values())):
+        for node in chain(graph.node, *(function.node_def for function in graph.library.function)):
             attrs = {k: decode(v) for k, v in node.attr.items() if v.type or k == "padding"}
-            body = functions.get(node.attr["body"].func.name) if node.op in WHILES else None
-            detail = UNBOUNDED if body and not _has_bound(body) else attrs.get("padding", "")
-            yield node.op, dtype_of(attrs), detail
-
-
-def _has_bound(body: FunctionDef) -> bool:
-    """Whether it hands its second variable on as it is."""
-    arguments, results = body.signature.input_arg, body.signature.output_arg
-    if len(results) < 2:
-        return False
-    copies = {node.name: node.input[0] for node in body.node_def if node.op == "Identity"}
-    source = body.ret[results[1].name]
-    while (name := source.partition(":")[0]) in copies:
-        source = copies.pop(name)
-    return name == arguments[1].name
+            yield node.op, dtype_of(attrs), attrs.get("padding", "")

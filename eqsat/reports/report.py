@@ -133,7 +133,7 @@ class Report:
     footprint: Footprint | None = None
     """As verification has measured it."""
     notes: tuple[str, ...] = ()
-    """What a SavedModel has lost or had to change."""
+    """What a SavedModel has lost or had to change, and where the served answers change."""
     unused_rules: dict[str, str] = field(default_factory=dict)
     """Why each rule or set that the user gave has shaped nothing."""
     lacking_ops: dict[str, list[str]] = field(default_factory=dict)

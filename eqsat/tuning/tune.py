@@ -10,6 +10,7 @@ from eqsat.costs import CostModel, Kernel
 from eqsat.costs.kernels import signature
 from eqsat.errors import InputError
 from eqsat.files import Model
+from eqsat.functions.mended import changes_answers
 from eqsat.options import Options
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Run
@@ -75,16 +76,16 @@ def tune(
         finalists.append(rewrite(rules, CostModel(options, profile)))
     if by_xla := compiled(finalists[0].model, options):
         finalists.append(replace(finalists[0], model=by_xla))
-    original = _original(model, options, rewrite)
+    original = _original(model, options, rewrite, changes_answers(finalists[0].model.notes))
     winner, tuning = _winner(original, _distinct(finalists), options, start + options.tune_budget)
     return winner, replace(tuning, kernels=len(estimates), measured=measured)
 
 
-def _original(model: Model, options: Options, rewrite: Rewrite) -> Candidate:
-    """With only the changes that were asked for by name."""
+def _original(model: Model, options: Options, rewrite: Rewrite, is_misserved: bool) -> Candidate:
+    """With only the changes that were asked for by name, and the shields that it needs."""
     costs = CostModel(options)
     narrowing = (options.pin, options.input_shapes, options.signatures, options.tags)
-    if any(narrowing) or (model.checkpoint and not model.is_saved_model):
+    if any(narrowing) or is_misserved or (model.checkpoint and not model.is_saved_model):
         return rewrite((), costs)
     return Candidate(model, (), (), costs)
 

@@ -61,7 +61,7 @@ class Entry:
     shield: Mark | Bar | None = None
     """What is done to each occurrence in a finished graph."""
     is_inherited: bool = False
-    """Whether an occurrence that the original had too is left, to be served as it was before."""
+    """Whether levels 0 and 1 leave an occurrence that the original had too."""
     at: Callable[[Any], object] = bool
     """A test of the outermost tensor that comes first, where the pattern alone is common."""
     fetched: str = ""

@@ -1,4 +1,4 @@
-"""As served, a result agrees with its original, be that as written or as served."""
+"""As served, a result agrees with its original, as written, or below level 2 as served."""
 
 from functools import cache, partial
 
@@ -11,10 +11,8 @@ def check_served(case, level, written, way, original, result):
     """`written` are the original's answers as written. Others are asked for only if they differ."""
     for onednn in (True, False):
         ask = partial(answers, onednn, requests=case.requests)
-        others = [
-            cache(partial(ask, as_written, case.graph)),
-            cache(partial(ask, way, original)),
-        ]
+        others = [cache(partial(ask, as_written, case.graph))]
+        others += [cache(partial(ask, way, original))] * (level < 2)
         for run, got in enumerate(ask(way, result)):
             feeds = case.program.feeds(run)
             if onednn and has_no_answer(case, feeds):

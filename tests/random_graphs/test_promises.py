@@ -65,10 +65,11 @@ def _negated(graph, requests):
     return [[-1 - x for x in values] for values in as_served(graph[0], requests)]
 
 
-def test_a_result_may_be_served_wrongly_only_as_its_original_is():
+def test_a_result_may_be_served_wrongly_only_as_its_original_is_and_below_level_2():
     case = random_graph("fold_scale_and_shift:1")
     written = answers(True, as_written, case.graph, case.requests)
-    check_served(case, 2, written, _negated, [case.graph], [case.graph])
+    check_served(case, 1, written, _negated, [case.graph], [case.graph])
     check_served(case, 2, written, _negated, [case.graph], case.graph)
-    with pytest.raises(AssertionError, match=r"oneDNN on: .* instead of"):
-        check_served(case, 2, written, _negated, case.graph, [case.graph])
+    for level, original in ((1, case.graph), (2, [case.graph])):
+        with pytest.raises(AssertionError, match=r"oneDNN on: .* instead of"):
+            check_served(case, level, written, _negated, original, [case.graph])

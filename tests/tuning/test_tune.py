@@ -13,6 +13,7 @@ from eqsat.reports.latency import Latency
 from eqsat.tuning import kernels
 from rewrites.language import EXACT, DType, Tensor, op, rule
 from tests.graphs import build, ops, optimized, v1
+from tests.rewrites.runtime.serving import run as served
 
 FEEDS = {"x:0": np.linspace(-1, 1, 4096, dtype="float32")}
 
@@ -87,6 +88,13 @@ def test_what_is_kept_as_the_original_still_has_its_pins(machine):
     assert result.report.tuning.kept_original
     assert result.report.verified
     assert ops(result.graph_def)["Placeholder"] == 1
+
+
+def test_what_is_kept_as_the_original_computes_what_its_graph_says(machine):
+    graph = build(lambda: tf.abs(tf.floor(v1.placeholder("float32", [1], "x") / 41.0), name="y"))
+    result = eqsat.optimize(graph, tune=True, verify=False)
+    assert result.report.tuning.kept_original
+    assert served(result.graph_def.SerializeToString(), {"x:0": [41]}, ["y:0"], False)[0] == 1
 
 
 def test_a_second_run_measures_nothing_again(machine):

@@ -12,8 +12,9 @@ from eqsat.egraph.terms.enodes import AFTER, Call, EClass, Term
 from eqsat.egraph.terms.table import DOORS, reads_all_inputs
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operation
-from rewrites.ops import CONVOLUTIONS, MERGES, SWITCHES
+from rewrites.ops import MERGES, SWITCHES
 from rewrites.runtime.hazards import MERGED
+from rewrites.runtime.kernels import HEEDS_CONST
 
 
 @dataclass(eq=False, slots=True)
@@ -68,7 +69,7 @@ class Wiring:
         if _is_biased_convolution(call, inputs):
             waits = tuple(dict.fromkeys([*controls, *inputs[0].controls, *inputs[1].controls]))
             inputs, controls = [port._replace(controls=()) for port in inputs], []
-            waiter = 0 if self._filter_to_keep(call) == "Const" else 1
+            waiter = 0 if self._source_to_keep(call) == "Const" else 1
             inputs[waiter] = self.settled(inputs[waiter]._replace(controls=waits))
         return Port(
             self._step(call.operation, inputs, controls, term.eclass, call), term.port, term.eclass
@@ -91,14 +92,11 @@ class Wiring:
         step.name = edge.node
         self.roots.append(step)
 
-    def _filter_to_keep(self, call: Call | None) -> str | None:
-        """The op that gave a convolution its filter, where the last bit depends on it.
-
-        oneDNN repacks a filter that is a Const node, and may then add in another order.
-        """
-        if not (self.keeps_bits and call and call.op in CONVOLUTIONS and call.source is not None):
+    def _source_to_keep(self, call: Call | None) -> str | None:
+        """The op that gave an input such as a filter, where the last bit depends on it."""
+        if not (self.keeps_bits and call and call.op in HEEDS_CONST and call.source is not None):
             return None
-        return self.lifted.calls[Edge.parse(call.source.input[1]).node].op
+        return self.lifted.calls[Edge.parse(call.source.input[HEEDS_CONST[call.op]]).node].op
 
     def _without_implied(self, port: Port, implied: int) -> Port:
         """Without the waits for anchors that have run anyway."""
@@ -159,10 +157,10 @@ class Wiring:
             pivot = pivot or (before.pivot if before else None)
         if pivot:
             inputs = [self._in_frame(port, pivot) for port in inputs]
-        if self._filter_to_keep(call) not in (None, "Const"):
-            x, weights = inputs
-            if weights.step and weights.step.operation.constant:
-                inputs = [x, self._identity(weights, weights.step.operation.device)]
+        if self._source_to_keep(call) not in (None, "Const"):
+            inputs, at = list(inputs), HEEDS_CONST[operation.op]
+            if (source := inputs[at].step) and source.operation.constant:
+                inputs[at] = self._identity(inputs[at], source.operation.device)
         reads = []
         for port in inputs:
             reads += [(port.step, port.port)] if port.step else []

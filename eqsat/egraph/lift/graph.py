@@ -22,7 +22,8 @@ from eqsat.ops.operations import Operation
 from eqsat.ops.shapes import MAY_ABORT, rank_fault
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef, NodeDef
-from rewrites.ops import CONVOLUTIONS, MERGES, NEXT_ITERATIONS, PLACEHOLDERS, SHARES_BUFFER, SOURCES
+from rewrites.ops import MERGES, NEXT_ITERATIONS, PLACEHOLDERS, SHARES_BUFFER, SOURCES
+from rewrites.runtime.kernels import ONEDNN_KERNELS
 
 
 @dataclass
@@ -125,8 +126,8 @@ class _Lifter:
         operation = self._operation(node, is_plain_constant=op == "Const" and not is_pinned)
         can_merge, can_fold = self.options.can_merge, self.options.can_fold
         is_unique = is_pinned or bool(can_merge and not can_merge(node))
-        # Folding runs a convolution as if its filter were no Const, which may change a last bit.
-        stays = is_pinned or (op in CONVOLUTIONS and self.options.level < 2)
+        # Folding may take another kernel than the graph would, which changes a last bit.
+        stays = is_pinned or (op in ONEDNN_KERNELS and self.options.level < 2)
         call = self.lifted.calls[name] = self.table.call(
             operation,
             inputs,

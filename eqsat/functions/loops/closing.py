@@ -24,8 +24,8 @@ from rewrites.language.scans import FINAL, ITEM, STACK, STATE, STEP
 from rewrites.ops import names
 
 EMITTED = names("""
-    StatelessWhile TensorListReserve TensorListSetItem TensorListStack GatherV2 Less AddV2 Squeeze
-    Unpack Pack
+    StatelessWhile TensorListReserve TensorListSetItem TensorListStack GatherV2 Less AddV2
+    StridedSlice Unpack Pack
 """)
 
 MAX_UNROLLED = 3000

@@ -29,7 +29,9 @@ def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Librar
     step = Edge(scan.step.name, 0)
     inside.nodes[step.node] = scan.step
     advanced = inside.add("AddV2", [step, inside.constant(1)], T=tf.int32)
+    # The counter and its bound come first, as in any exported loop: tf2onnx counts on that.
     carried = {step.node: Carried(INT32, outside.constant(0), advanced)}
+    limit = _carry(scan.count, carried, inside, outside)
     for name, node in scan.inner.items():
         if node.op == STATE:
             carried[name] = Carried(
@@ -48,7 +50,7 @@ def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Librar
             sizes = [dim if isinstance(dim, int) else -1 for dim in facts.shape or ()]
             shapes[end.name] = outside.constant(-1 if facts.shape is None else sizes)
             carried[end.name] = _list(end, scan, shapes[end.name], inside, outside)
-    limit = _capture(scan, carried, inside, outside)
+    _capture({scan.count: limit}, carried, inside, outside)
     body = _function(carried, inside, [(v.following, v.dtype) for v in carried.values()])
     functions = {"cond": _condition(carried, step, limit), "body": body}
     loop = outside.add(
@@ -68,11 +70,14 @@ def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Librar
         rows = outside.add(
             "TensorListStack", [final[end.name], shapes[end.name]], element_dtype=dtype
         )
-        is_all = end.op == STACK
-        results.append(
-            rows if is_all else outside.add("Squeeze", [rows], T=dtype, squeeze_dims=[0])
-        )
+        results.append(rows if end.op == STACK else _last(rows, dtype, outside))
     return results
+
+
+def _last(rows: Edge, dtype: AttrValue, outside: Writer) -> Edge:
+    """There is only one row, but under tf2onnx one for each round."""
+    inputs = [rows, *(outside.constant([at]) for at in (-1, 0, 1))]
+    return outside.add("StridedSlice", inputs, T=dtype, Index=tf.int32, shrink_axis_mask=1)
 
 
 def _list(end: NodeDef, scan: Scan, shape: Edge, inside: Writer, outside: Writer) -> Carried:
@@ -89,19 +94,26 @@ def _list(end: NodeDef, scan: Scan, shape: Edge, inside: Writer, outside: Writer
     )
 
 
-def _capture(scan: Scan, carried: dict[str, Carried], inside: Writer, outside: Writer) -> Edge:
-    """Carry along whatever the body reads from outside. Returns what stands for the count."""
-    captured: dict[Edge, Edge] = {}
+def _carry(edge: Edge, carried: dict[str, Carried], inside: Writer, outside: Writer) -> Edge:
+    """A variable that keeps the value of a tensor from outside."""
+    dtypes = output_dtypes(outside.nodes[edge.node])
+    assert dtypes
+    own = Edge(inside.name("captured"), 0)
+    inside.nodes[own.node] = NodeDef(name=own.node)
+    carried[own.node] = Carried(dtypes[edge.port], edge, own)
+    return own
+
+
+def _capture(
+    captured: dict[Edge, Edge], carried: dict[str, Carried], inside: Writer, outside: Writer
+) -> None:
+    """Carry along whatever else the body reads from outside."""
 
     def own(edge: Edge) -> Edge:
         if edge.node in inside.nodes:
             return edge
         if edge not in captured:
-            dtypes = output_dtypes(outside.nodes[edge.node])
-            assert dtypes
-            captured[edge] = Edge(name := inside.name("captured"), 0)
-            inside.nodes[name] = NodeDef(name=name)
-            carried[name] = Carried(dtypes[edge.port], edge, captured[edge])
+            captured[edge] = _carry(edge, carried, inside, outside)
         return captured[edge]
 
     for name, node in list(inside.nodes.items()):
@@ -109,7 +121,6 @@ def _capture(scan: Scan, carried: dict[str, Carried], inside: Writer, outside: W
             inside.nodes[name] = edited(node, list(map(own, data_inputs(node))))
     for name, variable in list(carried.items()):
         carried[name] = variable._replace(following=own(variable.following))
-    return own(scan.count)
 
 
 def _condition(carried: dict[str, Carried], step: Edge, limit: Edge) -> Body:

@@ -7,6 +7,7 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, stored_bytes, stored_slices
 from eqsat.functions.callers import call_to
 from eqsat.functions.handles import Tracer
+from eqsat.functions.mended import Mended
 from eqsat.functions.nested import Engine, NestedOptimizer
 from eqsat.graphs.edits import make_node, needed
 from eqsat.graphs.names import Edge
@@ -56,7 +57,8 @@ def optimize_object(
     into = saved.meta_graphs.add()
     copy_loading(meta, into)
     loading = needed(traces.nodes, loading_nodes(meta, traces.nodes))
-    tracer, optimizer = Tracer(library), NestedOptimizer(library, options, engine)
+    mended = Mended()
+    tracer, optimizer = Tracer(library), NestedOptimizer(library, options, engine, mended)
     slices: Slices = {}
     notes = []
     if options.freeze:
@@ -108,7 +110,7 @@ def optimize_object(
         restored=_restored(model, read, rebuilt.stored),
         checkpoint_objects=rebuilt.stored.SerializeToString(deterministic=True),
         methods={function: key for function, key in keys.items() if key in own},
-        notes=(*methods_lost(traces), *notes),
+        notes=(*methods_lost(traces), *notes, *mended.notes),
     )
 
 

@@ -13,7 +13,7 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import declared_shapes, retargeted
-from eqsat.functions.hazards import Inherited, hazards_in, shielded
+from eqsat.functions.hazards import Exposure, hazards_in, shielded
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.edits import (
@@ -236,7 +236,7 @@ def _shielded_anew(nodes: Nodes, interface: Interface, moved: Container[str], us
     hidden = {name: edited(node) for name, node in nodes.items() if name in moved}
     for node in hidden.values():
         node.attr[MARK].b = True  # The runtime would not fold it, as it does not a variable.
-    shapes, before = CallShapes(library), Inherited(roots, nodes).covers
+    shapes, before = CallShapes(library), Exposure(roots, nodes, roots)
     found = shielded(
         needed(nodes | hidden, nodes), interface, library, shapes, before, uses.options
     )

@@ -33,6 +33,7 @@ from rewrites.ops import (
     WHILES,
     names,
 )
+from rewrites.runtime.kernels import HEEDS_CONST
 
 _HANDS_ON = COPIES | RESHAPES | ENTERS | SWITCHES
 _BIASES = names("BiasAdd Add AddV2")
@@ -47,9 +48,9 @@ class Uses:
     def weights(self, nodes: Nodes, interface: Interface) -> Nodes:
         """The Consts of a flat graph that could be variables."""
         fixed = set(names_of(interface))
-        if self.options.level < 2:  # oneDNN rounds a convolution otherwise beside a Const.
-            layers = (node for node in nodes.values() if node.op in CONVOLUTIONS)
-            fixed |= {data_inputs(layer)[1].node for layer in layers}
+        if self.options.level < 2:
+            heeding = (node for node in nodes.values() if node.op in HEEDS_CONST)
+            fixed |= {data_inputs(node)[HEEDS_CONST[node.op]].node for node in heeding}
         # A Const that waits may lie in a v1 loop, which a handle could not enter.
         has_loops = any(node.op in ENTERS for node in nodes.values())
         return {

@@ -115,10 +115,6 @@ def test_a_factor_of_one_hides_nothing_at_level_0(difference):
     assert marks(optimized(graph_of([difference * difference]), level=0)) == 1
 
 
-def test_an_inherited_hazard_is_left_as_the_original_had_it():
-    assert marks(optimized(graph_of([folding.reciprocal_before_step.example]))) == 0
-
-
 def steep(x, slope):
     return tf.maximum(x, x * slope)
 
