@@ -34,8 +34,8 @@ Edit = Callable[[Domain, np.ndarray], np.ndarray]
 _HARSH = {Kind.TINY, Kind.STEEP, Kind.HUGE, Kind.VAST, Kind.LIMITS, Kind.INF, Kind.NAN}
 _REGIMES = dict.fromkeys((Kind.UNIT, Kind.SIGNED, Kind.WIDE, Kind.NARROW), Regime.ORDINARY)
 _REGIMES |= dict.fromkeys((Kind.KEYS, Kind.VARIED), Regime.ORDINARY)
-_REGIMES |= {Kind.VAST: Regime.VAST}
-_REGIMES |= {Kind.TINY: Regime.TINY, Kind.HUGE: Regime.HUGE, Kind.STEEP: Regime.HUGE}
+_REGIMES |= dict.fromkeys((Kind.HUGE, Kind.STEEP, Kind.LIMITS), Regime.HUGE)
+_REGIMES |= {Kind.TINY: Regime.TINY, Kind.VAST: Regime.VAST}
 
 
 class Sizes(Enum):
