@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.authoring.soundness import variations
+from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch
 from eqsat.authoring.soundness.variations import other_ops, reranked, resized, retyped, sizes_in
 from rewrites.language import DType, Rule
@@ -35,7 +36,7 @@ def around(rule: Rule, examples: Sequence[Sketch], *, is_wide: bool) -> Iterator
             yield from variations.other_dtypes(member) if is_wide else ()
         yield from (*_dtypes(start), *_shapes(start), *_flags(start), *_axes(start))
         yield from _extremes(start, EXTREMES + MORE_EXTREMES * is_wide)
-        for vary in (*variations.VARIATIONS, _integer_ends) if is_wide else ():
+        for vary in (*variations.VARIATIONS, other_elements, _integer_ends) if is_wide else ():
             yield from vary(start)
         yield from _guard_numbers(rule, start) if is_wide else ()
 

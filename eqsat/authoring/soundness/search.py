@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from random import Random
 
 import numpy as np
 
 from eqsat.authoring.examples import roots_of
+from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.shrinking import shrunk
 from eqsat.authoring.soundness.sketch import Sketch, sketch_of
@@ -31,7 +32,7 @@ GRAPHS = 300
 """How many variations of its examples a rule is tried on, unless the user says otherwise."""
 
 QUICK = 30
-"""Up to so many graphs, each gets only some of the flavours of input."""
+"""Up to so many graphs, each gets only some of the flavours of input, and no sizes follow."""
 
 ELEMENTS = 2**22
 """A variation is left out if its inputs hold more than this, and more than twice an example's."""
@@ -103,9 +104,10 @@ class _Search:
         """Each member of the pattern's op families is tried, however few graphs are asked for."""
         repeats = 1 if graphs > QUICK else 0.4
         starts = self.fired + self._declined
-        members = (s for start in starts[:1] for s in other_ops(start, self._families))
-        for sketch in members:
-            if finding := self._first_attempt(repaired(sketch), repeats):
+        members = (repaired(s) for start in starts[:1] for s in other_ops(start, self._families))
+        elements = map(other_elements, self.fired[:] if graphs > QUICK else ())
+        for sketch in chain(members, *elements):
+            if finding := self._first_attempt(sketch, repeats):
                 return finding
         goal = len(self._seen) + graphs
         nearby = self._neighbours(starts)

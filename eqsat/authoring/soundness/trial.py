@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import ceil
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from eqsat.authoring.soundness.evaluation import Evaluation, Failed, calls_of
 from eqsat.authoring.soundness.flavours import Flavour, sample
 from eqsat.authoring.soundness.judging import ROUND_ONCE, Equality
-from eqsat.authoring.soundness.sketch import Apply, Input, Sketch
+from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch
 from eqsat.egraph.apply.saturate import Saturator
-from eqsat.egraph.lift.graph import lift
+from eqsat.egraph.lift.graph import Lifted, lift
 from eqsat.egraph.match.queries import op_patterns, op_types
 from eqsat.egraph.terms.enodes import AFTER, Firing, Term
 from eqsat.errors import InputError, RuleError
@@ -28,6 +28,8 @@ SIZE_BLIND = (ELEMENTWISE | REDUCTIONS | PERMUTES | ARG_EXTREMA | SELECTS) | nam
     "AddN Bitcast ConcatV2 Identity MatMul Pack"
 )
 """No value of an input makes them allocate much, so they can be given huge integers."""
+
+OPTIONS = Options(level=3, strict=True, target="cpu", round_limit=1)
 
 Feeds = dict[str, np.ndarray]
 
@@ -51,13 +53,7 @@ class Trial:
     def __init__(self, rule: Rule, sketch: Sketch) -> None:
         self.rule, self.sketch = rule, sketch
         self._inputs = [x for x in sketch.every(Input) if x.content is None]
-        self._options = Options(level=3, strict=True, target="cpu", round_limit=1)
-        example = sketch.example()
-        interface = resolve_interface(example.graph, example.inputs, example.outputs)
-        try:
-            self._lifted = lift(example.graph, interface, self._options, {})
-        except InputError as error:
-            raise Declined(str(error)) from None
+        self._lifted = _lifted(sketch)
         self.equalities: list[Equality] = []
         self.declined = "the pattern does not match"
 
@@ -90,7 +86,7 @@ class Trial:
         waits = any(AFTER in op_types(pattern) for pattern in op_patterns(self.rule))
         rules = [identity_removal, self.rule] if waits else [self.rule]
         try:
-            Saturator(table, rules, self._options, observer=self._observe, is_screened=False).run()
+            Saturator(table, rules, OPTIONS, observer=self._observe, is_screened=False).run()
         except RuleError as error:
             root = next(iter(self._lifted.fetches.values()))
             cause = str(error).partition("': ")[2]
@@ -154,6 +150,29 @@ class Trial:
             return tuple(sizes[rng.integers(2) :] if x.hidden is None and size is None else sizes)
 
         return {x.name: sample(x.spec, shape(x), Flavour.ORDINARY, rng) for x in self._inputs}
+
+
+def _lifted(sketch: Sketch) -> Lifted:
+    example = sketch.example()
+    interface = resolve_interface(example.graph, example.inputs, example.outputs)
+    try:
+        return lift(example.graph, interface, OPTIONS, {})
+    except InputError as error:
+        raise Declined(str(error)) from None
+
+
+def shapes_of(sketch: Sketch) -> dict[tuple[int, int], tuple[int, ...]]:
+    """On ordinary inputs, by part and port. Left out are literals, and what does not run."""
+    read = {*sketch.roots, *(x for node in sketch.every(Apply) for x in node.inputs)}
+    edges = sorted(x for x in read if not isinstance(sketch.parts[x[0]], Literal))
+    try:
+        terms = _lifted(replace(sketch, roots=tuple(edges))).fetches.values()
+    except Declined:
+        return {}
+    rng, inputs = np.random.default_rng(0), (x for x in sketch.every(Input) if x.content is None)
+    run = Evaluation({x.name: sample(x.spec, x.shape, Flavour.ORDINARY, rng) for x in inputs})
+    values = zip(edges, map(run.value, terms), strict=True)
+    return {edge: value.shape for edge, value in values if isinstance(value, np.ndarray)}
 
 
 def unknown_op(term: Term) -> str | None:
