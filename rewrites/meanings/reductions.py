@@ -12,6 +12,7 @@ from rewrites.meanings.elementwise import exp, log
 from rewrites.meanings.kinds import Unmeant, Use, Whole, by_row, mapped, numbers
 from rewrites.meanings.scalars import (
     FLOATS,
+    OR_ZERO,
     PARTS,
     Scalar,
     by_age,
@@ -113,7 +114,9 @@ def _softmax(use: Use, x: np.ndarray, *, is_log: bool) -> np.ndarray:
     shifted = x - by_row(lambda row: greatest(row, use.dtype), x)[..., None]
     powers = mapped(exp, shifted)
     sums = by_row(lambda row: total(row, use.dtype) if row[1:] else row[0], powers)[..., None]
-    return shifted - mapped(log, sums) if is_log else mapped(roughly, powers / sums)
+    if is_log:
+        return shifted - mapped(log, sums)
+    return mapped(partial(roughly, tag=OR_ZERO), powers / sums)  # oneDNN has zeros beside an Inf.
 
 
 SUM, MEAN, MAX, MIN = map(reduction, (total, mean, greatest, _least))

@@ -26,6 +26,8 @@ import numpy as np
 
 FLOATS = frozenset({"float16", "bfloat16", "float32", "float64"})
 PARTS = {"complex64": "float32", "complex128": "float64"}
+OR_ZERO = "or zero"
+"""The tag of a `Roughly` whose kernel takes one liberty: it may give 0 for a NaN."""
 
 _made: dict[Hashable, Scalar] = {}
 _ids = count()
@@ -239,8 +241,8 @@ def function(op: str, x: Scalar, *others: Scalar) -> Scalar:
     return make(op, x.dtype, (x, *others))
 
 
-def roughly(x: Scalar) -> Scalar:
-    return make("Roughly", x.dtype, (x,))
+def roughly(x: Scalar, tag: str | None = None) -> Scalar:
+    return make("Roughly", x.dtype, (x,), tag)
 
 
 def cast(x: Scalar, dtype: str) -> Scalar:

@@ -66,6 +66,20 @@ def is_wrong_at_one_size(x):
     return op.Snapshot(x).to(turned).when(x.rank == 1, (x.size == 1) | (x.size == 23))
 
 
+@rule(ROUNDING, example=case(x=F))
+def hides_behind_large_shifts(x):
+    return ((x + 1e6) - 1e6).to((x + 1e6) - 999999.0).when(x.dtype == "float32")
+
+
+@rule(ROUNDING, example=case(x=f32[3].between(1, 2)))
+def forgets_the_other_branch(x):
+    return (
+        op.SelectV2(op.Greater(x, 0.0), op.Log(x), 0.0)
+        .to(op.SelectV2(op.Greater(x, 0.0), op.Log(x), 5.0))
+        .when(x.dtype == "float32")
+    )
+
+
 @rule(EXACT, example=case(x=N, y=i32[3]))
 def adds_by_bits(x, y):
     return (op.BitwiseAnd(x, y) + op.BitwiseOr(x, y)).to(x + y)

@@ -2,9 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.search import check_rule
+from eqsat.authoring.soundness.sketch import Input, sketch_of
 from eqsat.rulebook.loading import load_rules
-from eqsat.rules import EXACT, FAST_MATH, ROUNDING, Axis, Many, Op, case, each, f32, op, rule
+from eqsat.rules import EXACT, FAST_MATH, ROUNDING, Axis, Const, Many, Op, case, each, f32, op, rule
 from eqsat.testing import assert_sound
 from rewrites.layers.widths import pad_aliased_width
 
@@ -40,6 +42,24 @@ def test_an_unsound_rule_is_caught_with_a_small_counterexample(name):
     assert verdict.status == "wrong"
     assert EVIDENCE[name] in str(verdict)
     assert all(value.size <= 4 for value in verdict.feeds.values())
+
+
+def tiled_row(u, v, times: Const, w: Const):
+    rewrite = (op.Concat(op.Tile(u, times), v, axis=1) @ w).to(v @ w[-4:] + u @ w[:2])
+    return rewrite.when(u.shape == (1, 2), v.shape[1] == 4, u.dtype == "float32")
+
+
+def test_sizes_follow_each_element_of_an_integer_operand():
+    example = case(u=f32[1, 2], v=f32[3, 4], times=[3, 1], w=f32[6, 5])
+    verdict = check_rule(rule(ROUNDING, example=example)(tiled_row))
+    assert verdict.status == "wrong" and ", 2]), v, 1)" in str(verdict)
+
+
+def test_sizes_follow_through_several_ops():
+    padded = op.Pad(f32[2, 3, 2], [[0, 0], [1, 0], [0, 0]])
+    sketch = sketch_of([op.Reshape(padded, [2, 8]) @ f32[8, 5] + f32[2, 5]], {})
+    shapes = [[x.shape for x in other.every(Input)] for other in other_elements(sketch)]
+    assert [(2, 3, 2), (10, 5), (2, 5)] in shapes and [(2, 3, 2), (8, 5), (3, 5)] in shapes
 
 
 def regroup(x, y, z):

@@ -7,6 +7,7 @@ from math import ceil, floor, prod
 
 import numpy as np
 
+from eqsat.checking.proof.digits import Leaf, keep_digits
 from eqsat.checking.proof.joint import INPUT, Joint
 from eqsat.checking.solving.deciding import Answer, Decider
 from eqsat.checking.solving.kernels import plain_kernel
@@ -19,7 +20,7 @@ from eqsat.egraph.lift.graph import lift
 from eqsat.egraph.terms.enodes import Call, Term
 from eqsat.graphs.order import reached
 from eqsat.options import Options
-from rewrites.language import EXACT, Declined, Numerics
+from rewrites.language import EXACT, ROUNDING, Declined, Numerics
 from rewrites.language.dims import is_static
 from rewrites.meanings.scalars import FLOATS, Scalar, forget
 from rewrites.ops import BLURS, COPIES, ELEMENTWISE, MEANINGS, SHAPE_QUERIES, names
@@ -172,10 +173,11 @@ class _Halves:
         is_each &= all(map(_is_sized, [a, b, *leaves])) or all(
             x.eclass.facts.shape == () for x in apart
         )
-        shapes = {x: () if is_each else self._shape(x) for x in leaves}
+        free = {x: self._leaf(x, is_each) for x in leaves}
         constants = (x.call.operation.constant for x in regions[0] | regions[1])
         sizes = [c.size for c in constants if c and (c.size or c.dtype.is_floating)]
-        if not all(0 < size <= MAX_ELEMENTS for size in [*sizes, *map(prod, shapes.values())]):
+        sizes += [prod(leaf.shape) for leaf in free.values()]
+        if not all(0 < size <= MAX_ELEMENTS for size in sizes):
             return False  # Some kernels abort on an empty tensor.
         must_be_exact = self._numerics < 3 and (a.eclass.must_be_exact or b.eclass.must_be_exact)
         has_floats = any(
@@ -184,9 +186,11 @@ class _Halves:
         )
         loosest = self._numerics if has_floats and not must_be_exact else EXACT
         for numerics in dict.fromkeys((loosest, EXACT)):
-            answer = self._compare(a, b, shapes, numerics)
+            answer = self._compare(a, b, free, numerics)
             if answer.doubt is None and not answer.is_void:
                 if not (is_each or all(map(_is_sized, leaves))):
+                    return False
+                if numerics is ROUNDING and not keep_digits(a, b, free):
                     return False
                 self._solved.numerics = max(self._solved.numerics, numerics)
                 self._solved.limits |= answer.limits
@@ -197,26 +201,26 @@ class _Halves:
                 return False
         return False
 
-    def _compare(
-        self, a: Term, b: Term, shapes: Mapping[Term, Shape], numerics: Numerics
-    ) -> Answer:
+    def _leaf(self, x: Term, is_each: bool) -> Leaf:
+        shape, ends = () if is_each else self._shape(x), self._known.ranges.get(_key(x) or "")
+        return Leaf(_key(x) or self._name(x), str(x.eclass.facts.dtype), shape, ends)
+
+    def _compare(self, a: Term, b: Term, free: Mapping[Term, Leaf], numerics: Numerics) -> Answer:
         machine = self._machines[numerics]
         try:
-            given = {
-                x: machine.input(_key(x) or self._name(x), str(x.eclass.facts.dtype), shape)
-                for x, shape in shapes.items()
-            }
+            given = {x: machine.input(at.name, at.dtype, at.shape) for x, at in free.items()}
             want, got = (run(machine, x, given) for x in (a, b))
         except (Declined, TooLarge) as obstacle:
             return Answer(str(obstacle))
         if want.failed or got.failed:
             return Answer("it fails")
         want.failures = dict.fromkeys(want.failures, True)
-        within = [test for x, tensor in given.items() for test in self._within(x, tensor)]
+        within = [
+            test for x, tensor in given.items() for test in self._within(free[x].ends, tensor)
+        ]
         return self._deciders[numerics].compare(want, got, within)
 
-    def _within(self, leaf: Term, tensor: Tensor) -> list[Scalar]:
-        ends = self._known.ranges.get(_key(leaf) or "")
+    def _within(self, ends: tuple[float, float] | None, tensor: Tensor) -> list[Scalar]:
         if ends is None or not (tensor.dtype in FLOATS or "int" in tensor.dtype):
             return []
         low, high = ends

@@ -11,11 +11,12 @@ import numpy as np
 
 from eqsat.checking.solving import trying
 from eqsat.checking.solving.bits import Bits, Witness, width
-from eqsat.checking.solving.forms import LAST_DIGITS, Forms, equal_integers
+from eqsat.checking.solving.coefficients import LAST_DIGITS
+from eqsat.checking.solving.forms import Forms, equal_integers
 from eqsat.checking.solving.kernels import FORMATS
 from eqsat.checking.solving.limits import Limit
 from eqsat.checking.solving.ranges import JUMPS, Ranges, jumps, pole_of
-from eqsat.checking.solving.reals import Reals
+from eqsat.checking.solving.reals import Reals, Signs
 from eqsat.checking.solving.sides import Side
 from eqsat.checking.solving.solver import solve
 from eqsat.checking.solving.tensors import TooLarge
@@ -100,9 +101,10 @@ class _Claim:
     def __init__(self, decider: Decider, want: Side, got: Side, given: Sequence[Scalar]) -> None:
         self._decider, self._want, self._got = decider, want, got
         self._numerics, self._answer = decider.numerics, Answer()
-        self._given = list(given)
+        self._given, self._estimates = list(given), want.estimates | got.estimates
         self._settled: set[str] = set()
         self._originals: list[Scalar] = []
+        self._results: list[Scalar] = []
         self._suspects: list[Witness] | None = None
 
     def decide(self) -> Answer:
@@ -114,7 +116,7 @@ class _Claim:
         self._compare_failures()
         if want is not got:
             flat = [[p for x in side.elements.flat for p in parts(x)] for side in (want, got)]
-            self._originals = flat[0]
+            self._originals, self._results = flat
             for a, b in dict.fromkeys(zip(*flat, strict=True)):
                 self._decider.check_time()
                 if a is not b:
@@ -165,6 +167,8 @@ class _Claim:
                 reason = "the bits may differ" if found else "the solver cannot compare the bits"
                 raise _Doubt(reason, self._tried(a, b) + (found or []))
             return
+        if self._is_coarser:
+            raise _Doubt("the result computes in a coarser type", self._tried(a, b))
         is_alike = self._careful.equal(a, b)
         if not is_alike:
             self._compare_reals(a, b)
@@ -180,32 +184,48 @@ class _Claim:
 
     @cached_property
     def _may_jump(self) -> bool:
-        results = [part for x in self._got.value.elements.flat for part in parts(x)]
-        return any(x.op in JUMPS for x in cone(self._originals + results))
+        return any(x.op in JUMPS for x in cone(self._originals + self._results))
 
     @cached_property
     def _epsilon(self) -> float:
-        dtypes = {x.dtype for x in cone(self._originals)} & FLOATS
-        return max((FORMATS[dtype].epsilon for dtype in dtypes), default=0)
+        return _last_digit(self._originals)
+
+    @cached_property
+    def _is_coarser(self) -> bool:
+        return _last_digit(self._results) > self._epsilon > 0
 
     @cached_property
     def _careful(self) -> Forms:
-        return Forms(self._epsilon, is_careful=True)
+        return Forms(self._originals, self._estimates, is_careful=True)
 
     @cached_property
     def _field(self) -> Forms:
-        return Forms(self._epsilon, is_careful=False)
+        return Forms(self._originals, self._estimates, is_careful=False)
 
     def _compare_reals(self, a: Scalar, b: Scalar) -> None:
         if self._numerics is FAST_MATH and _has_infinity(a):
             self._answer.is_void = True
             return
-        if not _has_infinity(a) and not _has_infinity(b) and self._field.equal(a, b):
+        is_plain = not (_has_infinity(a) or _has_infinity(b)) and self._compares_alike(a, b)
+        if is_plain and self._field.equal(a, b):
             return
-        found = self._ask(a, b, lambda script: f"(and {script.tame(a)} {script.differ(a, b)})")
+
+        def goal(script: Reals) -> str:
+            counts = script.tame(a) if self._numerics is FAST_MATH else script.is_due(a, b)
+            return f"(and {counts} {script.differ(a, b)})"
+
+        found = self._ask(a, b, goal)
         if found != []:
             reason = "it may differ" if found else "the solver cannot compare the sides"
             raise _Doubt(f"{reason} over the reals", self._tried(a, b) + (found or []))
+
+    def _compares_alike(self, a: Scalar, b: Scalar) -> bool:
+        """Algebra takes `x - x == 0` to be true, where it tests whether x is finite."""
+        tests = [
+            {m for x in cone([root]) if x.op in ("Less", "Equal") for m in self._careful.of(x)}
+            for root in ((a, b) if self._may_jump and self._numerics is not FAST_MATH else ())
+        ]
+        return tests[:1] == tests[1:]
 
     def _ask(self, a: Scalar, b: Scalar, goal: Callable[[Reals], str]) -> list[Witness] | None:
         found: list[Witness] | None = None
@@ -234,12 +254,15 @@ class _Claim:
             if a.dtype not in FLOATS:
                 return script.differ(a, b)
             x, y = script.real(a), script.real(b)
-            return f"(or (and {x.nan} (not {y.nan})) (and {x.finite} (not {y.finite})))"
+            return f"(or (and {x.nan} (not {y.nan})) (distinct {x.finite} {y.finite}))"
 
-        script = self._script([a, b])
-        assert isinstance(script, Reals)
-        self._suspects = self._decider.search(script, goal(script))
-        return self._suspects == []
+        for kind in (Signs, Reals):
+            script = self._script([a, b], kind)
+            assert isinstance(script, Reals)
+            self._suspects = self._decider.search(script, goal(script))
+            if self._suspects == []:
+                return True
+        return False
 
     @cached_property
     def _strict(self) -> Ranges:
@@ -337,8 +360,14 @@ class _Claim:
         kind, p, q = FORMATS[a.dtype], values[a].astype(np.float64), values[b].astype(np.float64)
         below = kind.largest * (1 - LAST_DIGITS * kind.epsilon) / room
         is_far = np.abs(p) < below if room == 1 else _peak(a, values) < below
-        is_hidden = np.isnan(p) & ~np.isnan(q) & ~_has_overflown(a, values)
-        return is_hidden | (is_far & ~np.isfinite(q))
+        is_hidden = (np.isnan(p) & ~np.isnan(q)) | (np.isinf(p) & np.isfinite(q))
+        return (is_hidden & ~_has_overflown(a, values)) | (is_far & ~np.isfinite(q))
+
+
+def _last_digit(roots: Sequence[Scalar]) -> float:
+    """Of the coarsest type on the way."""
+    dtypes = {x.dtype for x in cone(roots)} & FLOATS
+    return max((FORMATS[dtype].epsilon for dtype in dtypes), default=0)
 
 
 def _has_infinity(root: Scalar) -> bool:

@@ -1,31 +1,26 @@
-"""Normal forms, which spare the solver: sums of products of atoms.
+"""Normal forms, which spare the solver: sums of products of atoms."""
 
-A rule's constants have been rounded, so each coefficient carries the size of all that went into it,
-and two are equal within a few last digits of that.
-"""
-
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from functools import reduce
-from math import copysign, exp, inf, isfinite, isnan, log, nan
+from math import exp, inf, isfinite, isnan, log, nan
 from typing import NamedTuple
 
+from eqsat.checking.solving.coefficients import (
+    ARITHMETICS,
+    MINUS,
+    ONE,
+    ZERO,
+    Coefficient,
+    Form,
+    Monomial,
+)
 from eqsat.checking.solving.kernels import number, value_at
 from eqsat.checking.solving.tensors import TooLarge
 from rewrites.meanings.kinds import Curve
 from rewrites.meanings.scalars import FLOATS, Scalar, cone
 from rewrites.ops import MEANINGS
 
-LAST_DIGITS = 8
 MAX_PRODUCTS = 20_000
-
-Monomial = tuple[tuple[int, float], ...]
-"""Atoms with their powers. A careful form keeps an atom's inverse apart, under the negative id."""
-Coefficient = tuple[float, float, bool]
-"""Its value, its size, and whether it makes NaN of an infinity, as `2 - 1` or 0 does."""
-Form = dict[Monomial, Coefficient]
-
-ONE: Coefficient = (1.0, 1.0, False)
-ZERO: Coefficient = (0.0, 0.0, False)
 
 
 class Atom(NamedTuple):
@@ -35,62 +30,57 @@ class Atom(NamedTuple):
 
 
 def fixed(value: float) -> Form:
-    return {(): (value, abs(value), False)}
+    return {(): (value, 0.0, False)}
+
+
+def varying(form: Form) -> Form:
+    return {monomial: coefficient for monomial, coefficient in form.items() if monomial}
 
 
 def is_fixed(form: Form) -> bool:
     return not form or (len(form) == 1 and () in form)
 
 
-def add_into(total: Form, form: Form, factor: Coefficient = ONE) -> Form:
-    by, by_size, _ = factor
-    for monomial, (value, size, is_spoilt) in form.items():
-        value, size, is_spoilt = value * by, size * by_size, is_spoilt or not by
-        if (old := total.get(monomial)) is not None:
-            is_spoilt = is_spoilt or old[2] or (old[0] < 0) != (value < 0)
-            value, size = value + old[0], size + old[1]
-        total[monomial] = (value, size, is_spoilt)
-    return total
-
-
-def _inverse(coefficient: Coefficient) -> Coefficient:
-    value, size, _ = coefficient
-    if not value or not isfinite(value):
-        return (1 / value, 0.0, False) if value else (inf, inf, False)
-    return 1 / value, size / abs(value) / abs(value), False
-
-
 class Forms:
     """Careful forms are equal only if they also are for infinities and NaN. They neither multiply
     sums out nor cancel. The others take every value to be finite, and within its domain."""
 
-    def __init__(self, epsilon: float, *, is_careful: bool) -> None:
-        self._share, self._is_careful = LAST_DIGITS * epsilon, is_careful
+    def __init__(
+        self, originals: Iterable[Scalar], estimates: Container[Scalar] = (), *, is_careful: bool
+    ) -> None:
+        self._is_careful, self._estimates = is_careful, estimates
+        self._exact = {abs(x.tag) for x in cone(originals) if x.op == "Const" and x.dtype in FLOATS}
+        self._arithmetic = ARITHMETICS["float64"]
+        """That of the step in hand."""
         self._forms: dict[Scalar, Form] = {}
         self._atoms: list[Atom] = [Atom("", None, ())]
-        self._bases: dict[Monomial, list[float]] = {}
+        self._bases: dict[Monomial, dict[float, float]] = {}
         self._alike: dict[Hashable, list[int]] = {}
 
     def of(self, root: Scalar) -> Form:
         if root not in self._forms:
             for x in cone([root], self._forms):
-                self._forms[x] = self._form(x)
+                self._arithmetic = ARITHMETICS.get(x.dtype, self._arithmetic)
+                form = self._form(x)
+                tight = self._arithmetic.tightened(form)
+                self._forms[x] = self._atom("Drowned", x.id) if tight is None else tight
+        self._arithmetic = ARITHMETICS.get(root.dtype, self._arithmetic)
         return self._forms[root]
 
     def equal(self, a: Scalar, b: Scalar) -> bool:
         first, second = self.of(a), self.of(b)
         if self.same(first, second):
             return True
-        difference = add_into(dict(first), second, (-1.0, 1.0, False))
+        difference = self._add(dict(first), second, MINUS)
         return not self._is_careful and self._vanishes(difference)
 
     def same(self, a: Form, b: Form) -> bool:
         for monomial in a.keys() | b.keys():
-            (p, size, is_spoilt), (q, other, is_too) = a.get(monomial, ZERO), b.get(monomial, ZERO)
-            if not isfinite(size + other):
+            (p, slack, is_spoilt), (q, other, is_too) = a.get(monomial, ZERO), b.get(monomial, ZERO)
+            if not isfinite(p + q + slack + other):
                 if monomial or not (p == q or (isnan(p) and isnan(q))):
                     return False
-            elif abs(p - q) > self._share * (size + other):
+            elif abs(p - q) > slack + other:
                 return False
             is_turned = not is_spoilt and (p > 0, p < 0) != (q > 0, q < 0)
             if self._is_careful and monomial and (is_spoilt != is_too or is_turned):
@@ -99,20 +89,19 @@ class Forms:
 
     def unit(self, form: Form) -> tuple[Coefficient, Form]:
         """A factor, and the rest, which is the same for all multiples of the form."""
-        sure = [m for m, (value, size, _) in form.items() if m and size < 4 * abs(value) < inf]
+        sure = [m for m, c in form.items() if m and self._arithmetic.is_sure(c)]
         if not sure:
             return ONE, form
-        lead = form[min(sure)]
-        return (lead[0], abs(lead[0]), False), add_into(
-            {}, form, _inverse((lead[0], abs(lead[0]), False))
-        )
+        lead = (*form[min(sure)][:2], False)
+        return lead, self._add({}, form, self._arithmetic.inverse(lead))
+
+    def _add(self, total: Form, form: Form, factor: Coefficient = ONE) -> Form:
+        return self._arithmetic.add_into(total, form, factor)
 
     def _trimmed(self, form: Form) -> Form:
         """Without what has cancelled."""
         return {
-            m: c
-            for m, c in form.items()
-            if not abs(c[0]) <= self._share * c[1] < inf or (self._is_careful and m)
+            m: c for m, c in form.items() if not abs(c[0]) <= c[1] < inf or (self._is_careful and m)
         }
 
     def _id(self, op: str, tag: Hashable, args: Iterable[Form]) -> int:
@@ -133,6 +122,7 @@ class Forms:
         """The atom of which a unit form is the first power."""
         (monomial, coefficient), *others = form.items() or [((), ZERO)]
         is_one = not others and len(monomial) == 1 and not coefficient[2]
+        is_one = is_one and abs(coefficient[0] - 1) <= coefficient[1]
         return (
             self._atoms[monomial[0][0]]
             if is_one and monomial[0] > (0,) and monomial[0][1] == 1
@@ -146,14 +136,18 @@ class Forms:
                 args.sort(key=lambda form: self._id("", None, [form]))
             return self._atom(x.op, (x.dtype, x.tag), *args)
         match x.op:
-            case "Const":
+            case "Const" if x in self._estimates:
+                return {(): self._arithmetic.of_function(number(x), 0)}
+            case "Const" if abs(x.tag) in self._exact:
                 return fixed(number(x))
+            case "Const":
+                return {(): self._arithmetic.folded(number(x))}
             case "Cast":
-                return args[0]
+                return self._arithmetic.rounded(args[0])
             case "AddV2":
-                return add_into(dict(args[0]), args[1])
+                return self._add(dict(args[0]), args[1])
             case "Neg":
-                return add_into({}, args[0], (-1.0, 1.0, False))
+                return self._add({}, args[0], MINUS)
             case "Mul" | "Dot":
                 total: Form = {}
                 for a, b in zip(args[: len(args) // 2], args[len(args) // 2 :], strict=True):
@@ -173,13 +167,14 @@ class Forms:
         meaning = MEANINGS.get(x.op)
         if isinstance(meaning, Curve) or x.op in ("Abs", "Floor", "Ceil", "Rint"):
             if is_fixed(args[0]):
-                at, size, _ = args[0].get((), ZERO)
-                value, near = (value_at(x.op, at + off) for off in (0, size * 1e-9))
-                moved = abs(near - value) * 1e9 if isinstance(meaning, Curve) else 0
-                return {(): (value, abs(value) + (moved if isfinite(moved) else 0), False)}
+                at, slack, _ = args[0].get((), ZERO)
+                value, near = value_at(x.op, at), value_at(x.op, at + slack)
+                if not (isinstance(meaning, Curve) or x.op == "Abs"):
+                    return fixed(value)
+                return {(): self._arithmetic.of_function(value, abs(near - value))}
             factor, unit = self.unit(args[0])
             if x.op == "Abs":
-                return add_into({}, self._atom("Abs", None, unit), (factor[1], factor[1], False))
+                return self._add({}, self._atom("Abs", None, unit), (abs(factor[0]), *factor[1:]))
         if not isinstance(meaning, Curve):
             return self._atom(x.op, x.tag, *args)
         if meaning.definition:
@@ -187,8 +182,7 @@ class Forms:
         if not self._is_careful and x.op in ("Sin", "Cos"):
             return self._waves(self._trimmed(args[0]))[x.op == "Cos"]
         if meaning.is_odd and factor[0] < 0:
-            minus = (-1.0, 1.0, False)
-            return add_into({}, self._atom(x.op, None, add_into({}, args[0], minus)), minus)
+            return self._add({}, self._atom(x.op, None, self._add({}, args[0], MINUS)), MINUS)
         if not self._is_careful and x.op == "Exp":
             return self._exponential(self._trimmed(args[0]))
         if not self._is_careful and x.op == "Log":
@@ -207,47 +201,49 @@ class Forms:
     def _add_product(self, total: Form, a: Form, b: Form) -> Form:
         for factor, other in ((b, a), (a, b)):
             if is_fixed(factor) and (isfinite((c := factor.get((), ZERO))[0]) or is_fixed(other)):
-                return add_into(total, other or fixed(0), c)
+                return self._add(total, other or fixed(0), c)
         if self._is_careful:
             (first, left), (second, right) = self._factored(a), self._factored(b)
-            return add_into(total, {_times(left, right): first}, second)
+            return self._add(total, {_times(left, right): first}, second)
         if len(a) * len(b) > MAX_PRODUCTS:
             raise TooLarge("its polynomial is too long")
         for left, coefficient in self._trimmed(a).items():
-            add_into(total, {_times(left, right): c for right, c in b.items()}, coefficient)
+            self._add(total, {_times(left, right): c for right, c in b.items()}, coefficient)
         return total
 
     def _inverted(self, form: Form) -> Form:
         if is_fixed(form):
-            return {(): _inverse(form.get((), ZERO))}
+            return {(): self._arithmetic.inverse(form.get((), ZERO))}
         factor, monomial = self._factored(form)
         turned = ((-at, power) if self._is_careful else (at, -power) for at, power in monomial)
-        return {tuple(sorted(turned)): _inverse(factor)}
+        return {tuple(sorted(turned)): self._arithmetic.inverse(factor)}
 
     def _exponential(self, form: Form) -> Form:
-        shift = form.get((), ZERO)[0]
+        shift, slack, _ = form.get((), ZERO)
         if not abs(shift) < 700:
             return self._atom("Exp", None, form)
         powers = [self._power(m, c) for m, c in form.items() if m]
-        return {tuple(sorted(powers)): (exp(shift), exp(shift) * (1 + abs(shift)), False)}
+        factor = self._arithmetic.of_function(exp(shift), exp(shift) * slack) if shift else ONE
+        return {tuple(sorted(powers)): factor}
 
     def _power(self, monomial: Monomial, coefficient: Coefficient) -> tuple[int, float]:
         """The exponential of one term, as a power of an earlier one if their ratio is plain."""
-        (value, size, _), bases = coefficient, self._bases.setdefault(monomial, [])
-        for base in (*bases, value):
+        (value, slack, _), bases = coefficient, self._bases.setdefault(monomial, {})
+        for base, own in (*bases.items(), (value, slack)):
             power = round(12 * value / base) / 12 if abs(value) < 100 * abs(base) else 0
-            if power and abs(power * base - value) <= 2 * self._share * size:
+            most = slack + abs(power) * own + self._arithmetic.rounding(power * base)
+            if power and abs(power * base - value) <= most:
                 break
-        bases += [base] * (base not in bases)
-        return self._id("Exp", base, [{monomial: (base, abs(base), False)}]), power or 1
+        own = bases.setdefault(base, own)
+        return self._id("Exp", base, [{monomial: (base, own, False)}]), power or 1
 
     def _waves(self, angle: Form) -> tuple[Form, Form]:
         """Its sine and cosine, in those of its terms."""
         sine, cosine = Form(), fixed(1)
-        for monomial, (value, size, _) in angle.items():
-            term = {monomial: (abs(value), size, False)}
+        for monomial, (value, slack, _) in angle.items():
+            term = {monomial: (abs(value), slack, False)}
             s, c = (self._atom(op, None, term) for op in ("Sin", "Cos"))
-            s, minus = (add_into({}, s, (copysign(1, n), 1.0, False)) for n in (value, -value))
+            s, minus = (self._add({}, s, ONE if n > 0 else MINUS) for n in (value, -value))
             sine, cosine = (
                 self._add_product(self._add_product({}, sine, c), cosine, s),
                 self._add_product(self._add_product({}, cosine, c), sine, minus),
@@ -256,12 +252,12 @@ class Forms:
 
     def _logarithm(self, form: Form) -> Form:
         """As a sum of the logarithms of absolute values."""
-        (factor, _, _), monomial = self._factored(form)
-        total: Form = {(): (log(abs(factor)), 1 + abs(log(abs(factor))), False)}
+        (factor, slack, _), monomial = self._factored(form)
+        total: Form = {(): self._arithmetic.of_function(log(abs(factor)), slack / abs(factor))}
         for at, power in monomial:
             atom = self._atoms[at]
             part = atom.args[0] if atom.op == "Exp" else self._atom("Log", at)
-            add_into(total, part, (power, abs(power), False))
+            self._add(total, part, (power, 0.0, False))
         return total
 
     def _extremum(self, x: Scalar, a: Form, b: Form) -> Form:
@@ -269,7 +265,7 @@ class Forms:
         if self.same(a, b):
             return a
         if not (is_fixed(a) or is_fixed(b)):
-            return self._atom(x.op, None, *sorted((a, b), key=lambda f: self._id("", None, [f])))
+            return self._of_unknowns(x.op, a, b)
         (value, form), bound = ((x.args[1], b), a) if is_fixed(a) else ((x.args[0], a), b)
         edge, choose = bound.get((), ZERO)[0], max if x.op == "Maximum" else min
         if isnan(edge) or is_fixed(form):
@@ -280,7 +276,8 @@ class Forms:
         factor, unit = self.unit(form)
         ends = [bound, fixed(inf)] if choose is max else [fixed(-inf), bound]
         low, high = (
-            add_into({}, end, _inverse(factor)) for end in ends[:: 1 if factor[0] > 0 else -1]
+            self._add({}, end, self._arithmetic.inverse(factor))
+            for end in ends[:: 1 if factor[0] > 0 else -1]
         )
         if (inner := self._alone(unit)) and inner.op == "Clip":
             ends = [max(low, inner.args[1], key=_shift), min(high, inner.args[2], key=_shift)]
@@ -289,7 +286,14 @@ class Forms:
             )
         if (_shift(low), _shift(high)) == (-inf, inf):
             return form
-        return add_into({}, self._atom("Clip", None, unit, low, high), factor)
+        return self._add({}, self._atom("Clip", None, unit, low, high), factor)
+
+    def _of_unknowns(self, op: str, a: Form, b: Form) -> Form:
+        """An extremum, with a shift outside it if both have the same."""
+        shift = Form()
+        if _shift(a) and _shift(a) == _shift(b) and isfinite(_shift(a)):
+            shift, a, b = {(): min(a[()], b[()])}, varying(a), varying(b)
+        return shift | self._atom(op, None, *sorted((a, b), key=lambda f: self._id("", None, [f])))
 
     def _is_square(self, x: Scalar) -> bool:
         """Whether it is a sum of squares with positive weights."""
@@ -316,7 +320,7 @@ class Forms:
             for monomial, coefficient in form.items():
                 times, rest = divmod(powers[monomial] - least, period)
                 start = {_times(monomial, ((at, rest - powers[monomial]),)): coefficient}
-                add_into(
+                self._add(
                     total, reduce(lambda p, q: self._add_product({}, p, q), [base] * times, start)
                 )
             form = total

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from math import inf, isfinite, isnan
+from math import inf, isfinite, isnan, sqrt
 
-from eqsat.checking.solving.forms import LAST_DIGITS, ZERO, Form, Forms
+from eqsat.checking.solving.coefficients import LAST_DIGITS, ZERO
+from eqsat.checking.solving.forms import Forms, varying
 from eqsat.checking.solving.kernels import FORMATS, SMALLEST, direction, number, value_at
 from rewrites.meanings.kinds import Curve
 from rewrites.meanings.scalars import FLOATS, Scalar, by_age, cone, make
@@ -53,11 +54,11 @@ class Ranges:
         """Whether it is a function of an extremum, and the original has that of each candidate."""
         if x in self._steps:
             return True
-        varying = [arg for arg in x.args if arg.op != "Const"]
-        if len(varying) != 1 or varying[0].op not in ("Maximum", "Minimum"):
+        unknown = [arg for arg in x.args if arg.op != "Const"]
+        if len(unknown) != 1 or unknown[0].op not in ("Maximum", "Minimum"):
             return False
-        for candidate in varying[0].args:
-            args = tuple(candidate if arg is varying[0] else arg for arg in x.args)
+        for candidate in unknown[0].args:
+            args = tuple(candidate if arg is unknown[0] else arg for arg in x.args)
             order = sorted(args, key=by_age) if x.op in ("Mul", "AddV2") else args
             if not self._is_among_steps(make(x.op, x.dtype, tuple(order), x.tag)):
                 return False
@@ -90,25 +91,34 @@ class Ranges:
                 if x.op != "Const" and _size(found) > limit:
                     is_given = x in self._steps or not x.args
                     limit = limit if is_given else self._by_twin(x, limit)
-                    found = min(max(found[0], -limit), limit), max(min(found[1], limit), -limit)
+                    found = _within(found, limit)
+                if x in self._squared:
+                    found = _within(found, sqrt(FORMATS[x.dtype].largest / self._room) / 2)
+                found = (0.5, found[1]) if _holds_a_one(x) else found
             self._ranges[x] = found
         return self._ranges[root]
+
+    @cached_property
+    def _squared(self) -> set[Scalar]:
+        """By the original. A difference has the same square either way round."""
+        bases = {x.args[0] for x in self._steps if x.op == "Mul" and x.args[0] is x.args[1]}
+        return bases | {-x.args[0] + -x.args[1] for x in bases if x.op == "AddV2"}
 
     @cached_property
     def _twins(self) -> dict[frozenset, list[Scalar]]:
         found: dict[frozenset, list[Scalar]] = {}
         for x in self._steps:
             if x.dtype in FLOATS and x.op != "Const":
-                found.setdefault(frozenset(_varying(self._forms.of(x))), []).append(x)
+                found.setdefault(frozenset(varying(self._forms.of(x))), []).append(x)
         return found
 
     def _by_twin(self, x: Scalar, limit: float) -> float:
         """A bound from a step of the original that differs by a factor and a shift."""
         forms, best = self._forms, inf
         form = forms.of(x)
-        (factor, _, _), unit = forms.unit(_varying(form))
+        (factor, _, _), unit = forms.unit(varying(form))
         for twin in self._twins.get(frozenset(unit), ()):
-            (own, _, _), other = forms.unit(_varying(theirs := forms.of(twin)))
+            (own, _, _), other = forms.unit(varying(theirs := forms.of(twin)))
             if forms.same(unit, other):
                 ratio, largest = factor / own, FORMATS[twin.dtype].largest / 2 / self._room
                 shift = form.get((), ZERO)[0] - ratio * theirs.get((), ZERO)[0]
@@ -163,13 +173,29 @@ def _size(found: Range) -> float:
     return max(-found[0], found[1])
 
 
+def _within(found: Range, limit: float) -> Range:
+    return min(max(found[0], -limit), limit), max(min(found[1], limit), -limit)
+
+
 def _product(a: Range, b: Range) -> Range:
     corners = [p * q * 2 if p and q else 0.0 for p in a for q in b]
     return min(corners), max(corners)
 
 
-def _varying(form: Form) -> Form:
-    return {monomial: coefficient for monomial, coefficient in form.items() if monomial}
+def _candidates(x: Scalar) -> set[Scalar]:
+    """Of which it is the greatest."""
+    return set().union(*map(_candidates, x.args)) if x.op == "Maximum" else {x}
+
+
+def _holds_a_one(x: Scalar) -> bool:
+    """Whether it sums the exponentials of some values less their greatest, as Softmax does."""
+    half = len(x.args) // 2
+    weights, terms = (x.args[:half], x.args[half:]) if x.op == "Dot" else ((), (x,))
+    if any(w is not x.like(1) for w in weights) or any(term.op != "Exp" for term in terms):
+        return False
+    powers = {term.args[0] for term in terms}
+    tops = (arg.args[0] for arg in terms[0].args[0].args if arg.op == "Neg")
+    return any({value - top for value in _candidates(top)} <= powers for top in tops)
 
 
 def jumps(root: Scalar) -> set[Scalar]:

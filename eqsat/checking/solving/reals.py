@@ -11,7 +11,7 @@ from eqsat.checking.solving.bits import Bits, real
 from eqsat.checking.solving.kernels import direction, number, value_at
 from eqsat.checking.solving.solver import Model
 from rewrites.meanings.kinds import Curve
-from rewrites.meanings.scalars import FLOATS, Scalar, cone
+from rewrites.meanings.scalars import FLOATS, OR_ZERO, Scalar, cone
 from rewrites.ops import MEANINGS
 
 SORTS = ("Bool", "Bool", "Real")
@@ -61,6 +61,7 @@ class Reals(Bits):
         super().__init__()
         self._is_thorough = is_thorough
         self._reals: dict[str, Real] = {}
+        self._tame: dict[Scalar, str] = {}
         self._uses: dict[str, list[tuple[str, str, str]]] = {}
 
     def real(self, x: Scalar) -> Real:
@@ -69,10 +70,22 @@ class Reals(Bits):
     def finite(self, x: Scalar) -> str:
         return self.real(x).finite
 
-    def tame(self, x: Scalar) -> str:
-        """That every float on the way to it is finite."""
-        floats = (step for step in cone([x]) if step.dtype in FLOATS and step.op != "Const")
-        return f"(and true {' '.join(map(self.finite, floats))})"
+    def tame(self, root: Scalar) -> str:
+        """That every float on the way to it is finite. An option that is not chosen may be none."""
+        for x in cone([root], self._tame):
+            needs = [self._tame[arg] for arg in x.args]
+            if x.op == "SelectV2":
+                needs[1:] = [f"(ite {self.name(x.args[0])} {needs[1]} {needs[2]})"]
+            needs += [self.finite(x)] if x.dtype in FLOATS and x.op != "Const" else []
+            self._tame[x] = self._let("Bool", f"(and true {' '.join(needs)})")
+        return self._tame[root]
+
+    def is_due(self, a: Scalar, b: Scalar) -> str:
+        """That the first has a value which the second must keep. An infinity may become NaN."""
+        if a.dtype not in FLOATS:
+            return "true"
+        x, y = self.real(a), self.real(b)
+        return f"(not (or {x.nan} (and {x.inf} {y.nan})))"
 
     def differ(self, a: Scalar, b: Scalar) -> str:
         if a.dtype not in FLOATS:
@@ -126,6 +139,9 @@ class Reals(Bits):
         match x.op:
             case "Cast":
                 return a
+            case "Roughly" if x.tag == OR_ZERO:
+                is_zero = f"(and {a.nan} {self._symbol(x, 'Bool')})"
+                return _either(is_zero, _constant(0.0), a)
             case "Roughly":
                 return _either(self.tame(x.args[0]), a, self._free(x))
             case "Neg":
@@ -139,7 +155,7 @@ class Reals(Bits):
                 )
             case "AddV2":
                 clash = f"(and {a.inf} {b.inf} (distinct (> {p} 0) (> {q} 0)))"
-                value = f"(ite {a.inf} {p} (ite {b.inf} {q} (+ {p} {q})))"
+                value = f"(ite {a.inf} {p} (ite {b.inf} {q} {self._sum(p, q)}))"
                 return Real(f"(or {nans} {clash})", infinite, value)
             case "Mul":
                 clash = f"(and {infinite} (or (= {p} 0) (= {q} 0)))"
@@ -155,6 +171,9 @@ class Reals(Bits):
                 return _either(self._let("Bool", f"(or {a.nan} {wins})"), a, b)
         meaning = Curve() if x.op == "Rint" else MEANINGS.get(x.op)
         return self._curve(x, a, meaning) if isinstance(meaning, Curve) else None
+
+    def _sum(self, p: str, q: str) -> str:
+        return f"(+ {p} {q})"
 
     def _product(self, a: Scalar, b: Scalar) -> str:
         p, q = self.real(a).value, self.real(b).value
@@ -207,3 +226,14 @@ class Reals(Bits):
         if self._is_thorough and curve.definition:
             facts.append(f"(= {value} {self.real(curve.definition(x.args[0])).value})")
         self.demand(f"(=> {within} (and true {' '.join(facts)}))")
+
+
+class Signs(Reals):
+    """Sums too are known by their sign alone, which mostly tells where a NaN goes, and soon."""
+
+    def _sum(self, p: str, q: str) -> str:
+        value = self._symbol((p, q), "Real")
+        for side in "<>":
+            self.demand(f"(=> ({side} {value} 0) (or ({side} {p} 0) ({side} {q} 0)))")
+        self.demand(f"(=> (= {value} 0) (and (= (< {p} 0) (> {q} 0)) (= (> {p} 0) (< {q} 0))))")
+        return value

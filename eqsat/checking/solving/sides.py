@@ -30,6 +30,7 @@ class Side:
     """Some op adds in an order of its own."""
     met_empty: bool = False
     unmeant: set[str] = field(default_factory=set)
+    estimates: set[Scalar] = field(default_factory=set)
 
 
 class _Failed(Exception):
@@ -106,6 +107,7 @@ class _Run:
             raise _Failed(step)
         side.failures |= dict.fromkeys(step.failures, step.is_check)
         side.sums |= step.sums
+        side.estimates |= step.estimates
         side.unmeant |= {operation.op} if step.lacks_meaning else set()
         return step.outputs
 

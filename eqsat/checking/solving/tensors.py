@@ -78,6 +78,8 @@ class Step:
     """Every level promises to keep its failures."""
     sums: bool = False
     lacks_meaning: bool = False
+    estimates: set[Scalar] = field(default_factory=set)
+    """Constants that it has computed, and that its vector path may round otherwise."""
 
 
 class Machine:
@@ -135,6 +137,7 @@ class _Use:
         self._dtypes = list(map(str, operation.dtypes or ()))
         self._meaning, self._number = ops.MEANINGS.get(operation.op), next(self._numbers)
         self._step = Step(is_check=operation.op in CHECKS)
+        self._is_steady = operation.op in ops.ROUNDED_ALIKE or operation.op in ops.EXACTLY_ROUNDED
         self._samples: list[np.ndarray] = []
         self.op, self.attrs = operation.op, operation.all_attrs
         self.dtype, self.shape = self._dtypes[0] if self._dtypes else "", Shape()
@@ -247,8 +250,7 @@ class _Use:
         formula = self._formula()
         if not self._machine.is_exact:
             return mapped(partial(self._folding, formula), *operands)
-        is_steady = self.op in ops.ROUNDED_ALIKE or self.op in ops.EXACTLY_ROUNDED
-        if is_steady and not (self.op == "Cast" and self.dtype in NARROW):
+        if self._is_steady and not (self.op == "Cast" and self.dtype in NARROW):
             return mapped(formula, *operands)
         layout = (meaning or self.op, _layout(self.shape, [x.shape for x in operands]))
         places = np.arange(prod(self.shape)).reshape(self.shape)
@@ -276,7 +278,9 @@ class _Use:
         """What a rule has folded into a table must come out as the same number here."""
         if all(x.op == "Const" and x.dtype in FLOATS for x in xs):
             value = elementwise_kernel(self._operation, [(x.tag, x.dtype) for x in xs])
-            return scalars.constant(value[()], self.dtype)
+            number = scalars.constant(value[()], self.dtype)
+            self._step.estimates |= set() if self._is_steady else {number}
+            return number
         found = scalars.lifted(partial(self._folding, formula), xs)
         return formula(*xs) if found is None else found
 

@@ -40,6 +40,12 @@ def test_a_wrong_rule_is_refuted_without_the_help_of_a_check(name):
     assert EVIDENCE[name] in " ".join([proof.reason, *proof.counterexample])
 
 
+@pytest.mark.parametrize("name", ["hides_behind_large_shifts", "forgets_the_other_branch"])
+def test_a_wrong_rule_is_not_proved_where_no_sample_runs(name):
+    proof = prove_rule(RULES[name], varied=False, alone=True)
+    assert proof.status == "refuted" or "differ over the reals" in proof.reason
+
+
 def test_an_overflow_is_replayed_and_names_the_level_that_admits_it():
     proof = prove_rule(RULES["divides_last"])
     assert (proof.status, proof.holds_at, proof.level) == ("refuted", "FAST_MATH", 3)

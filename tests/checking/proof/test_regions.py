@@ -8,6 +8,7 @@ from eqsat.checking.proof.prove import Prover
 from eqsat.checking.proof.regions import Known, solve
 from eqsat.files import Model
 from tests.checking.graphs import graph, tower, weights
+from tests.checking.proof.test_proof import custom
 
 IDS = (tf.int32, [None, 8])
 bits = tf.bitwise
@@ -74,3 +75,58 @@ def test_a_proof_waits_for_the_level_that_admits_it(a, b, level):
 )
 def test_open_shapes_and_failures_count(a, b):
     assert not solved(a, b, 3, x=IDS, z=IDS).is_proved
+
+
+def within(dtype, body):
+    return lambda x: tf.cast(body(tf.cast(x, dtype)), tf.float32)
+
+
+def where_positive(function, otherwise):
+    return lambda x: tf.where(x > 0, function(x), otherwise)
+
+
+def if_zero(test):
+    return lambda x: tf.where(tf.equal(test(x) * 0, 0), tf.tanh(x), 5 * tf.tanh(x))
+
+
+UNEQUAL = {
+    "shifts cancel": (lambda x: x + 1e6 - 1e6, lambda x: x + 1e6 - 999999),
+    "a shift is next to another": (lambda x: x + 5e6 + 5e6 - 1e7, lambda x: x + 10000001 - 1e7),
+    "a rounded shift cancels": (lambda x: x + 1e8 + 0.3 - 1e8, lambda x: x + 1),
+    "a shift drowns": (lambda x: x + 1e30 + 1 - 1e30, lambda x: x),
+    "factors cancel": (lambda x: (x * 1000001 - x * 1e6) * tf.sin(x), lambda x: x * 0 * tf.sin(x)),
+    "an angle": (lambda x: tf.sin(x * 1e6), lambda x: tf.sin(x * 1000001)),
+    "a threshold": (
+        within(tf.float32, lambda x: x < 1),
+        within(tf.float32, lambda x: x < 0.99999994),
+    ),
+    "few digits": (within(tf.bfloat16, lambda x: x * 3 * 5), within(tf.bfloat16, lambda x: x * 16)),
+    "a coarser type": (lambda x: x, within(tf.bfloat16, tf.identity)),
+    "beside a domain": (where_positive(tf.math.log, 0.0), where_positive(tf.math.log, 5.0)),
+    "a mask": (where_positive(tf.identity, -np.inf), where_positive(tf.identity, 0.0)),
+}
+UNEQUAL_AT_LEVEL_2 = {
+    "an infinity is lost": (lambda x: x, lambda x: tf.where(tf.math.is_inf(x), 0.0, x)),
+    "a test for infinity": (if_zero(tf.identity), if_zero(tf.tanh)),
+    "digits cancel": (lambda x: x, lambda x: x + 1e8 - 1e8),
+    "digits vanish": (lambda x: x, lambda x: x * 1e-15 * 1e-15 * 1e15 * 1e15),
+}
+
+
+@pytest.mark.parametrize("name", UNEQUAL | UNEQUAL_AT_LEVEL_2)
+def test_no_run_is_needed_to_withhold_a_proof(name):
+    sides = (UNEQUAL | UNEQUAL_AT_LEVEL_2)[name]
+    x = tf.constant([0.3, -2, 0.99999994, 1e-12, np.inf])
+    assert not np.allclose(*(side(x) for side in sides), rtol=1e-4, atol=0, equal_nan=True)
+    for level in (2, 3) if name in UNEQUAL else (2,):
+        assert not solved(*sides, level, x=[3]).is_proved
+
+
+def test_ahead_of_a_custom_op_folded_constants_are_proved_and_others_are_not():
+    def status(*bodies):
+        return check_equivalence(
+            *(custom(graph(lambda x, f=f: tf.sin(f(x)), x=[3])) for f in bodies)
+        ).status
+
+    assert status(*UNEQUAL["shifts cancel"]) == "unknown"
+    assert status(lambda x: tf.abs(x + 0.1) * 0.3, lambda x: tf.abs(x * 0.3 + 0.03)) == "proved"

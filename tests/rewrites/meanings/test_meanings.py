@@ -150,7 +150,7 @@ def spoiled(operands, known, rng):
 def has_its_value(pairs):
     """In both normal forms, where the kernel's is finite and no function is unknown."""
     for is_careful in (False, True):
-        forms = Forms(1e-5, is_careful=is_careful)
+        forms = Forms([x for x, _ in pairs], is_careful=is_careful)
         for x, y in pairs:
             form = forms.of(x)
             is_number = x.dtype in FLOATS and np.isfinite(y.tag) and set(form) <= {()}
