@@ -9,6 +9,9 @@ from rewrites.ops import BATCH_NORMS
 
 lean = RuleSet("lean_layer_norm", level=2, priority=Phase.LEAN_FORMS)
 
+LEAST_EPSILON = 1e-24
+"""The inverse of its root, times any scale and any value whose square fits, fits too."""
+
 _ROWS = {"x": f32[None, 8], "epsilon": 1e-6, "gamma": f32[8]}
 _HALVES = {"x": f16[None, 8], "epsilon": 1e-3, "gamma": f16[8]}
 
@@ -50,11 +53,21 @@ def scale_after_normalizing(x: Tensor, axes: Const, epsilon: Const, gamma: Const
     return rewrite.when(x.dtype.is_full_precision, gamma.magnitude < HEADROOM)
 
 
+@computed
+def may_centre_first(x: Value, epsilon: Value, gamma: Value) -> bool:
+    """Where the variance and epsilon come to 0, the outer products make a NaN of two infinities."""
+    is_positive = x.dtype.is_full_precision and bool(np.all(epsilon.value >= LEAST_EPSILON))
+    return is_positive and gamma.magnitude < HEADROOM
+
+
 @lean(
     ROUNDING,
     priority=Phase.WHOLE_BLOCKS,
     example=case(**_ROWS, axes=[1], beta=f32[8]),
-    declines=case(**_HALVES, axes=[1], beta=f16[8]),
+    declines=[
+        case(**_HALVES, axes=[1], beta=f16[8]),
+        case(**_ROWS | {"epsilon": 0.0}, axes=[1], beta=f32[8]),
+    ],
 )
 def reuse_centred(x: Tensor, axes: Const, epsilon: Const, gamma: Const, beta: Const) -> Rewrite:
     mean = _mean(x, axes)
@@ -62,7 +75,7 @@ def reuse_centred(x: Tensor, axes: Const, epsilon: Const, gamma: Const, beta: Co
     variance = _corrected(centred, _mean(op.Square(centred), axes), axes)
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
     rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
-    return rewrite.when(x.dtype.is_full_precision, gamma.magnitude < HEADROOM)
+    return rewrite.when(may_centre_first(x, epsilon, gamma))
 
 
 @computed
@@ -79,7 +92,10 @@ def escapes_fusion(x: Value, axes: Value) -> bool:
 @lean(
     ROUNDING,
     example=case(**_ROWS, axes=[-1], again=[1], beta=f32[8]),
-    declines=case(**_ROWS, axes=[1], again=[1], beta=f32[8]),
+    declines=[
+        case(**_ROWS, axes=[1], again=[1], beta=f32[8]),
+        case(**_ROWS | {"epsilon": 0.0}, axes=[-1], again=[1], beta=f32[8]),
+    ],
 )
 def centre_once(
     x: Tensor, axes: Const, again: Axes, epsilon: Const, gamma: Const, beta: Const
@@ -89,7 +105,7 @@ def centre_once(
     variance = op.Mean(op.SquaredDifference(x, mean), again, keep_dims=True)
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
     rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
-    is_safe = x.dtype.is_full_precision & (gamma.magnitude < HEADROOM)
+    is_safe = may_centre_first(x, epsilon, gamma)
     return rewrite.when(is_safe, escapes_fusion(x, axes), are_axes(axes, again, x))
 
 
