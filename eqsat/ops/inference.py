@@ -121,7 +121,8 @@ class Inference:
         if rule := SHAPE_RULES.get(operation.op):
             try:
                 dims = rule(operation.attrs, inputs)
-                return [None if any(isinstance(d, int) and d < 0 for d in dims) else dims]
+                factors = (d.factor if isinstance(d, Unknown) else d or 0 for d in dims)
+                return [None if any(factor < 0 for factor in factors) else dims]
             except Declined:
                 if operation.op in UNARY or operation.op in BINARY:
                     return [None]

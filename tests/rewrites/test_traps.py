@@ -201,3 +201,14 @@ def test_batch_norms_around_a_max_pool_pass_verification():
 )
 def test_an_id_that_no_gather_checked_does_not_come_to_fail(use):
     checked(lambda ids: use(tf.gather(noise(4, 0), ids)), np.int32([1, 9]), open_batch=True)
+
+
+def test_a_negative_multiple_of_an_open_size_fails_when_run_and_not_when_optimized():
+    graph, feeds = graph_and_feeds(
+        lambda x: tf.where(tf.tile(x > 0, [1, 1])), noise(3, 1), open_batch=True
+    )
+    multiples = next(node for node in graph.node if node.name == "Tile/multiples")
+    multiples.attr["value"].tensor.CopyFrom(tf.make_tensor_proto([-1, 1]))
+    result = eqsat.optimize(graph, outputs=["y"], verify=False).graph_def
+    with pytest.raises((tf.errors.InvalidArgumentError, ValueError)):
+        run(result, ["y:0"], feeds)
