@@ -3,18 +3,23 @@
 from functools import partial
 
 from rewrites.language import *
-from rewrites.ops import MOVES
+from rewrites.ops import EXACTLY_ROUNDED, MOVES, UNARY
 
 bitcast = RuleSet("remove_redundant_bitcast", priority=Phase.FOLDING)
 cast = RuleSet("remove_redundant_cast", priority=Phase.FOLDING)
 reorder = RuleSet("reorder_cast_like_and_value_preserving", priority=Phase.REORDERING)
+
+APPROXIMATED = UNARY - EXACTLY_ROUNDED - {"Cast"}
 
 
 def is_movable(f: Node) -> bool:
     """Whether an element's result is the same wherever it stands, rounding aside.
 
     A float that does not fit a small integer saturates in a vector register, and wraps outside one.
+    A function of a large complex number may overflow in a vector register alone.
     """
+    if f.op in APPROXIMATED:
+        return not f.inputs[0].dtype.is_complex
     is_small = f.op == "Cast" and f["DstT"] in ("int8", "uint8", "int16", "uint16", "uint32")
     return not (is_small and f.inputs[0].dtype.is_floating)
 

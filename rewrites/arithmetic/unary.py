@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from rewrites.arithmetic.casts import APPROXIMATED, is_movable, movable
 from rewrites.language import *
 from rewrites.language.patterns import Route, Step
 from rewrites.ops import EXACTLY_ROUNDED, UNARY, names
@@ -10,8 +11,7 @@ hoist = RuleSet("hoist_cwise_unary_chains", priority=Phase.REORDERING)
 composition = RuleSet("unary_ops_composition", priority=Phase.BATCHING)
 
 
-APPROXIMATED = UNARY - EXACTLY_ROUNDED - {"Cast"}
-EXACT_OP, INEXACT_OP = like(EXACTLY_ROUNDED), like(APPROXIMATED)
+EXACT_OP, INEXACT_OP = like(EXACTLY_ROUNDED), movable(APPROXIMATED)
 SPLIT = like("Split", "SplitV")
 
 COMPOSABLE_HALF = names("""
@@ -25,6 +25,7 @@ def _shared_step(parts: list[Value], ops: Collection[str]) -> list[Node] | None:
     """A node for each part, all of one op on one dtype. The parts must not be needed otherwise."""
     nodes = [node for part in parts if (node := part.node(*ops)) and sole_reader(part, UNARY)]
     is_alike = len(nodes) == len(parts) and all(node.is_like(nodes[0]) for node in nodes)
+    is_alike = is_alike and all(map(is_movable, nodes))
     return nodes if is_alike and len({node.inputs[0].dtype for node in nodes}) == 1 else None
 
 
@@ -71,7 +72,11 @@ def exact_op_before_split(xs: Many, k: Attr, f: Like = EXACT_OP, split: Like = S
     return f(split(*xs)[k]).to(before_split(f, split))
 
 
-@hoist(ROUNDING, example=case(xs=[f32[4], [1, 3], 0], k=0, f="Exp", split=op.SplitV(num_split=2)))
+@hoist(
+    ROUNDING,
+    example=case(xs=[f32[4], [1, 3], 0], k=0, f="Exp", split=op.SplitV(num_split=2)),
+    declines=case(xs=[c64[4], [1, 3], 0], k=0, f="Log", split=op.SplitV(num_split=2)),
+)
 def op_before_split(xs: Many, k: Attr, f: Like = INEXACT_OP, split: Like = SPLIT) -> Rewrite:
     return f(split(*xs)[k]).to(before_split(f, split))
 
