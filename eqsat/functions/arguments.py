@@ -7,6 +7,7 @@ from dataclasses import replace
 from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import declared_shapes, passed_through
+from eqsat.functions.compiled import only_convolves
 from eqsat.graphs.calls import CallSite, batched_inputs
 from eqsat.graphs.edits import (
     Nodes,
@@ -59,9 +60,20 @@ def constant_arguments(
             continue
         users = sum(body.arguments[at] in live for body, live in zip(bodies, used, strict=True))
         is_sole = users <= 1 and readers[Edge(source.name, 0)] == readers[edges[at]] == 1
-        if is_sole or not users or node_bytes(source) <= COPIED_BYTES:
+        if (
+            is_sole
+            or not users
+            or node_bytes(source) <= COPIED_BYTES
+            or _is_depthwise(source, bodies)
+        ):
             constants[at] = source
     return constants
+
+
+def _is_depthwise(filters: NodeDef, bodies: Sequence[Body]) -> bool:
+    """Such a call dissolves once its weights are seen to be finite, and then the copies merge."""
+    depth = [dim.size for dim in filters.attr["value"].tensor.tensor_shape.dim][2:3]
+    return depth == [1] and all(only_convolves(body, "Conv2D") for body in bodies)
 
 
 def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:

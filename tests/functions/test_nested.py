@@ -116,6 +116,20 @@ def test_a_compiled_convolution_is_never_inlined_with_groups(channels_per_group,
     assert_same(before, after, x=np.ones((1, 8, 8, 4)))
 
 
+def test_compiled_convolutions_that_share_large_filters_become_depthwise():
+    kernel = np.random.default_rng(0).integers(-9, 10, (7, 7, 1, 32)).astype("f")
+    convolve = tf.function(lambda a, k: tf.nn.conv2d(a, k, 1, "SAME"), jit_compile=True)
+
+    def build():
+        shared = tf.constant(kernel)
+        return convolve(convolve(x_of(None, 4, 4, 32), shared), shared)
+
+    before = graph_of(build)
+    after = optimized(before)
+    assert calls_in(after) == 0 and after.ByteSize() < 1.5 * kernel.nbytes
+    assert_same(before, after, x=np.ones((1, 4, 4, 32)))
+
+
 @RuleSet("test_groups", level=2)(ROUNDING)
 def one_group_a_channel(x: Tensor, w: Tensor):
     """It needs the caller's shapes, so the second call gets it only if they pass the first."""
