@@ -84,16 +84,16 @@ def are_axes(axes: Value, counted: tuple[int, ...], x: Value) -> bool:
 
 
 @computed
-def escapes_fusion(x: Value, axes: Value) -> bool:
-    """oneDNN has a kernel for the other spellings, which is faster and has its own epsilon."""
-    return x.rank > 3 or axes.ints != [x.rank - 1]
+def escapes_fusion(x: Value, axes: Value, epsilon: Value) -> bool:
+    """oneDNN has a kernel for the other spellings, which is faster, but only right for 0.001."""
+    return x.rank > 3 or axes.ints != [x.rank - 1] or not epsilon.is_all(np.float32(1e-3))
 
 
 @lean(
     ROUNDING,
     example=case(**_ROWS, axes=[-1], again=[1], beta=f32[8]),
     declines=[
-        case(**_ROWS, axes=[1], again=[1], beta=f32[8]),
+        case(**_ROWS | {"epsilon": 1e-3}, axes=[1], again=[1], beta=f32[8]),
         case(**_ROWS | {"epsilon": 0.0}, axes=[-1], again=[1], beta=f32[8]),
     ],
 )
@@ -106,7 +106,7 @@ def centre_once(
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
     rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
     is_safe = may_centre_first(x, epsilon, gamma)
-    return rewrite.when(is_safe, escapes_fusion(x, axes), are_axes(axes, again, x))
+    return rewrite.when(is_safe, escapes_fusion(x, axes, epsilon), are_axes(axes, again, x))
 
 
 @computed
