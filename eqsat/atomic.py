@@ -5,18 +5,18 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from eqsat.errors import InputError
 from eqsat.paths import check_unread
+from eqsat.scratch import Scratch
 
 
 @contextmanager
 def atomic_path(target: Path, workshop: Path | None = None) -> Iterator[Path]:
     """A path at which to make a file or a folder, which replaces `target` if the block ends well.
 
-    A process that is killed leaves at most a hidden folder `.eqsat-*.partial` beside the target,
-    or in the `workshop`, a folder on the same file system. What is replaced hands on its mode.
+    Until then it lies in a hidden folder `.eqsat-*.partial` beside the target, or in the
+    `workshop`, a folder on the same file system. What is replaced hands on its mode.
     """
     check_unread(target)
     try:
@@ -25,7 +25,7 @@ def atomic_path(target: Path, workshop: Path | None = None) -> Iterator[Path]:
         real = Path(os.path.realpath(target))
         workshop = workshop or real.parent
         workshop.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".eqsat-", suffix=".partial", dir=workshop) as scratch:
+        with Scratch(".eqsat-", ".partial", workshop) as scratch:
             staged = Path(scratch, f"new{target.suffix}")
             yield staged
             real.parent.mkdir(parents=True, exist_ok=True)
@@ -38,7 +38,7 @@ def atomic_path(target: Path, workshop: Path | None = None) -> Iterator[Path]:
                 if old.exists() and old.is_dir() == new.is_dir():
                     shutil.copymode(old, new)
             if staged.is_dir() and real.exists():
-                _swap(staged, real, aside=Path(scratch, "old"))
+                _swap(staged, real, aside=scratch.with_suffix(".old"))
             else:
                 staged.replace(real)
     except OSError as error:
@@ -46,10 +46,14 @@ def atomic_path(target: Path, workshop: Path | None = None) -> Iterator[Path]:
 
 
 def _swap(staged: Path, target: Path, aside: Path) -> None:
-    """A rename cannot put a folder in the place of anything but an empty one."""
+    """A rename cannot put a folder in the place of anything but an empty one.
+
+    The old one waits outside the scratch folder, so that no kill loses both.
+    """
     try:
         target.rename(aside)
         staged.rename(target)
     finally:
         if aside.exists() and not target.exists():
             aside.rename(target)
+        shutil.rmtree(aside, ignore_errors=True)

@@ -16,6 +16,10 @@ class RuleError(EqsatError):
     """A rule is malformed, or has failed in a strict run."""
 
 
+class ResourceError(EqsatError):
+    """The machine lacks space or memory, or a worker process was killed or cannot start."""
+
+
 class VerificationError(EqsatError):
     """The optimized model does not agree with the original."""
 

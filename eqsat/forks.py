@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar
 
 from eqsat.isolation import Interpreter
+from eqsat.resources import naming_shortages
 from eqsat.tfapi.eager import has_started
 
 Arguments = ParamSpec("Arguments")
@@ -23,9 +24,10 @@ _pools_owner: int | None = None
 
 
 def fork_safe(function: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
-    """Where this process has lost threads, the function runs in a new interpreter."""
+    """For a public call. Where this process has lost threads, it runs in a new interpreter."""
 
     @wraps(function)
+    @naming_shortages()
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
         if not has_lost_threads():
             return function(*arguments, **keywords)

@@ -1,55 +1,164 @@
-"""Calling functions in a new interpreter, which may crash, and which inherits no threads.
+"""Work in a new interpreter, which may crash or hang, and which inherits no threads.
 
 `multiprocessing` does not serve: the workers of a pool are daemons, and may not start its children.
 """
 
+import ctypes
+import math
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, BinaryIO, TypeVar
+from threading import Thread
+from typing import IO, Any, BinaryIO, TypeVar
 
 import cloudpickle
+import psutil
 
-from eqsat.errors import EqsatError, InputError
+from eqsat.deadlines import TICK, Overdue, within
+from eqsat.errors import EqsatError, InputError, ResourceError
+from eqsat.resources import is_near_the_cap, lack_of_memory, shortage
 
 Answer = TypeVar("Answer")
 
+START_SECONDS = 120
+FATAL = re.compile(r"(?m)(?:^F\d|: F ).*?\] (.*)")
+"""How TensorFlow announces an abort. A stack trace may follow."""
+
+_FAULTS = {"SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP"}
+"""Any other signal has come from outside."""
+_PR_SET_PDEATHSIG = 1
+_NOTHING = pickle.dumps(...)
+"""A process sends this once it has started, and whenever it gets on with a long call."""
+_outgoing: BinaryIO | None = None
+
 
 class Crashed(EqsatError):
-    """The interpreter has ended in the middle of a call."""
+    """The process has ended of a fault in the middle of a call."""
+
+
+class Lost(ResourceError):
+    """The process has ended, or has never started, and that says nothing of what it was asked."""
+
+
+class Process:
+    """An interpreter that runs `serve`. It ends when this one does, whatever it is doing."""
+
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        settings: Mapping[str, str] | None = None,
+        printed: IO[bytes] | None = None,
+    ) -> None:
+        """`printed` is a file for its standard error, from which its last words are read."""
+        self._printed, self._has_started, self._steps = printed, False, 0
+        path = os.pathsep.join(map(str, sys.path))
+        environment = {**os.environ, **(settings or {}), "PYTHONPATH": path}
+        started: Future[Any] = Future()
+
+        def keep() -> None:
+            """Linux ends the process with the thread that has started it, so that must stay."""
+            command, pipe = [sys.executable, "-P", *arguments], subprocess.PIPE
+            try:
+                started.set_result(
+                    subprocess.Popen(command, -1, None, pipe, pipe, printed, env=environment)
+                )
+            except Exception as error:
+                started.set_exception(Lost(f"a worker process cannot start: {error}"))
+            else:
+                started.result().wait()
+
+        Thread(target=keep, daemon=True).start()
+        self._popen = started.result()
+        self.pid: int = self._popen.pid
+
+    def is_alive(self) -> bool:
+        return self._popen.poll() is None
+
+    def ask(self, send: Callable[[BinaryIO], object], seconds: float) -> Any:
+        """The answer to what `send` writes. The process does not survive an error of this call."""
+
+        def exchange() -> Any:
+            send(self._popen.stdin)
+            self._popen.stdin.flush()
+            while (message := pickle.load(self._popen.stdout)) is ...:
+                self._steps += 1
+            return message
+
+        try:
+            if not self._has_started:
+                within(START_SECONDS, lambda: pickle.load(self._popen.stdout), self.pid)
+                self._has_started = True
+            return within(seconds, exchange, self.pid, lambda: self._steps)
+        except BaseException as error:
+            is_dead = isinstance(error, OSError | EOFError | pickle.UnpicklingError)
+            is_stopped = isinstance(error, Overdue) and self._is_stopped()
+            with suppress(subprocess.TimeoutExpired):
+                self._popen.wait(is_dead * 10)  # It closes its pipes before it has a status.
+            self.kill()
+            if is_stopped or (isinstance(error, Overdue) and not self._has_started):
+                raise Lost("a worker process has been stopped, or does not start") from None
+            if is_dead:
+                raise self._cause_of_death() from None
+            raise
+
+    def kill(self) -> None:
+        self._popen.kill()
+        self._popen.wait()
+
+    def close(self) -> None:
+        self.kill()
+        for stream in filter(None, (self._popen.stdin, self._popen.stdout, self._printed)):
+            with suppress(OSError):
+                stream.close()
+
+    def _is_stopped(self) -> bool:
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        return False
+
+    def _cause_of_death(self) -> EqsatError:
+        status, printed = self._popen.returncode, ""
+        if self._printed:
+            self._printed.seek(0)
+            printed = self._printed.read().decode(errors="replace")
+        words = (FATAL.findall(printed) or (printed.splitlines() if status >= 0 else []))[-1:]
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        cause = ": ".join([f"({how})", *words])
+        if short := shortage(" ".join([*words, *printed.splitlines()[-3:]])):
+            return short
+        if status < 0 and -status not in (getattr(signal, name, None) for name in _FAULTS):
+            return Lost(f"a worker process was killed {cause}, as happens when memory runs out")
+        if is_near_the_cap():
+            return ResourceError(f"a worker process has ended {cause}; probably {lack_of_memory()}")
+        if not self._has_started:
+            return Lost(f"a worker process cannot start {cause}")
+        return Crashed(f"the process crashed {cause}")
 
 
 class Interpreter:
-    """It starts with the first call, and again with the first after a crash."""
+    """Calls functions. It starts with the first call, and again with the first after an error."""
 
-    def __init__(self) -> None:
-        self._process: subprocess.Popen[bytes] | None = None
+    def __init__(self, seconds: float = math.inf) -> None:
+        """A call may take so many seconds from one `progressed` to the next."""
+        self._seconds = seconds
+        self._process: Process | None = None
 
     def call(self, function: Callable[..., Answer], /, *arguments: Any, **keywords: Any) -> Answer:
         try:
             request = cloudpickle.dumps((function, arguments, keywords))
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"the arguments cannot be sent to a new process: {error}") from None
-        process = self._process = self._process or subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-        )
-        assert process.stdin and process.stdout
-        try:
-            process.stdin.write(request)
-            process.stdin.flush()
-            answer, failure = pickle.load(process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            status = process.wait()
+        if not (self._process and self._process.is_alive()):
             self.close()
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise Crashed(f"the process crashed ({cause})") from None
+            self._process = Process(["-c", f"from {__name__} import interpret; interpret()"])
+        answer, failure = self._process.ask(lambda stream: stream.write(request), self._seconds)
         if failure:
             raise failure
         return answer
@@ -57,12 +166,46 @@ class Interpreter:
     def close(self) -> None:
         process, self._process = self._process, None
         if process:
-            with suppress(OSError), process:
-                process.kill()
+            process.close()
+
+
+def interpret() -> None:
+    def reply(incoming: BinaryIO, outgoing: BinaryIO) -> None:
+        try:
+            function, arguments, keywords = pickle.load(incoming)
+            answer = cloudpickle.dumps((function(*arguments, **keywords), None))
+        except Exception as error:  # The caller raises it.
+            answer = cloudpickle.dumps((None, error))
+        sys.stdout.flush()
+        outgoing.write(answer)
+
+    serve(*private_pipes(), reply)
+
+
+def serve(
+    incoming: BinaryIO, outgoing: BinaryIO, reply: Callable[[BinaryIO, BinaryIO], None]
+) -> None:
+    """The other side of a Process: `reply` reads one request, and writes its answer."""
+    global _outgoing
+    _outgoing = outgoing
+    with suppress(EOFError, BrokenPipeError):
+        progressed()
+        while incoming.peek(1):  # type: ignore[attr-defined]
+            reply(incoming, outgoing)
+            outgoing.flush()
+    os._exit(0)
+
+
+def progressed() -> None:
+    """In a Process, start the deadline of the current call anew."""
+    if _outgoing:
+        _outgoing.write(_NOTHING)
+        _outgoing.flush()
 
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
     """Take standard input and output for messages. A rule may still print, to standard error."""
+    end_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -70,14 +213,15 @@ def private_pipes() -> tuple[BinaryIO, BinaryIO]:
     return incoming, outgoing
 
 
-def serve() -> None:
-    incoming, outgoing = private_pipes()
-    while incoming.peek(1):  # type: ignore[attr-defined]
-        try:
-            function, arguments, keywords = pickle.load(incoming)
-            reply = cloudpickle.dumps((function(*arguments, **keywords), None))
-        except Exception as error:  # The caller raises it.
-            reply = cloudpickle.dumps((None, error))
-        sys.stdout.flush()
-        outgoing.write(reply)
-        outgoing.flush()
+def end_with_parent() -> None:
+    """One that has ended already shows by its closed pipes."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(TICK)
+        os._exit(1)
+
+    if sys.platform == "linux":  # This works even if native code hangs with Python's lock held.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    else:
+        Thread(target=watch, args=[os.getppid()], daemon=True).start()

@@ -1,11 +1,8 @@
 """A worker's own program: jobs come in on stdin; log lines and outcomes go out on stdout."""
 
-import ctypes
 import logging
 import os
 import pickle
-import signal
-import sys
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -14,12 +11,9 @@ from typing import Any, BinaryIO
 from eqsat.isolation import private_pipes
 
 READY = "ready"
-PR_SET_PDEATHSIG = 1
 
 
 def serve() -> None:
-    if sys.platform == "linux":  # This works even if native code hangs with Python's lock held.
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     incoming, outgoing = private_pipes()
     jobs: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_receive, args=(incoming, jobs), daemon=True).start()

@@ -7,7 +7,6 @@ which is a daemon, and they neither limit memory nor keep a dying process's last
 import logging
 import os
 import pickle
-import re
 import signal
 import subprocess
 import sys
@@ -18,7 +17,6 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
 from queue import Empty, SimpleQueue
-from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import Any
 
@@ -27,6 +25,9 @@ from rich.filesize import decimal
 
 from eqsat.batch.jobs import Job, SettingsError
 from eqsat.batch.outcomes import Outcome
+from eqsat.isolation import FATAL
+from eqsat.resources import shortage
+from eqsat.scratch import Scratch
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,6 @@ POLL_SECONDS = 0.05
 START_SECONDS = 600.0
 DEFAULT_MEMORY_SHARE = 0.8
 ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_OVERRIDE_GLOBAL_THREADPOOL": "1"}
-FATAL = re.compile(r"(?:^F\d|: F ).*?\] (.*)")
-"""How TensorFlow announces an abort. A stack trace may follow."""
 
 
 class WorkerLost(Exception):
@@ -52,8 +51,8 @@ class Worker:
         self.is_fresh = True
         self.began = time.monotonic()
         # A killed process cannot clear up, and the export of a Keras model may be large.
-        self._scratch = TemporaryDirectory(prefix="eqsat-", ignore_cleanup_errors=True)
-        forced = {"KERAS_BACKEND": "tensorflow", "TMPDIR": self._scratch.name}
+        self._scratch = Scratch()
+        forced = {"KERAS_BACKEND": "tensorflow", "TMPDIR": str(self._scratch.folder)}
         # A new interpreter: a fork would inherit the threads of TensorFlow or egglog in mid-step.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "eqsat.batch.serving"],
@@ -100,7 +99,7 @@ class Worker:
             with suppress(psutil.Error):
                 child.kill()
         self._process.wait()
-        self._scratch.cleanup()
+        self._scratch.remove()
         assert self._process.stdin is not None
         with suppress(OSError):
             self._process.stdin.close()
@@ -152,6 +151,8 @@ class Worker:
         lines = [line.decode(errors="replace").strip() for line in list(self._printed)]
         fatal = [found[1] for found in map(FATAL.search, lines) if found]
         words = fatal or list(filter(None, lines))
+        if short := shortage(" ".join([*fatal, *lines[-3:]])):
+            return f"{cause}: {short}"
         return f"{cause}: {words[-1][:300]}" if words else cause
 
     def _read(self) -> None:

@@ -50,9 +50,7 @@ def make_callable(
     feeds: Iterable[str],
     fetches: Iterable[str],
     targets: Iterable[str] = (),
-    seconds: float = 0,
 ) -> Callable[..., list[Any]]:
-    """A function from the feeds, by position, to the fetches. It is cancelled after `seconds`."""
+    """A function from the feeds, by position, to the fetches."""
     options = CallableOptions(feed=feeds, fetch=fetches, target=targets)
-    options.run_options.timeout_in_ms = int(seconds * 1000)
     return session._make_callable_from_options(options)

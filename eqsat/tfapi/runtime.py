@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto, RunMetadata
@@ -65,6 +66,11 @@ class Runtime:
         self._operations.clear()
         self._graph = self._session = None
 
+    def cancel(self) -> None:
+        """From another thread, end the loops and waits of a run. The runtime is of no more use."""
+        if (session := self._session) is not None:
+            api.TF_CloseSession(session)
+
     def type_of(self, node: str, port: int) -> tuple[int, tuple[int | None, ...] | None]:
         """A tensor's dtype and static shape."""
         if not self._operations:
@@ -85,12 +91,10 @@ class Runtime:
         feeds: Sequence[str],
         fetches: Sequence[str],
         targets: Sequence[str] = (),
-        seconds: float = 0,
         traced: bool = False,
     ) -> int:
-        """A handle for `run`, or if `traced` for `kernels`. A call is cancelled after `seconds`."""
+        """A handle for `run`, or if `traced` for `kernels`."""
         options = CallableOptions(feed=feeds, fetch=fetches, target=targets)
-        options.run_options.timeout_in_ms = int(seconds * 1000)
         options.run_options.output_partition_graphs = traced
         api.ExtendSession(self._session)
         with _buffer(options.SerializeToString()) as data:
@@ -132,7 +136,7 @@ class Runtime:
 
     def warm_up(self) -> None:
         """Pay for what TensorFlow sets up once, so that no model is charged with it."""
-        graph, real = GraphDef(), {"type": "DT_FLOAT"}
+        graph, real = GraphDef(), AttrValue(type="DT_FLOAT")
         graph.node.add(name="n0", op="Placeholder", attr={"dtype": real})
         for at, op in enumerate(("MatMul", "AddV2", "Mul", "Maximum")):
             graph.node.add(name=f"n{at + 1}", op=op, input=[f"n{at}", "n0"], attr={"T": real})

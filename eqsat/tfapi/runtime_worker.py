@@ -1,17 +1,15 @@
 """A script that serves a Runtime: calls come in on stdin, results and errors go out on stdout."""
 
-import os
 import pickle
-import signal
 import sys
-from contextlib import suppress
 from importlib.util import find_spec, module_from_spec
+from typing import BinaryIO
+
+from eqsat.isolation import private_pipes, serve
 
 
-def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
-    outgoing = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # A model may print.
+def main() -> None:
+    pipes = private_pipes()
     # These packages stay empty, since their __init__ imports all of TensorFlow's Python.
     for name in ("tensorflow", "eqsat.tfapi"):
         spec = find_spec(name)
@@ -28,12 +26,11 @@ def serve() -> None:
         except Exception as error:
             return error
 
-    with suppress(EOFError, BrokenPipeError):  # The pipes close however the parent ends.
-        while True:
-            pickle.dump(answer(*pickle.load(sys.stdin.buffer)), outgoing)
-            outgoing.flush()
-    os._exit(0)
+    def reply(incoming: BinaryIO, outgoing: BinaryIO) -> None:
+        pickle.dump(answer(*pickle.load(incoming)), outgoing)
+
+    serve(*pipes, reply)
 
 
 if __name__ == "__main__":
-    serve()
+    main()

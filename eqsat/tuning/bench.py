@@ -1,9 +1,11 @@
 """Timing models as they would be served, on one request."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from functools import cache, partial
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +13,23 @@ from eqsat.checking.differential.advice import obstacle
 from eqsat.checking.inputs.feeds import Sampling, plausible_feeds
 from eqsat.checking.model.footprint import Footprint
 from eqsat.checking.model.loading import load
+from eqsat.checking.model.local import Local
 from eqsat.checking.model.pairing import Unlike, main_entry
-from eqsat.checking.model.session import Session, Subject
+from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Session, Subject, patience
 from eqsat.checking.model.sources import pair_sources
-from eqsat.checking.model.workers import Crash, Worker
+from eqsat.checking.model.workers import Worker, hire, release
 from eqsat.checking.verdict import Feeds
+from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.signatures import DEFAULT_SIGNATURE
 from eqsat.graphs.names import CONTROL
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
+from eqsat.resources import raise_if_short
 from eqsat.tfapi import tf
 from eqsat.tfapi.calls import session_config
-from eqsat.tfapi.runtime import Runtime, uses_onednn
+from eqsat.tfapi.runtime import uses_onednn
 from eqsat.tuning.race import SESSIONS, Call, Contender, race
 
 
@@ -41,7 +46,7 @@ def time_models(
     deadline: float = math.inf,
 ) -> list[Latency]:
     """Each of the others against the original, on the example inputs or on made-up ones."""
-    contenders, _ = contenders_of(_subjects(original, others, options), options)
+    contenders, _ = contenders_of(_subjects(original, others, options), options, unverified=True)
     with running():
         return race(contenders, options.threads, seconds, sessions, deadline)
 
@@ -54,8 +59,7 @@ def footprint_of(original: Model, other: Model, options: Options) -> Footprint |
         with ExitStack() as stack:
             worker = Worker(uses_onednn())
             stack.callback(worker.stop)
-            with suppress(Crash):
-                worker.learn(subject.all_ops)
+            worker.learn(subject.all_ops)
             found.append(
                 Session(subject, optimizers=True, worker=worker).first_call(name, feeds)[1]
             )
@@ -71,22 +75,43 @@ def _subjects(original: Model, others: Sequence[Model], options: Options) -> lis
     return [pairs[0].first, *(pair.second for pair in pairs)]
 
 
-def contenders_of(subjects: Sequence[Subject], options: Options) -> tuple[list[Contender], str]:
+def contenders_of(
+    subjects: Sequence[Subject], options: Options, *, unverified: bool = False
+) -> tuple[list[Contender], str]:
     """Each answering the same request to the main entry, and that request in words."""
     for subject in subjects:
         if reason := obstacle(subject, options.allow_outside):
             raise Untimed(f"the model {reason}")
+    began = time.monotonic()
     name, feeds = _request(subjects[0], options)
+    seconds = patience(time.monotonic() - began)
+    for subject in subjects if unverified else ():
+        _rehearse(subject, name, feeds, seconds)
     contenders = [partial(serving, subject, name, feeds, options.threads) for subject in subjects]
     rows = next((f" of batch {len(value)}" for value in feeds.values() if value.ndim), "")
     return [*contenders], f"{'example' if options.example_inputs else 'generated'} inputs{rows}"
+
+
+def _rehearse(subject: Subject, name: str, feeds: Feeds, seconds: float) -> None:
+    """A worker can be replaced. This process could neither end a hang nor outlive a crash."""
+    worker = hire(uses_onednn())
+    try:
+        if worker.learn(subject.all_ops):
+            with Session(subject, optimizers=True, seconds=seconds, worker=worker) as session:
+                outcome = session.call(name, feeds)
+            if isinstance(outcome, Failure) and (outcome.crashed or outcome.timed_out):
+                raise Untimed(f"a model does not run as served: {outcome.message}")
+    finally:
+        worker.shrink()
+        release(worker)
 
 
 @contextmanager
 def running() -> Iterator[None]:
     try:
         yield
-    except (tf.errors.OpError, ValueError) as error:
+    except (tf.errors.OpError, ValueError, Overdue) as error:
+        raise_if_short(error)
         cause = " ".join(str(getattr(error, "message", error)).split())
         raise Untimed(f"a model does not run: {cause[:300]}") from None
 
@@ -95,7 +120,8 @@ def _request(subject: Subject, options: Options) -> tuple[str, Feeds]:
     name = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in subject.entries else main_entry(subject)[0]
     examples = [options.example_inputs] if options.example_inputs else []
     sampling = Sampling(examples, shapes=options.input_shapes, batch_size=options.batch_size)
-    feeds = plausible_feeds(subject, sampling, only=name).get(name)
+    with running():
+        feeds = plausible_feeds(subject, sampling, only=name).get(name)
     if feeds is None:
         raise Untimed("the model failed on every input that was tried; supply example inputs")
     return name, feeds
@@ -110,11 +136,12 @@ def serving(subject: Subject, name: str, feeds: Feeds, threads: int) -> Iterator
     fetches = [edge for edge in dict.fromkeys(entry.fetches.values()) if edge.tensor not in fed]
     tensors = [edge.tensor for edge in fetches if edge.port != CONTROL]
     effects = [edge.node for edge in fetches if edge.port == CONTROL]
-    with closing(Runtime()) as runtime:
+    runtime: Any = Local(PATIENCE * SECONDS + subject.extra_seconds)
+    with closing(runtime):
         load(runtime, subject.model, subject.tags, subject.graph, config)
         for op in subject.setup:
             runtime.run(runtime.prepare([], [], [op]), [])
         # The runtime optimizes the graph when this is made, which belongs to the first call.
-        prepared = cache(partial(runtime.prepare, [*fed], tensors, effects))
-        values = tuple(fed.values())
-        yield lambda: runtime.run(prepared(), values)
+        prepare = partial(runtime.prepare, [*fed], tensors, effects)
+        with runtime.repeated(prepare, tuple(fed.values())) as call:
+            yield call

@@ -54,8 +54,8 @@ def _obstacle(report: Report, options: Options) -> str | None:
         return "--no-verify runs nothing"
     if not report.verified:
         return "the model could not be verified here"
-    if any("crashes" in finding.problem for finding in report.misserved):
-        return "the original crashes as served"
+    if any(finding.problem.startswith("the call fails") for finding in report.misserved):
+        return "the original fails as served"
     if options.onednn not in (None, uses_onednn()):
         return f"oneDNN is {'off' if options.onednn else 'on'} here"
     estimate = report.estimate

@@ -101,7 +101,7 @@ def test_a_run_resumes_after_ctrl_c_and_after_sigkill(folder, request):
         assert batch.returncode == status
         eventually(lambda worker=worker: has_ended(worker))
         assert sorted(path.name for path in Path("out").iterdir()) == [".eqsat", "models"]
-        assert any(Path("out").rglob("*.partial")) == (ending == signal.SIGKILL)
+        eventually(lambda: not any(Path("out").glob(".eqsat/**/*.partial")))
     resumed = eqsat.optimize_batch("all.json", "out", jobs=1)
     assert [model.status for model in resumed.models] == ["skipped", "optimized"]
     assert "Abs" not in checked_ops("out/stalling.pb")

@@ -1,8 +1,8 @@
 """Running a model as its users do: under the default runtime, with oneDNN and without."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Self
@@ -11,14 +11,13 @@ from eqsat.checking.differential.record import Recording
 from eqsat.checking.inputs.effort import is_large
 from eqsat.checking.model.footprint import Usage
 from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Outcome, Session, Subject
-from eqsat.checking.model.workers import Crash, Worker, dismiss, hire, release
+from eqsat.checking.model.workers import Worker, dismiss, hire, release
 from eqsat.checking.verdict import settings_text
 from eqsat.tfapi.runtime import Runtime, uses_onednn
 from rewrites.ops import names
 
 SETTINGS = (True, False)
 """Of oneDNN."""
-LONGEST = PATIENCE * SECONDS
 CRASHES = 2
 """After so many, a model is taken to crash on its other inputs too."""
 
@@ -42,10 +41,13 @@ class Servers:
         self.is_large = any(is_large(subject.flows.values()) for subject in subjects)
         self.in_eigen = False
         """Whether models run as written in a worker without oneDNN."""
+        self.seconds: float = PATIENCE * SECONDS
+        """The deadline of a small model, unless it is the first as written."""
         self.usage: dict[tuple[Subject, bool, int], Usage] = {}
         """What loading has taken, by the setting and the index of the first call."""
         self._threads = {onednn: ThreadPoolExecutor(1) for onednn in SETTINGS}
         self._busy: set[Worker] = set()
+        self._is_over = False
         self.is_remote = cache(self._can_serve)
         for onednn in () if self._calls_python or self.is_large else SETTINGS:
             release(hire(onednn))
@@ -54,6 +56,7 @@ class Servers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._is_over = True
         for thread in self._threads.values():
             thread.shutdown(wait=False, cancel_futures=True)
         for worker in [*self._busy]:
@@ -89,9 +92,10 @@ class Servers:
 
     @contextmanager
     def session(
-        self, subject: Subject, onednn: bool, *, optimizers: bool, seconds: float = LONGEST
+        self, subject: Subject, onednn: bool, *, optimizers: bool, seconds: float | None = None
     ) -> Iterator[Session]:
         """It takes a worker only once it is used."""
+        seconds = seconds or self.seconds
         with ExitStack() as stack:
             later: Any = _Later(lambda: stack.enter_context(self._worker(onednn)))
             worker = later if self.is_remote(onednn) else None
@@ -118,8 +122,9 @@ class Servers:
         worker = hire(onednn)
         self._busy.add(worker)
         try:
-            with suppress(Crash):  # The next call will tell.
-                worker.learn(self._ops)
+            if self._is_over:
+                raise CancelledError
+            worker.learn(self._ops)
             yield worker
             if self.is_large:
                 worker.shrink()
@@ -133,8 +138,8 @@ class Servers:
 
     def _can_serve(self, onednn: bool) -> bool:
         if not self._calls_python:
-            with self._worker(onednn) as worker, suppress(Crash):
-                return worker.uses_onednn() == onednn and worker.learn(self._ops)
+            with self._worker(onednn) as worker:
+                return worker.learn(self._ops)
         return False
 
     def _answer(

@@ -13,7 +13,7 @@ from eqsat.checking.differential.independence import compare_draws
 from eqsat.checking.differential.misserved import find_misserved
 from eqsat.checking.differential.record import Recording, Request, record
 from eqsat.checking.differential.replay import Agreement, Mismatch, repeat, replay, rounding_noise
-from eqsat.checking.differential.serving import LONGEST, Answers, Servers, with_answers
+from eqsat.checking.differential.serving import Answers, Servers, with_answers
 from eqsat.checking.differential.shaped import shaped_faults
 from eqsat.checking.differential.sparing import (
     SPARED,
@@ -24,12 +24,13 @@ from eqsat.checking.differential.sparing import (
     spares_single_rows,
     suits_eigen,
 )
+from eqsat.checking.inputs.effort import may_crawl
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, type_text
 from eqsat.checking.model.coverage import Coverage
 from eqsat.checking.model.footprint import Footprint
 from eqsat.checking.model.pairing import Pair, Unlike
 from eqsat.checking.model.randomness import is_random, with_common_noise
-from eqsat.checking.model.session import SECONDS, Failure, Session, Subject
+from eqsat.checking.model.session import SECONDS, Failure, Session, Subject, patience
 from eqsat.checking.model.shape_hints import Shape
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
 from eqsat.checking.verdict import Counterexample, Misserved, Verdict, settings_text
@@ -96,17 +97,19 @@ def record_first(
             _check_inputs(domains, second, types)
         crawls = second is not None and spares_single_rows(first, second, servers)
         sampling = replace(standard.sampling, single=not crawls)
-        return record(first, original, coverage, domains, sampling, standard.tolerance.level)
+        recording = record(first, original, coverage, domains, sampling, standard.tolerance.level)
+        if not any(may_crawl(subject.flows.values()) for subject in (first, second or first)):
+            servers.seconds = patience(original.slowest)
+        return recording
 
 
 def written_session(
     subject: Subject, answers: Mapping[bool, Answers], servers: Servers
 ) -> AbstractContextManager[Session]:
-    """A model that has crashed as served is kept out of this process."""
-    outcomes = (outcome for of in answers.values() for outcome in of.values())
-    if any(isinstance(outcome, Failure) and outcome.crashed for outcome in outcomes):
+    """A model that has crashed or hung as served is kept out of this process."""
+    if any(failure.crashed or failure.timed_out for failure in _failures(answers)):
         return servers.session(subject, uses_onednn() and not servers.in_eigen, optimizers=False)
-    return servers.written(subject, LONGEST)
+    return servers.written(subject, servers.seconds)
 
 
 def served_verdict(
@@ -209,7 +212,22 @@ def _held_to(
             verdict = replace(verdict, reason=verdict.reason + SPARED * is_spared)
             mismatch, misserved = shaped_faults(subjects, judge, servers, tolerance, misserved)
             verdict = difference(first, recording, mismatch) if mismatch else verdict
-    return replace(verdict, misserved=misserved)
+    overdue = [note for note in _overdue(recording, answers) if note[1] not in verdict.reason]
+    return replace(verdict, notes=(*verdict.notes, *map(": ".join, overdue)), misserved=misserved)
+
+
+def _failures(answers: Mapping[bool, Answers]) -> list[Failure]:
+    return [got for of in answers.values() for got in of.values() if isinstance(got, Failure)]
+
+
+def _overdue(recording: Recording, answers: Mapping[bool, Answers]) -> list[tuple[str, str]]:
+    """Which model has missed a deadline, and how that reads."""
+    written = [call.outcome for call in recording.calls if isinstance(call.outcome, Failure)]
+    failures = {
+        "the first model was given up on an input, and no more were tried": written,
+        "the second model was given up as served": _failures(answers),
+    }
+    return [*{who: f.message for who, of in failures.items() for f in of if f.timed_out}.items()]
 
 
 def _tell_footprint(

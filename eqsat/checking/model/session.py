@@ -1,35 +1,50 @@
 """Running one model on named feeds."""
 
+import logging
+import math
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import psutil
 
 from eqsat.checking.model.flow import Flow
 from eqsat.checking.model.footprint import Usage
 from eqsat.checking.model.loading import load
+from eqsat.checking.model.local import Local
 from eqsat.checking.model.shape_hints import Shape
 from eqsat.checking.model.tables import LOG, export_name, exports, tables_of
-from eqsat.checking.model.workers import Crash, Worker
+from eqsat.checking.model.workers import LIVES, Worker
 from eqsat.checking.verdict import Feeds
+from eqsat.deadlines import Overdue
 from eqsat.errors import EqsatError
 from eqsat.files import Model
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.isolation import Crashed, Lost
+from eqsat.resources import raise_if_short
 from eqsat.tfapi import GraphDef, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
-from eqsat.tfapi.runtime import Kernel, Runtime
+from eqsat.tfapi.runtime import Kernel
+
+log = logging.getLogger(__name__)
+
+Answer = TypeVar("Answer")
 
 SECONDS = 20
-"""How long a check waits for one call of the first model."""
+"""How long a check waits for one step of a small first model: to load, to prepare or to answer."""
 PATIENCE = 3
-"""How many times as long it waits for the second."""
+"""How many times as long it waits for the second, at most."""
+LEAST_SECONDS, SLOWDOWN = 5, 20
+SECONDS_A_NODE, SECONDS_A_MEGABYTE = 0.02, 1
+"""What a larger model gets on top: some twenty times what loading takes."""
 
-_ERRORS = (tf.errors.OpError, KeyError, ValueError, EqsatError, Crash)
+_ERRORS = (tf.errors.OpError, KeyError, ValueError, EqsatError)
 _GUARD = re.compile(r"assertion failed|Tensor had |is not in |out of (range|bounds)|does not index")
 
 
@@ -82,6 +97,19 @@ class Subject:
         functions = {function.signature.name for function in self.graph.library.function}
         return {node.op for node in self.graph.node} - functions | self.ops
 
+    @cached_property
+    def extra_seconds(self) -> int:
+        """By which its size puts off each of its deadlines."""
+        graph, model = self.graph, self.model
+        nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+        shapes = (node.attr["value"].tensor.tensor_shape for node in nodes if "value" in node.attr)
+        size = sum(4 * abs(math.prod(dim.size for dim in shape.dim)) for shape in shapes)
+        files = [*model.path.glob("assets/**/*")] if model.is_saved_model and model.path else []
+        if prefix := model.checkpoint:
+            files += (f for f in prefix.parent.glob("*") if f.name.startswith(prefix.name))
+        size += sum(file.stat().st_size for file in files if file.is_file())
+        return int(SECONDS_A_NODE * len(nodes) + SECONDS_A_MEGABYTE * min(size, 2**30) / 1e6)
+
     def fetching(self, name: str, fetches: Mapping[str, Edge]) -> "Subject":
         entry = replace(self.entries[name], fetches=fetches)
         return replace(self, entries={**self.entries, name: entry})
@@ -102,25 +130,38 @@ class Failure:
 Outcome = Mapping[str, np.ndarray] | Failure
 
 
+def patience(slowest: float) -> int:
+    """The seconds for a step of a small model, if one like it has taken so many as written."""
+    return int(min(LEAST_SECONDS + SLOWDOWN * slowest, PATIENCE * SECONDS))
+
+
 class Session:
-    """A session that starts on first use, and reports TensorFlow's errors as outcomes."""
+    """A session that starts on first use, and reports TensorFlow's errors as outcomes.
+
+    What says nothing of the model, such as a lack of memory, is raised as a ResourceError.
+    """
 
     def __init__(
         self,
         subject: Subject,
         *,
         optimizers: bool = False,
-        seconds: float = 0,
+        seconds: float = PATIENCE * SECONDS,
         worker: Worker | None = None,
     ) -> None:
-        self._subject, self._optimizers, self._seconds = subject, optimizers, seconds
+        self._subject, self._optimizers = subject, optimizers
+        self._seconds = seconds + subject.extra_seconds
         self._config = session_config(optimizers=optimizers)
-        self._config.operation_timeout_in_ms = int(seconds * 1000)
         self._worker = worker
-        self._runtime: Any = worker or Runtime()
-        self._is_open = False
+        self._runtime: Any = worker or Local(self._seconds)
+        self._is_open = self._is_loaded = False
         self._failure: Failure | None = None
         self._prepared: dict[tuple[str, bool], tuple[int, list[Edge]]] = {}
+        self._calls: list[tuple[str, Feeds]] = []
+        """Those that have ended since the start, for a new process to catch up with."""
+        self._deaths: list[type] = []
+        self.slowest = 0.0
+        """The seconds of the longest start or call that went well."""
 
     def __enter__(self) -> Self:
         return self
@@ -133,32 +174,17 @@ class Session:
         if self._failure and self._failure.crashed:
             return
         if self._is_open and (self._worker is None or self._worker.is_ready):
-            with suppress(Crash):
+            with suppress(EqsatError):
                 self._runtime.close()
-        self._prepared.clear()
+        self._calls.clear()
         self._is_open, self._failure = False, None
 
     def start(self) -> Failure | None:
-        if not self._is_open:
-            self._is_open = True
-            subject, config, runtime = self._subject, self._config, self._runtime
-            graph = subject.graph
-            graph = graph if self._optimizers else with_calls_configured(graph, config)
-            try:
-                if self._worker:
-                    self._worker.chdir(str(Path.cwd()))
-                added = () if self._optimizers else exports(graph)
-                load(runtime, subject.model, subject.tags, graph, config, added)
-                for name in subject.setup:
-                    runtime.run(runtime.prepare([], [], [name], self._seconds), [])
-            except _ERRORS as error:
-                self._failure = _failure(error)
-        return self._failure
+        return self._attempt(lambda: None)
 
     def type_of(self, edge: Edge) -> tuple[tf.DType, Shape]:
         """The dtype and the static shape of a tensor, once the session has started."""
-        dtype, shape = self._runtime.type_of(*edge)
-        return tf.as_dtype(dtype).base_dtype, shape
+        return self._surviving(lambda: self._type_of(edge))
 
     def tables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The keys and the values in each lookup table that is filled, by its name."""
@@ -170,51 +196,106 @@ class Session:
         }
 
     def table(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-        if self.start() is None:
-            with suppress(tf.errors.OpError):
-                fetches = [f"{export_name(name)}:{port}" for port in (0, 1)]
-                keys, values = self._runtime.run(self._runtime.prepare([], fetches), [])
-                return np.array(keys), np.array(values)
-        return None
+        fetches = [f"{export_name(name)}:{port}" for port in (0, 1)]
+        found = self._attempt(lambda: self._runtime.run(self._runtime.prepare([], fetches), []))
+        return None if isinstance(found, Failure) else (np.array(found[0]), np.array(found[1]))
 
     def call(self, name: str, feeds: Feeds) -> Outcome:
-        if failure := self.start():
-            return failure
-        entry, known = self._subject.entries[name], self._known(name, feeds)
-        values, fetched = [], list[Edge]()
-        try:
-            if not known.keys() >= set(entry.fetches.values()):
-                handle, fetched = self._prepare(name, known, traced=False)
-                values = self._runtime.run(handle, [*known.values()])
-        except _ERRORS as error:
-            failure = _failure(error)
-            self._failure = failure if failure.crashed else None
-            return failure
-        # A copy, because a fetched variable shares its memory with later calls.
-        for edge, value in zip(fetched, values, strict=True):
-            known[edge] = np.array(value, object if isinstance(value, bytes) else None)
-        return {key: known[edge] for key, edge in entry.fetches.items() if edge in known}
+        outcome = self._attempt(lambda: self._call(name, feeds))
+        if self._worker:
+            self._calls.append((name, feeds))
+        return outcome
 
     def first_call(self, name: str, feeds: Feeds) -> tuple[Outcome, Usage | None]:
         """The outcome, and what a worker has spent on it and on starting."""
-        with suppress(Crash):
-            if self._worker and not self._is_open:
-                self._worker.trim()
-                seconds, size = self._worker.usage()
-                if isinstance(outcome := self.call(name, feeds), Failure):
-                    return outcome, None
-                spent, held = self._worker.usage()
-                return outcome, Usage(spent - seconds, max(held - size, 0))
-        return self.call(name, feeds), None
+        before = None if self._is_open or self._failure else self._usage(trimmed=True)
+        outcome = self.call(name, feeds)
+        if not before or self._deaths or isinstance(outcome, Failure):
+            return outcome, None
+        after = self._usage()
+        return outcome, after and Usage(after[0] - before[0], max(after[1] - before[1], 0))
 
     def kernels(self, name: str, feeds: Feeds) -> dict[str, Kernel]:
         """What the runtime makes of the graph for this call; nothing if the call fails."""
-        if self.start() is None:
-            known = self._known(name, feeds)
-            with suppress(*_ERRORS):
-                handle, _ = self._prepare(name, known, traced=True)
-                return self._runtime.kernels(handle, [*known.values()])
-        return {}
+        known = self._known(name, feeds)
+
+        def traced() -> dict[str, Kernel]:
+            handle, _ = self._prepare(name, known, traced=True)
+            return self._runtime.kernels(handle, [*known.values()])
+
+        return {} if isinstance(found := self._attempt(traced), Failure) else found
+
+    def _attempt(self, step: Callable[[], Answer]) -> Answer | Failure:
+        """A failure to start or to end holds until `reset`, and a crash for good."""
+        if self._failure:
+            return self._failure
+        began = time.monotonic()
+        try:
+            answer = self._surviving(step)
+        except _ERRORS as error:
+            if not _asks_too_much(error):
+                raise_if_short(error)
+            failure = _failure(error)
+            if failure.crashed or failure.timed_out or not self._is_loaded:
+                self._failure = failure
+            return failure
+        self.slowest = max(self.slowest, time.monotonic() - began)
+        return answer
+
+    def _surviving(self, step: Callable[[], Answer]) -> Answer:
+        """If the worker dies, a new one repeats the session. Only a second crash counts."""
+        while True:
+            try:
+                if not self._is_open:
+                    self._open()
+                return step()
+            except (Crashed, Lost) as error:
+                self._deaths.append(type(error))
+                if self._deaths.count(Crashed) > 1 or self._deaths.count(Lost) >= LIVES:
+                    raise
+                log.info("%s; repeating its calls in a new one", error)
+                self._is_open = False
+
+    def _open(self) -> None:
+        self._is_open, self._is_loaded = True, False
+        self._prepared.clear()
+        subject, config, runtime = self._subject, self._config, self._runtime
+        graph = subject.graph if self._optimizers else with_calls_configured(subject.graph, config)
+        if self._worker:
+            if not self._worker.is_ready:
+                self._worker.revive()
+            self._worker.allow(self._seconds)
+            self._worker.chdir(str(Path.cwd()))
+        added = () if self._optimizers else exports(graph)
+        load(runtime, subject.model, subject.tags, graph, config, added)
+        for name in subject.setup:
+            runtime.run(runtime.prepare([], [], [name]), [])
+        self._is_loaded = True
+        for name, feeds in self._calls:
+            with suppress(tf.errors.OpError, KeyError, ValueError):  # As it did before.
+                self._call(name, feeds)
+
+    def _call(self, name: str, feeds: Feeds) -> Outcome:
+        entry, known = self._subject.entries[name], self._known(name, feeds)
+        if not known.keys() >= set(entry.fetches.values()):
+            handle, fetched = self._prepare(name, known, traced=False)
+            values = self._runtime.run(handle, [*known.values()])
+            # A copy, because a fetched variable shares its memory with later calls.
+            for edge, value in zip(fetched, values, strict=True):
+                known[edge] = np.array(value, object if isinstance(value, bytes) else None)
+        return {key: known[edge] for key, edge in entry.fetches.items() if edge in known}
+
+    def _usage(self, *, trimmed: bool = False) -> tuple[float, int] | None:
+        with suppress(Crashed, Lost):  # The next call will go to a new process.
+            if self._worker:
+                if trimmed:
+                    self._worker.trim()
+                return self._worker.usage()
+        return None
+
+    def _type_of(self, edge: Edge) -> tuple[tf.DType, Shape]:
+        dtype, shape = self._runtime.type_of(*edge)
+        return tf.as_dtype(dtype).base_dtype, shape
 
     def _known(self, name: str, feeds: Feeds) -> dict[Edge, np.ndarray]:
         fed = self._subject.entries[name].feeds
@@ -231,22 +312,29 @@ class Session:
                 [edge.tensor for edge in known],
                 [edge.tensor for edge in fetched],
                 sorted({edge.node for edge in wanted} - {edge.node for edge in fetched}),
-                self._seconds,
                 traced,
             )
             self._prepared[name, traced] = handle, fetched
         return self._prepared[name, traced]
 
     def _has_value(self, edge: Edge) -> bool:
-        return edge.port != CONTROL and self.type_of(edge)[0] not in (tf.resource, tf.variant)
+        return edge.port != CONTROL and self._type_of(edge)[0] not in (tf.resource, tf.variant)
+
+
+def _asks_too_much(error: Exception) -> bool:
+    """For a tensor that this machine could never hold. That is the model's doing."""
+    shape = re.search(r"OOM when allocating tensor with shape\[([\d,]+)\]", str(error))
+    elements = math.prod(map(int, shape[1].split(","))) if shape else 0
+    return 8 * elements > psutil.virtual_memory().total
 
 
 def _failure(error: Exception) -> Failure:
     text = " ".join(str(getattr(error, "message", error)).split())
+    text = re.sub(r"^the process crashed", "the process crashes", text)
     text = re.sub(r"\{\{function_node \S+\}\} ?|\d+ root error\(s\) found\. \(0\) ", "", text)
     text = re.sub(r"\[\[\{\{node (\S+)\}\}\]\].*", r"(at node \1)", text)
     place = re.search(r" \(at node \S+\)$", text)
     if place and len(text) > 300:
         text = text[: place.start()][:300] + place[0]
-    timed_out = isinstance(error, tf.errors.DeadlineExceededError)
-    return Failure(text if place else text[:300], timed_out, isinstance(error, Crash))
+    text = text if place else text[:300]
+    return Failure(text, isinstance(error, Overdue), isinstance(error, Crashed))

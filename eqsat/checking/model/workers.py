@@ -4,12 +4,10 @@ import atexit
 import mmap
 import os
 import pickle
-import re
-import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,61 +16,63 @@ from typing import Any
 import psutil
 
 from eqsat import tfapi
+from eqsat.errors import EqsatError
+from eqsat.isolation import START_SECONDS, Crashed, Lost, Process
 from eqsat.tfapi import tf
 
 IDLE_BYTES = 800_000_000
 """The most that an idle worker may hold. A fresh one holds about half of it."""
 
+LIVES = 3
+"""So many processes in a row may be killed, or fail to start, before the work is given up."""
+
 _SCRIPT = Path(tfapi.__file__).with_name("runtime_worker.py")
-_FATAL = re.compile(r"(?m)(?:^F\d|: F ).*?\] (.*)")
-
-
-class Crash(Exception):
-    """The worker has died. The message says how."""
 
 
 class Worker:
-    """Has the methods of a Runtime, and carries them out in its process."""
+    """Has the methods of a Runtime, and carries them out in its process.
+
+    Each may raise `Overdue`, `Crashed` or `Lost`, after which only `revive` is of use.
+    """
 
     def __init__(self, onednn: bool) -> None:
         self.onednn = onednn
-        self._printed = tempfile.TemporaryFile()  # noqa: SIM115
-        self._ops: set[str] = set()
-        self._is_busy = False
-        settings = {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
-        settings |= {"TF_OVERRIDE_GLOBAL_THREADPOOL": "1", "CUDA_VISIBLE_DEVICES": "-1"}
-        # What one model has freed goes back to the system, and does not hide what the next takes.
-        settings |= {"MALLOC_ARENA_MAX": "1", "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1"}
-        # A new interpreter: multiprocessing would fork TensorFlow, or import the user's __main__.
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", _SCRIPT],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._printed,
-            env={**os.environ, **settings, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        )
+        self._seconds: float = START_SECONDS
+        self._wanted: Collection[str] = ()
+        self._is_dismissed = False
+        self._start()
 
     def __getattr__(self, method: str) -> Any:
         return partial(self._ask, method)
 
     @property
     def is_ready(self) -> bool:
-        """Not if it has died, or if a call was interrupted and its answer is still to come."""
-        return not self._is_busy and self._process.poll() is None
+        return self._process.is_alive()
+
+    def allow(self, seconds: float) -> None:
+        """For each call from now on."""
+        self._seconds = seconds
 
     def learn(self, ops: Collection[str]) -> bool:
-        """Load the libraries from which this process has these ops. Whether it now has them all."""
-        self._ops = self._ops or self.ops()
-        if missing := set(ops) - self._ops:
-            for path in _libraries_naming(missing, self._process.pid):
-                with suppress(tf.errors.OpError):
-                    self.load_library(path)
-            self._ops = self.ops()
-        return self._ops.issuperset(ops)
+        """Load the libraries from which this process has these ops. Whether it can serve them."""
+        self._wanted = ops
+        for lives in reversed(range(LIVES)):
+            try:
+                return self._learn(set(ops))
+            except (Lost, Crashed) as error:
+                if not lives and isinstance(error, Lost):
+                    raise
+                self._restart()
+        return False
+
+    def revive(self) -> None:
+        """Go on in a new process, which has the same ops and no model."""
+        self._restart()
+        self.learn(self._wanted)
 
     def shrink(self) -> None:
         """Give back what a large model took: by stopping, if need be, though a start takes long."""
-        with suppress(Crash):
+        with suppress(EqsatError, psutil.Error):
             if self.is_ready:
                 self.trim()
                 if psutil.Process(self._process.pid).memory_info().rss < IDLE_BYTES:
@@ -80,35 +80,44 @@ class Worker:
         self.stop()
 
     def kill(self) -> None:
+        """For good, and from any thread."""
+        self._is_dismissed = True
         self._process.kill()
 
     def stop(self) -> None:
-        self.kill()
-        self._process.wait()
-        for stream in (self._process.stdin, self._process.stdout, self._printed):
-            with suppress(OSError):
-                stream.close()
+        self._process.close()
+
+    def _start(self) -> None:
+        settings = {"TF_ENABLE_ONEDNN_OPTS": str(int(self.onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
+        settings |= {"TF_OVERRIDE_GLOBAL_THREADPOOL": "1", "CUDA_VISIBLE_DEVICES": "-1"}
+        # What one model has freed goes back to the system, and does not hide what the next takes.
+        settings |= {"MALLOC_ARENA_MAX": "1", "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1"}
+        self._process = Process([str(_SCRIPT)], settings, tempfile.TemporaryFile())  # noqa: SIM115
+        self._ops: set[str] = set()
+        self._has_setting = False
+
+    def _restart(self) -> None:
+        if self._is_dismissed:
+            raise CancelledError
+        self.stop()
+        self._start()
+
+    def _learn(self, ops: set[str]) -> bool:
+        if not self._ops:
+            self._ops, self._has_setting = self.ops(), self.uses_onednn() == self.onednn
+        if missing := ops - self._ops:
+            with suppress(psutil.Error):  # It has died, as the next call will tell.
+                for path in _libraries_naming(missing, self._process.pid):
+                    with suppress(tf.errors.OpError):
+                        self.load_library(path)
+            self._ops = self.ops()
+        return self._has_setting and self._ops >= ops
 
     def _ask(self, method: str, *arguments: Any) -> Any:
-        self._is_busy = True
-        try:
-            pickle.dump((method, arguments), self._process.stdin)
-            self._process.stdin.flush()
-            answer = pickle.load(self._process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            raise Crash(self._cause_of_death()) from None
-        self._is_busy = False
+        answer = self._process.ask(partial(pickle.dump, (method, arguments)), self._seconds)
         if isinstance(answer, Exception):
             raise answer
         return answer
-
-    def _cause_of_death(self) -> str:
-        status = self._process.wait()
-        self._printed.seek(0)
-        printed = self._printed.read().decode(errors="replace")
-        words = _FATAL.findall(printed) or (printed.splitlines() if status >= 0 else [])
-        how = signal.strsignal(-status) if status < 0 else f"status {status}"
-        return f"the process crashes ({how})" + (f": {words[-1]}" if words else "")
 
 
 _idle: dict[tuple[int, bool], list[Worker]] = {}
@@ -126,6 +135,7 @@ def hire(onednn: bool) -> Worker:
 
 def release(worker: Worker) -> None:
     if worker.is_ready:
+        worker.allow(START_SECONDS)
         _waiting(worker.onednn).append(worker)
     else:
         worker.stop()

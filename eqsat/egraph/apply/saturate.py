@@ -18,6 +18,7 @@ from eqsat.egraph.terms.table import TermTable
 from eqsat.egraph.terms.views import Trail
 from eqsat.errors import RuleError
 from eqsat.options import Options
+from eqsat.resources import raise_if_short
 from rewrites.language import Const, Declined, Op, Rule, Tensor
 from rewrites.language.declined import Mismatch
 
@@ -183,6 +184,7 @@ class Saturator:
             self._observer(rule, at, firing)
 
     def _report(self, rule: Rule, root: Term, cause: str, error: Exception) -> None:
+        raise_if_short(error)
         message = f"at node {root.eclass.name!r}: {cause}"
         if self._options.strict:
             raise RuleError(f"rule {rule.name!r} failed {message}") from error
