@@ -27,6 +27,7 @@ from eqsat.reports.data import report_data
 from eqsat.reports.page import notebook_html
 from eqsat.reports.report import Report
 from eqsat.reports.write import write_report
+from eqsat.resources import naming_shortages
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
 
@@ -47,12 +48,14 @@ class Result:
     def _repr_html_(self) -> str:
         return notebook_html(report_data(self.report))
 
+    @naming_shortages()
     def save(self, target: str | PathLike[str], *, force: bool = False) -> None:
         """Write the optimized model, as `optimize_file` does."""
         with guarded(self._files):
             will_write(Path(target), RESULT)
             write_model(self._model or Model(self.graph_def), Path(target), force=force)
 
+    @naming_shortages()
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write a page or its data, as the name ends in .html or .json."""
         with guarded(self._files):

@@ -18,8 +18,6 @@ shutil.rmtree(sys.argv[1], ignore_errors=True)
 """It waits for its pipe to close. A signal handler would miss SIGKILL and an abort, and would be
 a library's say in how its user's program ends."""
 
-_all: "weakref.WeakSet[Scratch]" = weakref.WeakSet()
-
 
 class Scratch:
     """A folder that lasts as long as this object, or as its `with` block."""
@@ -28,7 +26,6 @@ class Scratch:
         self.folder = Path(tempfile.mkdtemp(suffix, prefix, parent)).absolute()
         janitors: list[subprocess.Popen[bytes]] = []
         self.remove = weakref.finalize(self, _remove, self.folder, janitors, os.getpid())
-        _all.add(self)
         command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(self.folder)]
         janitors.append(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
 
@@ -37,11 +34,6 @@ class Scratch:
 
     def __exit__(self, *_: object) -> None:
         self.remove()
-
-
-def remove_all() -> None:
-    for scratch in [*_all]:
-        scratch.remove()
 
 
 def _remove(folder: Path, janitors: list[subprocess.Popen[bytes]], owner: int) -> None:

@@ -16,6 +16,7 @@ from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.batch.plan import plan
 from eqsat.config import Config
 from eqsat.errors import InputError
+from eqsat.resources import naming_shortages
 
 PathLike = str | os.PathLike[str]
 
@@ -23,6 +24,7 @@ USUAL_MEMORY = 4_000_000_000
 """What is set aside for each worker in choosing their number, unless there is a limit."""
 
 
+@naming_shortages()
 def optimize_batch(
     models: PathLike | Iterable[PathLike],
     output: PathLike,

@@ -6,44 +6,45 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import current_thread, main_thread
+from threading import Event, Thread, current_thread, main_thread
 
 from eqsat.errors import ResourceError
 from eqsat.isolation import end_with_parent
 from eqsat.resources import lack_of_memory, memory_cap
-from eqsat.scratch import remove_all
 
 ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-class _Ending(BaseException):
-    pass
-
-
 @contextmanager
 def ended_by_signals() -> Iterator[None]:
-    """SIGTERM and SIGHUP unwind the command, as Ctrl-C does, before they take their course."""
-    received: list[int] = []
+    """SIGTERM and SIGHUP unwind the command as Ctrl-C does, with the status that a shell gives."""
+    statuses: list[int] = []
+    over = Event()
+
+    def insist(number: int) -> None:
+        """Some of TensorFlow's imports swallow any exception."""
+        while not over.wait(1):
+            os.kill(os.getpid(), number)
 
     def unwind(number: int, _: object) -> None:
-        received.append(number)
-        if not isinstance(sys.exception(), _Ending):  # `timeout`, for one, sends it twice.
-            raise _Ending
+        if not statuses:
+            statuses.append(128 + number)
+            Thread(target=insist, args=[number], daemon=True).start()
+        if not (over.is_set() or isinstance(sys.exception(), SystemExit)):
+            sys.exit(statuses[0])
 
     free = [number for number in ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
     taken = free if current_thread() is main_thread() else []
+    for number in taken:
+        signal.signal(number, unwind)
     try:
-        for number in taken:
-            signal.signal(number, unwind)
         yield
     finally:
-        if received:
-            remove_all()
+        over.set()
+        if statuses:
+            sys.exit(statuses[0])
         for number in taken:
             signal.signal(number, signal.SIG_DFL)
-        if received:
-            signal.raise_signal(received[0])
-            os._exit(128 + received[0])  # The first process of a container survives its signals.
 
 
 @contextmanager

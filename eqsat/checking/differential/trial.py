@@ -109,7 +109,8 @@ def written_session(
     """A model that has crashed or hung as served is kept out of this process."""
     if any(failure.crashed or failure.timed_out for failure in _failures(answers)):
         return servers.session(subject, uses_onednn() and not servers.in_eigen, optimizers=False)
-    return servers.written(subject, servers.seconds)
+    # Here oneDNN's allocator waits ten seconds before it tells that memory has run out.
+    return servers.written(subject, max(servers.seconds, SECONDS))
 
 
 def served_verdict(

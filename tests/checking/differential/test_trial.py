@@ -202,7 +202,9 @@ def test_inputs_that_decide_sizes_stay_small():
 def test_an_endless_loop_is_given_up(monkeypatch):
     monkeypatch.setattr(trial, "SECONDS", 0.2)
     a = graph(lambda x: tf.while_loop(lambda x: x < 2, lambda x: [x * 1.0], [x])[0], x=[])
-    assert run_both(a, a).status == "unknown"
+    verdict = run_both(a, a)
+    assert verdict.status == "unknown"
+    assert "the deadline of 0.2 s" in str(verdict)
 
 
 def test_open_shapes_are_taken_from_the_weights():

@@ -1,0 +1,155 @@
+"""Models that hang, and workers that die."""
+
+import os
+import signal
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import eqsat
+from eqsat.checking.differential import serving
+from eqsat.checking.inputs import effort
+from eqsat.checking.model import session, workers
+from eqsat.checking.model.session import Session
+from eqsat.checking.model.subjects import MAIN, graph_subject
+from eqsat.errors import InputError, ResourceError
+from eqsat.files import Model
+from eqsat.options import Options
+from eqsat.tuning import bench
+from tests.checking.graphs import graph, run_both, v1, weights
+
+X = {"x": np.float32(1)}
+
+
+def subject(graph_def, *setup):
+    return graph_subject(Model(graph_def), (), ["y", *setup])
+
+
+def chosen(*, spins):
+    """TensorFlow's constant folding never ends on a Merge of constants that wait for one node."""
+
+    def body(flag):
+        branches = []
+        for side, sign in zip(tf.raw_ops.Switch(data=flag, pred=flag), (1.0, -1.0), strict=True):
+            with tf.control_dependencies([side.op if spins else tf.identity(side).op]):
+                branches.append(tf.constant(sign))
+        return tf.abs(tf.raw_ops.Merge(inputs=branches)[0])
+
+    return graph(body, x=(tf.bool, []))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(session, "LEAST_SECONDS", 1)
+    monkeypatch.setattr(session, "SLOWDOWN", 0)
+
+
+@pytest.fixture
+def worker():
+    worker = workers.hire(True)
+    yield worker
+    workers.release(worker)
+
+
+def killing(monkeypatch, number, is_due):
+    """Send the signal to a worker just before it runs anything, whenever `is_due()`."""
+    ask = workers.Worker._ask
+
+    def dying(worker, method, *arguments):
+        if method == "run" and is_due():
+            os.kill(worker._process.pid, number)
+        return ask(worker, method, *arguments)
+
+    monkeypatch.setattr(workers.Worker, "_ask", dying)
+
+
+def test_a_model_that_the_runtime_never_finishes_preparing_is_given_up(impatient, monkeypatch):
+    monkeypatch.setattr(serving.Servers, "_can_try", lambda _, onednn: onednn)  # Half the time.
+    verdict = run_both(chosen(spins=False), chosen(spins=True))
+    assert verdict.status == "different"
+    assert verdict.reason.endswith("fails: it does not end within the deadline of 1 s")
+
+
+def test_such_a_model_is_never_timed_in_this_process(impatient):
+    first, second = (Model(chosen(spins=spins)) for spins in (False, True))
+    with pytest.raises(InputError, match=r"as served: .* deadline of 1 s"):
+        bench.time_models(first, [second], Options.of(outputs=["y"]))
+
+
+def waiting(items):
+    """Each call takes one item from a queue, and waits if there is none."""
+
+    def body(x):
+        queue = tf.queue.FIFOQueue(9, tf.float32, [()])
+        queue.enqueue_many([[1.0] * items], name="fill")
+        return x + queue.dequeue()
+
+    return replace(subject(graph(body, x=[])), setup=("fill",))
+
+
+def test_a_wait_in_this_process_is_cancelled():
+    with Session(waiting(1), seconds=0.5) as runner:
+        assert runner.call(MAIN, X)["y"] == 2
+        assert "deadline of 0.5 s" in runner.call(MAIN, X).message
+        runner.reset()
+        assert runner.call(MAIN, X)["y"] == 2
+
+
+def test_a_timed_call_is_watched_too(monkeypatch):
+    monkeypatch.setattr(bench, "SECONDS", 0.2)
+    model = waiting(3)
+    refusal = pytest.raises(InputError, match=r"deadline of 0\.6 s")
+    with refusal, bench.running(), bench.serving(model, MAIN, X, 1) as call:
+        assert [call()[0] for _ in range(3)] == [2, 2, 2]
+        call()
+
+
+def test_a_larger_model_has_longer():
+    assert subject(graph(lambda x: x @ weights(1000, 1000), x=[1, 1000])).extra_seconds == 4
+
+
+def test_a_new_worker_takes_up_the_state_of_one_that_was_killed(worker):
+    def body(x):
+        total = v1.get_variable("total", initializer=0.0)
+        tf.group(total.initializer, name="init")
+        return total.assign_add(x)
+
+    model = subject(graph(body, x=[]), "init")
+    with Session(model, worker=worker) as runner:
+        totals = [runner.call(MAIN, X)["y"] for _ in range(2)]
+        os.kill(worker._process.pid, signal.SIGKILL)
+        assert [*totals, runner.call(MAIN, X)["y"]] == [1, 2, 3]
+
+
+def test_no_rule_is_blamed_for_a_killed_worker(monkeypatch):
+    monkeypatch.setattr(effort, "SMALL_NODES", 0)
+    due = [True]
+    killing(monkeypatch, signal.SIGKILL, lambda: due and due.pop())
+    report = eqsat.optimize(graph(lambda x: tf.sin(tf.identity(x)), x=[2]), outputs="y").report
+    assert (due, report.left_out, report.misserved) == ([], (), ())
+    assert report.verdict.reason.endswith("as served with oneDNN on and off")
+
+
+def test_a_worker_that_is_always_killed_is_an_error_and_no_outcome(monkeypatch, worker):
+    monkeypatch.setattr(session, "LIVES", 1)
+    killing(monkeypatch, signal.SIGKILL, lambda: True)
+    model = subject(graph(tf.sin, x=[]))
+    with pytest.raises(ResourceError, match="killed"), Session(model, worker=worker) as runner:
+        runner.call(MAIN, X)
+
+
+def test_a_worker_that_cannot_start_says_why(monkeypatch, tmp_path):
+    (tmp_path / "broken.py").write_text("raise TypeError('a library is too old')")
+    monkeypatch.setattr(workers, "_SCRIPT", tmp_path / "broken.py")
+    monkeypatch.setattr(workers, "_idle", {})
+    with pytest.raises(ResourceError, match=r"cannot start .* a library is too old"):
+        eqsat.optimize(graph(tf.sin, x=[2]))
+    workers._stop_all()
+
+
+def test_a_tensor_that_no_machine_could_hold_is_the_models_failure(worker):
+    model = subject(graph(lambda x: tf.fill([2**20, 2**20, 2**10], x), x=[]))
+    with Session(model, worker=worker) as runner:
+        assert "OOM" in runner.call(MAIN, X).message
