@@ -134,7 +134,9 @@ class Process:
         if short := shortage(" ".join([*words, *printed.splitlines()[-3:]])):
             return short
         if status < 0 and -status not in (getattr(signal, name, None) for name in _FAULTS):
-            return Lost(f"a worker process was killed {cause}, as happens when memory runs out")
+            return Lost(
+                f"a worker process was killed by signal {-status}, maybe for lack of memory"
+            )
         if is_near_the_cap():
             return ResourceError(f"a worker process has ended {cause}; probably {lack_of_memory()}")
         if not self._has_started:

@@ -68,7 +68,9 @@ def naming_shortages() -> Iterator[None]:
     """Around a public call: whichever library has run short, the error is a ResourceError."""
     try:
         yield
-    except Exception as error:
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # A panic in egglog is no Exception.
         raise_if_short(error)
         if not isinstance(error, EqsatError) and is_near_the_cap():
             raise ResourceError(f"{error!r}; probably {lack_of_memory()}") from error

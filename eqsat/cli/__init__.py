@@ -22,6 +22,8 @@ def main() -> None:
     except EqsatError as error:
         fail(error)
         sys.exit(EXIT_STATUS.get(type(error), 2))
-    except Exception:
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException:
         traceback.print_exc()
         sys.exit(OWN_FAULT)

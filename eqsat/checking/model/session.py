@@ -202,7 +202,7 @@ class Session:
 
     def call(self, name: str, feeds: Feeds) -> Outcome:
         outcome = self._attempt(lambda: self._call(name, feeds))
-        if self._worker:
+        if self._worker and not self._failure:
             self._calls.append((name, feeds))
         return outcome
 
