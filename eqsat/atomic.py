@@ -56,4 +56,5 @@ def _swap(staged: Path, target: Path, aside: Path) -> None:
     finally:
         if aside.exists() and not target.exists():
             aside.rename(target)
-        shutil.rmtree(aside, ignore_errors=True)
+    aside.chmod(0o700)  # A folder must be writable to move.
+    aside.rename(staged)

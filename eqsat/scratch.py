@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from contextlib import suppress
 from pathlib import Path
 
 _JANITOR = """
@@ -38,6 +39,9 @@ class Scratch:
 
 def _remove(folder: Path, janitors: list[subprocess.Popen[bytes]], owner: int) -> None:
     if os.getpid() == owner:  # Not in the child of a fork.
+        for inner, _, _ in os.walk(folder):  # An output that was replaced may be read-only.
+            with suppress(OSError):
+                Path(inner).chmod(0o700)
         shutil.rmtree(folder, ignore_errors=True)
         for janitor in janitors:
             with janitor:

@@ -26,7 +26,7 @@ from rich.filesize import decimal
 from eqsat.batch.jobs import Job, SettingsError
 from eqsat.batch.outcomes import Outcome
 from eqsat.isolation import FATAL
-from eqsat.resources import shortage
+from eqsat.resources import lack_of_memory, memory_cap, shortage
 from eqsat.scratch import Scratch
 
 log = logging.getLogger(__name__)
@@ -153,6 +153,8 @@ class Worker:
         words = fatal or list(filter(None, lines))
         if short := shortage(" ".join([*fatal, *lines[-3:]])):
             return f"{cause}: {short}"
+        if memory_cap():
+            return f"{cause}; maybe {lack_of_memory()}"
         return f"{cause}: {words[-1][:300]}" if words else cause
 
     def _read(self) -> None:

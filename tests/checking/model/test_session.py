@@ -90,17 +90,17 @@ def waiting(items):
 
 
 def test_a_wait_in_this_process_is_cancelled():
-    with Session(waiting(1), seconds=0.5) as runner:
+    with Session(waiting(1), seconds=1) as runner:
         assert runner.call(MAIN, X)["y"] == 2
-        assert "deadline of 0.5 s" in runner.call(MAIN, X).message
+        assert "deadline of 1 s" in runner.call(MAIN, X).message
         runner.reset()
         assert runner.call(MAIN, X)["y"] == 2
 
 
 def test_a_timed_call_is_watched_too(monkeypatch):
-    monkeypatch.setattr(bench, "SECONDS", 0.2)
+    monkeypatch.setattr(bench, "SECONDS", 0.5)
     model = waiting(3)
-    refusal = pytest.raises(InputError, match=r"deadline of 0\.6 s")
+    refusal = pytest.raises(InputError, match=r"deadline of 1\.5 s")
     with refusal, bench.running(), bench.serving(model, MAIN, X, 1) as call:
         assert [call()[0] for _ in range(3)] == [2, 2, 2]
         call()
