@@ -11,11 +11,15 @@ from eqsat.authoring.proving.proof import Proof
 from eqsat.authoring.proving.prove import prove_rule
 from eqsat.authoring.soundness.search import check_rule
 from eqsat.authoring.soundness.verdict import RuleVerdict
+from eqsat.deadlines import Overdue
 from eqsat.isolation import Crashed, Interpreter
 from eqsat.models import load_op_libraries
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.loading import load_rules
 from rewrites.language import Rule
+
+CHECKING_SECONDS, PROVING_SECONDS = 30, 600
+"""For each graph of a rule."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +38,11 @@ def check_apart(
     shelf: Shelf, chosen: Sequence[tuple[int, Rule]], graphs: int, seed: int
 ) -> Generator[RuleVerdict, None, None]:
     """A verdict for each rule, which comes with its place on the shelf."""
-    with closing(Interpreter()) as interpreter:
+    with closing(Interpreter(CHECKING_SECONDS)) as interpreter:
         for at, rule in chosen:
             try:
                 verdict = RuleVerdict(rule, **interpreter.call(_check, shelf, at, graphs, seed))
-            except Crashed as crash:
+            except (Crashed, Overdue) as crash:
                 verdict = RuleVerdict(rule, "untested", f"{crash} on one of its graphs")
             yield verdict
 
@@ -46,11 +50,11 @@ def check_apart(
 def prove_apart(
     shelf: Shelf, chosen: Sequence[tuple[int, Rule]], wide: bool
 ) -> Generator[Proof, None, None]:
-    with closing(Interpreter()) as interpreter:
+    with closing(Interpreter(PROVING_SECONDS)) as interpreter:
         for at, rule in chosen:
             try:
                 yield interpreter.call(_prove, shelf, at, wide)
-            except Crashed as crash:
+            except (Crashed, Overdue) as crash:
                 yield Proof("undecided", rule.numerics.name, f"{crash} on one of its graphs")
 
 

@@ -17,6 +17,7 @@ from eqsat.egraph.match.queries import op_patterns, op_types
 from eqsat.egraph.terms.enodes import AFTER, Firing, Term
 from eqsat.errors import InputError, RuleError
 from eqsat.graphs.interface import resolve_interface
+from eqsat.isolation import progressed
 from eqsat.options import Options
 from eqsat.tfapi import tf
 from rewrites.identities import identity_removal
@@ -51,6 +52,7 @@ class Trial:
     """Raises `Declined` if the sketch is no graph."""
 
     def __init__(self, rule: Rule, sketch: Sketch) -> None:
+        progressed()
         self.rule, self.sketch = rule, sketch
         self._inputs = [x for x in sketch.every(Input) if x.content is None]
         self._lifted = _lifted(sketch)

@@ -158,6 +158,8 @@ class _Search:
         named = re.search(r"\(at node (\S+)\)$", failure.message)
         if named and named[1] in ways[0].nodes:
             return named[1]
+        if failure.timed_out:  # Each probe would wait as long.
+            return ways[0].output.node
 
         def fails(edge: Edge) -> bool:
             return isinstance(self._run({edge.tensor: edge}, self._onednn), Failure)

@@ -16,6 +16,7 @@ from eqsat.checking.model.session import SECONDS, Failure, Session, Subject
 from eqsat.checking.model.shape_hints import Shape
 from eqsat.checking.model.subjects import key_of
 from eqsat.checking.verdict import Feeds
+from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.graphs.specialize import narrowed_shape
 from eqsat.tfapi import tf
@@ -101,9 +102,11 @@ def plausible_feeds(
                 for batch in dict.fromkeys((sampling.batch_size or 1, layout.batch))
             )
             for probe in chain(example_probes(inputs, rng), guesses):
-                if not isinstance(runner.call(name, probe.feeds), Failure):
+                if not isinstance(outcome := runner.call(name, probe.feeds), Failure):
                     found[name] = probe.feeds
                     break
+                if outcome.timed_out:
+                    raise Overdue(outcome.message)
     return found
 
 

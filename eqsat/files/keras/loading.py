@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from eqsat.errors import InputError
@@ -15,6 +14,7 @@ from eqsat.files.keras.custom import custom_objects
 from eqsat.files.keras.guard import check_config, missing
 from eqsat.files.keras.stand_in import unknown_to_agree
 from eqsat.files.keras.stored import HDF5, Stored, read_stored, zip_folder
+from eqsat.scratch import Scratch
 from eqsat.tfapi import keras
 
 _UNKNOWN = re.compile(
@@ -72,7 +72,7 @@ def _named_for_keras(path: Path, suffix: str) -> Iterator[Path]:
     if path.suffix == suffix and path.is_file():
         yield path.absolute()
         return
-    with TemporaryDirectory(prefix="eqsat-") as folder:
+    with Scratch() as folder:
         file = Path(folder, f"model{suffix}")
         (zip_folder if path.is_dir() else shutil.copyfile)(path, file)
         yield file
