@@ -84,9 +84,10 @@ def are_axes(axes: Value, counted: tuple[int, ...], x: Value) -> bool:
 
 
 @computed
-def escapes_fusion(x: Value, axes: Value, epsilon: Value) -> bool:
+def escapes_fusion(x: Value, axes: Value, epsilon: Value | None = None) -> bool:
     """oneDNN has a kernel for the other spellings, which is faster, but only right for 0.001."""
-    return x.rank > 3 or axes.ints != [x.rank - 1] or not epsilon.is_all(np.float32(1e-3))
+    is_barred = epsilon is not None and not epsilon.is_all(np.float32(1e-3))
+    return is_barred or x.rank > 3 or axes.ints != [x.rank - 1]
 
 
 @lean(
