@@ -14,6 +14,7 @@ from eqsat.errors import EqsatError
 
 Answer = TypeVar("Answer")
 
+MISSED = "does not end within the deadline"
 TICK = 0.25
 IDLE_SHARE = 0.05
 """Of a core. A process that uses less, and asks for no more, is waiting for something else."""
@@ -24,7 +25,7 @@ class Overdue(EqsatError):
 
     @classmethod
     def after(cls, seconds: float) -> "Overdue":
-        return cls(f"it does not end within the deadline of {seconds:g} s")
+        return cls(f"it {MISSED} of {seconds:g} s")
 
 
 def within(

@@ -29,6 +29,7 @@ from eqsat.checking.proof.regions import Known, solve
 from eqsat.checking.solving.limits import LIMITS
 from eqsat.checking.tolerance import RTOL, Tolerance
 from eqsat.checking.verdict import Feeds, Verdict
+from eqsat.deadlines import MISSED
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.forks import fork_safe
@@ -144,10 +145,16 @@ def _check_pair(pair: Pair, standard: Standard) -> Verdict:
         return verdict
     prover = Prover(pair, level)
     if proof := prover.prove():
-        return replace(proof, misserved=verdict.misserved)
+        return _beside_runs(proof, verdict)
     # Two outputs that are always NaN are equal, but that is no news which anybody wants.
     is_open = verdict or any(joint.custom_ops for joint in prover.joints)
     return _solved(pair, prover, level, standard, verdict) if level and is_open else verdict
+
+
+def _beside_runs(proof: Verdict, tested: Verdict) -> Verdict:
+    """With what the runs have shown of the runtime."""
+    overdue = [text for text in (tested.reason, *tested.notes) if MISSED in text]
+    return replace(proof, notes=(*proof.notes, *overdue), misserved=tested.misserved)
 
 
 def _solved(pair: Pair, prover: Prover, level: int, standard: Standard, tested: Verdict) -> Verdict:
@@ -158,14 +165,14 @@ def _solved(pair: Pair, prover: Prover, level: int, standard: Standard, tested: 
     solved = solve(prover.joints, level, Known(ranges, shapes))
     if solved.is_proved:
         notes = [f"the proof holds {LIMITS[limit]}" for limit in sorted(solved.limits)]
-        return Verdict(
+        proof = Verdict(
             "proved",
             "the parts that differ are equal for every input" + " in range" * bool(ranges),
             numerics=solved.numerics.name.lower(),
             notes=(*prover.notes, *notes),
-            misserved=tested.misserved,
             proof="solver",
         )
+        return _beside_runs(proof, tested)
     suspects = [x for x in solved.suspects if standard.tolerance.same_bits or _is_moderate(x)]
     if suspects and tested:
         sampling = replace(sampling, examples=[*sampling.examples, *suspects])

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eqsat.checking.model.session import PATIENCE, SECONDS
+from eqsat.deadlines import within
 from eqsat.graphs.edits import data_inputs, edited, needed
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
@@ -87,7 +89,7 @@ class Timer:
         key = (op, kind, forms, ends.takes_bytes, bool(ends.gives), *shapes)
         if key not in self._known:
             loads = [partial(self._load, site, shapes, recipe, ends) for recipe in recipes]
-            self._known[key] = self._timed(loads)
+            self._known[key] = within(PATIENCE * SECONDS * len(loads), partial(self._timed, loads))
         return self._known[key]
 
     def _estimate(self, site: Site, shapes: Shapes, form: Form) -> float:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from eqsat.checking.differential.advice import obstacle
 from eqsat.checking.model.pairing import Pair
 from eqsat.checking.model.session import Subject
+from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.functions.nested import Engine
@@ -58,6 +59,8 @@ def narrowed(wide: Model, source: Source, goal: Goal, options: Options) -> tuple
         return _narrowed(lab, source, goal, options, record)
     except Declined as reason:
         return wide, replace(record, declined=str(reason))
+    except Overdue as error:
+        return wide, replace(record, declined=f"a form was given up as it was timed: {error}")
 
 
 def _narrowed(

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.checking.model.session import PATIENCE, SECONDS
 from eqsat.costs import Kernel, Operand
 from eqsat.costs.work import FAMILIES
+from eqsat.deadlines import Overdue, within
 from eqsat.ops.attrs import encode
 from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
 from eqsat.tfapi.calls import make_callable
@@ -41,12 +43,18 @@ def measure(kernels: Sequence[Kernel], threads: int = 1, seconds: float = 0.005)
     """
     elements = sum(x.size for x in (*kernels[0].inputs, *kernels[0].outputs))
     copies = min(max(ELEMENTS_A_CALL // max(elements, 1), 1), MOST_COPIES)
+
+    def timed(count: int) -> float:
+        return within(PATIENCE * SECONDS, lambda: _seconds_each(kernels, count, threads, seconds))
+
     try:
-        each = _seconds_each(kernels, copies, threads, seconds)
+        each = timed(copies)
         if each * copies < SECONDS_A_CALL / 4 and copies < MOST_COPIES:
-            each = _seconds_each(kernels, MOST_COPIES, threads, seconds)
+            each = timed(MOST_COPIES)
     except (tf.errors.OpError, ValueError):
         return None
+    except Overdue as error:  # It still runs, and would spoil every later time.
+        raise Overdue(f"cannot tune, since {kernels[0].op} hangs: {error}") from None
     return each * 1e6 if each > 0 else None
 
 

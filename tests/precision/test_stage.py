@@ -4,6 +4,7 @@ import json
 import re
 from itertools import count
 from pathlib import Path
+from threading import Event
 
 import numpy as np
 import pytest
@@ -70,6 +71,15 @@ def test_a_result_that_loses_the_race_is_not_used(ratio, layers, monkeypatch):
     result = int8(perceptron(), cpu_features=None)
     assert ops(result.graph_def)[CONV] == layers
     assert result.report.precision.speedup == (ratio if layers else None)
+
+
+def test_a_kernel_that_hangs_leaves_the_float32_result(monkeypatch):
+    released = Event()
+    monkeypatch.setattr("eqsat.precision.gains.SECONDS", 0.01)
+    monkeypatch.setattr("eqsat.precision.gains.Timer._timed", lambda *_: released.wait())
+    result = int8(perceptron(), cpu_features=None)
+    released.set()
+    assert "deadline" in result.report.precision.declined and not ops(result.graph_def)[CONV]
 
 
 def test_a_tiny_layer_is_only_narrowed_if_that_was_timed_to_pay():

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.checking.differential import serving
+from eqsat.checking.differential import serving, trial
 from eqsat.checking.inputs import effort
 from eqsat.checking.model import session, workers
 from eqsat.checking.model.session import Session
@@ -95,6 +95,15 @@ def test_a_wait_in_this_process_is_cancelled():
         assert "deadline of 1 s" in runner.call(MAIN, X).message
         runner.reset()
         assert runner.call(MAIN, X)["y"] == 2
+
+
+def test_a_proof_still_names_the_deadline(monkeypatch):
+    def body(x):
+        return tf.while_loop(lambda y: y < 1e30, lambda y: [tf.minimum(y, 0.0)], [x])[0]
+
+    monkeypatch.setattr(trial, "SECONDS", 0.5)
+    verdict = eqsat.check_equivalence(graph(body, x=[]), graph(body, x=[]))
+    assert verdict.status == "proved" and "deadline of 0.5 s" in str(verdict)
 
 
 def test_a_timed_call_is_watched_too(monkeypatch):
