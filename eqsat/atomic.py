@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eqsat.errors import InputError
@@ -56,5 +56,6 @@ def _swap(staged: Path, target: Path, aside: Path) -> None:
     finally:
         if aside.exists() and not target.exists():
             aside.rename(target)
-    aside.chmod(0o700)  # A folder must be writable to move.
-    aside.rename(staged)
+    with suppress(OSError):  # The result is in place, whoever owns the old one.
+        aside.chmod(0o700)  # A folder must be writable to move.
+        aside.rename(staged)

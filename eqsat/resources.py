@@ -1,5 +1,6 @@
 """Telling that the machine has run out of something from a fault of a model or a rule."""
 
+import math
 import os
 import re
 import tempfile
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 
 import psutil
 
-from eqsat.errors import EqsatError, ResourceError
+from eqsat.errors import EqsatError, ResourceError, VerificationError
 
 # By their words, since TensorFlow, Keras and a dying process hand on no more than those.
 _NO_SPACE = re.compile(
@@ -23,6 +24,8 @@ _NO_MEMORY = re.compile(
 
 def shortage(words: str) -> ResourceError | None:
     """The error to raise, if these words of a failure tell of too little space or memory."""
+    if "assertion failed" in words or asks_too_much(words):  # Those are the model's own.
+        return None
     if found := _NO_SPACE.search(words):
         folder = tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")
         return ResourceError(
@@ -30,6 +33,14 @@ def shortage(words: str) -> ResourceError | None:
             "model's weights, so free some, or set TMPDIR to another folder"
         )
     return lack_of_memory() if _NO_MEMORY.search(words) else None
+
+
+def asks_too_much(words: str) -> bool:
+    """Whether a model has asked for a tensor that this machine could never hold."""
+    shape = re.search(r"OOM when allocating tensor with shape\[([\d,]+)\]", words)
+    return bool(
+        shape and 8 * math.prod(map(int, shape[1].split(","))) > psutil.virtual_memory().total
+    )
 
 
 def lack_of_memory() -> ResourceError:
@@ -58,6 +69,8 @@ def raise_if_short(error: BaseException) -> None:
     """For whoever would otherwise put this error down to a model or a rule."""
     if isinstance(error, ResourceError):
         raise error
+    if isinstance(error, VerificationError):
+        return
     names_its_file = isinstance(error, EqsatError) and str(error).startswith("cannot write")
     if not names_its_file and (short := shortage(f"{type(error).__name__}: {error}")):
         raise short from error

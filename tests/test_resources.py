@@ -12,7 +12,8 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.errors import ResourceError
+from eqsat.checking.model.session import Session
+from eqsat.errors import ResourceError, UnverifiedError
 from rewrites.language import EXACT, Rewrite, Tensor, computed, op, rule
 from tests.batch.models import eventually
 from tests.checking.graphs import graph
@@ -89,3 +90,24 @@ def test_a_rule_is_not_blamed_for_a_lack_of_memory():
 
     with pytest.raises(ResourceError, match="out of memory"):
         eqsat.optimize(graph(tf.sin, x=[2]), rules=[hungry], verify=False)
+
+
+def test_a_models_own_words_are_no_shortage():
+    def body(x):
+        with tf.control_dependencies([tf.Assert(tf.reduce_max(x) < 100, ["File too large"])]):
+            return x + 1
+
+    assert eqsat.optimize(graph(body, x=[3])).report.verified
+
+
+def test_a_model_that_no_machine_could_run_is_soon_given_up(monkeypatch):
+    calls, refusal = [], "OOM when allocating tensor with shape[3000000000000] and type float"
+
+    def refuse(*given):
+        calls.append(given)
+        raise tf.errors.ResourceExhaustedError(None, None, refusal)
+
+    monkeypatch.setattr(Session, "_call", refuse)
+    with pytest.raises(UnverifiedError, match="OOM"):
+        eqsat.optimize(graph(tf.tanh, x=[3]), strict=True)
+    assert len(calls) == 2

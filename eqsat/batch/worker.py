@@ -153,9 +153,8 @@ class Worker:
         words = fatal or list(filter(None, lines))
         if short := shortage(" ".join([*fatal, *lines[-3:]])):
             return f"{cause}: {short}"
-        if memory_cap():
-            return f"{cause}; maybe {lack_of_memory()}"
-        return f"{cause}: {words[-1][:300]}" if words else cause
+        cause += f": {words[-1][:300]}" if words else ""
+        return f"{cause}; maybe {lack_of_memory()}" if memory_cap() else cause
 
     def _read(self) -> None:
         assert self._process.stdout is not None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from eqsat.checking.model.session import Failure, Session, Subject
-from eqsat.checking.model.workers import hire, release
+from eqsat.checking.model.workers import hired
 from eqsat.errors import EqsatError
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Outputs
@@ -21,16 +21,12 @@ class Declined(EqsatError):
 def session_of(
     subject: Subject, *, as_served: bool, onednn: bool | None = None
 ) -> Iterator[Session]:
-    worker = hire(uses_onednn() if onednn is None else onednn)
-    try:
+    with hired(uses_onednn() if onednn is None else onednn) as worker:
         worker.learn(subject.all_ops)
         with Session(subject, optimizers=as_served, worker=worker) as session:
             if failure := session.start():
                 raise Declined(f"the model does not load: {failure.message}")
             yield session
-    finally:
-        worker.shrink()
-        release(worker)
 
 
 def answer(session: Session, call: Call, more: Mapping[str, np.ndarray] | None = None) -> Outputs:

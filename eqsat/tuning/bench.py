@@ -17,7 +17,7 @@ from eqsat.checking.model.local import Local
 from eqsat.checking.model.pairing import Unlike, main_entry
 from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Session, Subject, patience
 from eqsat.checking.model.sources import pair_sources
-from eqsat.checking.model.workers import Worker, hire, release
+from eqsat.checking.model.workers import Worker, hired
 from eqsat.checking.verdict import Feeds
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
@@ -94,16 +94,12 @@ def contenders_of(
 
 def _rehearse(subject: Subject, name: str, feeds: Feeds, seconds: float) -> None:
     """A worker can be replaced. This process could neither end a hang nor outlive a crash."""
-    worker = hire(uses_onednn())
-    try:
+    with hired(uses_onednn()) as worker:
         if worker.learn(subject.all_ops):
             with Session(subject, optimizers=True, seconds=seconds, worker=worker) as session:
                 outcome = session.call(name, feeds)
             if isinstance(outcome, Failure) and (outcome.crashed or outcome.timed_out):
                 raise Untimed(f"a model does not run as served: {outcome.message}")
-    finally:
-        worker.shrink()
-        release(worker)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from rewrites.language import *
 from rewrites.language.dims import product
 from rewrites.layers.weighted import HEADROOM
 from rewrites.ops import BATCH_NORMS
+from rewrites.runtime.norms import has_other_epsilon
 
 lean = RuleSet("lean_layer_norm", level=2, priority=Phase.LEAN_FORMS)
 
@@ -84,10 +85,9 @@ def are_axes(axes: Value, counted: tuple[int, ...], x: Value) -> bool:
 
 
 @computed
-def escapes_fusion(x: Value, axes: Value, epsilon: Value | None = None) -> bool:
+def escapes_fusion(x: Value, axes: Value) -> bool:
     """oneDNN has a kernel for the other spellings, which is faster, but only right for 0.001."""
-    is_barred = epsilon is not None and not epsilon.is_all(np.float32(1e-3))
-    return is_barred or x.rank > 3 or axes.ints != [x.rank - 1]
+    return x.rank > 3 or axes.ints != [x.rank - 1]
 
 
 @lean(
@@ -107,7 +107,8 @@ def centre_once(
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
     rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
     is_safe = may_centre_first(x, epsilon, gamma)
-    return rewrite.when(is_safe, escapes_fusion(x, axes, epsilon), are_axes(axes, again, x))
+    is_unfused = has_other_epsilon(epsilon) | escapes_fusion(x, axes)
+    return rewrite.when(is_safe, is_unfused, are_axes(axes, again, x))
 
 
 @computed

@@ -74,7 +74,7 @@ def _is_instance_norm(x: Value, axes: Value, scale: Value, offset: Value) -> boo
 
 
 @computed
-def _has_other_epsilon(epsilon: Value) -> bool:
+def has_other_epsilon(epsilon: Value) -> bool:
     return bool(np.any(epsilon.value != np.asarray(1e-3, epsilon.dtype.numpy)))
 
 
@@ -109,7 +109,7 @@ def normalized(x: Expr, axes: list[int], scale: Expr, epsilon: float = 1e-3) -> 
 )
 def layer_norm_epsilon(x: Tensor, axes: Const, epsilon: Const) -> Expr:
     """A layer norm is fused with an epsilon of 0.001, whatever its own."""
-    return _norms()[0].where(_has_other_epsilon(epsilon), _is_layer_norm(x, axes))
+    return _norms()[0].where(has_other_epsilon(epsilon), _is_layer_norm(x, axes))
 
 
 @hazard(Outcome.FAILS, ONEDNN, Bar("epsilon"), example=normalized(f32[2, 3, 8], [2], f32[()].const))
@@ -121,7 +121,7 @@ def false_layer_norm(
     misfits = _misfits_layer(x, axes, variance, scale, offset)
     return one_of(
         plain.where(_is_layer_norm(x, axes), misfits),
-        regrouped.where(_is_layer_norm(x, axes), misfits | _has_other_epsilon(epsilon)),
+        regrouped.where(_is_layer_norm(x, axes), misfits | has_other_epsilon(epsilon)),
     )
 
 

@@ -26,6 +26,7 @@ from eqsat.checking.model.flow import Flow
 from eqsat.checking.model.session import Failure, Outcome, Session, Subject
 from eqsat.checking.model.state import changes_state
 from eqsat.checking.tolerance import RTOL, Regime, peak
+from eqsat.resources import asks_too_much
 from eqsat.tfapi import tf
 from rewrites.ops import BLURS
 
@@ -148,7 +149,7 @@ def record(
                 probe = replace(probe, odd_sizes=True)
             latest[name] = Request(name, probe, outcome)
             calls.append(latest[name])
-            if isinstance(outcome, Failure) and outcome.timed_out:
+            if isinstance(outcome, Failure) and (outcome.timed_out or _is_insatiable(calls)):
                 return Recording(calls, stateful, _precision(subject))
             if isinstance(outcome, Failure) and stateful:
                 coverage.collect(runner)
@@ -156,6 +157,14 @@ def record(
     coverage.collect(runner)
     notes, hollow = tuple(coverage.notes), _hollow(subject, calls, runner)
     return Recording(calls, stateful, _precision(subject), notes, hollow)
+
+
+def _is_insatiable(calls: Sequence[Request]) -> bool:
+    """oneDNN's allocator waits ten seconds before it refuses, so the first two calls settle it."""
+    outcomes = (call.outcome for call in calls)
+    return len(calls) > 1 and all(
+        isinstance(o, Failure) and asks_too_much(o.message) for o in outcomes
+    )
 
 
 def _hollow(

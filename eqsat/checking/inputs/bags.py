@@ -270,10 +270,8 @@ class _Tracer:
         return operands if node.op in _ROW_BY_ROW else []
 
     def _is_mask(self, indices: Value) -> bool:
-        node = self._flow.node(indices)
-        if node and node.op in RESHAPES:
-            return self._is_mask(self._flow.operands(indices)[0])
-        return node is not None and node.op == "Where"
+        op = self._flow.op(indices)
+        return self._is_mask(self._flow.operands(indices)[0]) if op in RESHAPES else op == "Where"
 
     def _takes_columns(self, value: Value) -> bool:
         node = self._flow.nodes[value]
@@ -325,5 +323,5 @@ class _Tracer:
     def _differenced(self, operands: Sequence[Value]) -> Value | None:
         """The x of `x[1:] - x[:-1]`."""
         flow = self._flow
-        sliced = [flow.operands(v)[0] for v in operands if (n := flow.node(v)) and n.op in SLICES]
+        sliced = [flow.operands(v)[0] for v in operands if flow.op(v) in SLICES]
         return sliced[0] if len(sliced) == 2 and sliced[0] == sliced[1] else None

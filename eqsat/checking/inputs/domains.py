@@ -11,6 +11,7 @@ from eqsat.checking.inputs.encodings import ENCODINGS, Encoding, Feature, featur
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.checking.model.shape_hints import Shape, completed, shape_hints
 from eqsat.graphs.names import Edge
+from eqsat.graphs.order import reached
 from eqsat.tfapi import registered_op, tf
 from rewrites.ops import (
     GATHERS,
@@ -276,10 +277,4 @@ def _movers(flow: Flow, value: Value) -> list[Value]:
 
 
 def moved_from(flow: Flow, values: Iterable[Value]) -> set[Value]:
-    found = set(values)
-    pending = list(found)
-    while pending:
-        fresh = set(_movers(flow, pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found
+    return reached(values, lambda value: _movers(flow, value))

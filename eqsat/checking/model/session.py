@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import psutil
 
 from eqsat.checking.model.flow import Flow
 from eqsat.checking.model.footprint import Usage
@@ -25,6 +24,7 @@ from eqsat.checking.verdict import Feeds
 from eqsat.deadlines import Overdue
 from eqsat.errors import EqsatError
 from eqsat.files import Model
+from eqsat.files.checkpoints import stored_bytes
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.isolation import Crashed, Lost
 from eqsat.resources import raise_if_short
@@ -105,8 +105,7 @@ class Subject:
         shapes = (node.attr["value"].tensor.tensor_shape for node in nodes if "value" in node.attr)
         size = sum(4 * abs(math.prod(dim.size for dim in shape.dim)) for shape in shapes)
         files = [*model.path.glob("assets/**/*")] if model.is_saved_model and model.path else []
-        if prefix := model.checkpoint:
-            files += (f for f in prefix.parent.glob("*") if f.name.startswith(prefix.name))
+        size += stored_bytes(model.checkpoint) if model.checkpoint else 0
         size += sum(file.stat().st_size for file in files if file.is_file())
         return int(SECONDS_A_NODE * len(nodes) + SECONDS_A_MEGABYTE * min(size, 2**30) / 1e6)
 
@@ -233,8 +232,7 @@ class Session:
         try:
             answer = self._surviving(step)
         except _ERRORS as error:
-            if not _asks_too_much(error):
-                raise_if_short(error)
+            raise_if_short(error)
             failure = _failure(error)
             if failure.crashed or failure.timed_out or not self._is_loaded:
                 self._failure = failure
@@ -321,16 +319,8 @@ class Session:
         return edge.port != CONTROL and self._type_of(edge)[0] not in (tf.resource, tf.variant)
 
 
-def _asks_too_much(error: Exception) -> bool:
-    """For a tensor that this machine could never hold. That is the model's doing."""
-    shape = re.search(r"OOM when allocating tensor with shape\[([\d,]+)\]", str(error))
-    elements = math.prod(map(int, shape[1].split(","))) if shape else 0
-    return 8 * elements > psutil.virtual_memory().total
-
-
 def _failure(error: Exception) -> Failure:
     text = " ".join(str(getattr(error, "message", error)).split())
-    text = re.sub(r"^the process crashed", "the process crashes", text)
     text = re.sub(r"\{\{function_node \S+\}\} ?|\d+ root error\(s\) found\. \(0\) ", "", text)
     text = re.sub(r"\[\[\{\{node (\S+)\}\}\]\].*", r"(at node \1)", text)
     place = re.search(r" \(at node \S+\)$", text)

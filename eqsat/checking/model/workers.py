@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -139,6 +139,17 @@ def release(worker: Worker) -> None:
         _waiting(worker.onednn).append(worker)
     else:
         worker.stop()
+
+
+@contextmanager
+def hired(onednn: bool) -> Iterator[Worker]:
+    """For one model, whose memory it gives back afterwards."""
+    worker = hire(onednn)
+    try:
+        yield worker
+    finally:
+        worker.shrink()
+        release(worker)
 
 
 def _waiting(onednn: bool) -> list[Worker]:

@@ -12,6 +12,7 @@ from eqsat.errors import InputError
 from eqsat.files.keras.stored import Stored, settings_of
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import keras
+from rewrites.ops import DRAWS
 
 
 def _one_of(patterns: str) -> re.Pattern[str]:
@@ -47,7 +48,6 @@ _NOT_FUNCTIONS = _one_of(r"""
     keras.*backend\.((batch_)?[gs]et_.+|eval|clear_session|reset_uids)
 """)
 """Within those namespaces, what takes a path, builds objects or changes settings."""
-_RANDOM_OPS = _one_of(r"Random(Uniform|StandardNormal|Shuffle)\w* TruncatedNormal Multinomial")
 _ATTRIBUTES = _one_of(r"""
     (flat_)?values (nested_)?(row_(splits|lengths)|value_rowids) row_(starts|limits) nrows indices
     (bounding|dense)_shape with_(values|flat_values|row_splits_dtype) merge_dims to_(tensor|sparse)
@@ -150,7 +150,7 @@ def _forbidden_call(kind: str, settings: dict[str, Any]) -> str | None:
 
 
 def _computes(op: str) -> bool:
-    return is_pure(op) or bool(_RANDOM_OPS.fullmatch(op))
+    return is_pure(op) or op in DRAWS or op == "Multinomial"
 
 
 def _eager_call(part: dict[str, Any]) -> str | None:

@@ -137,7 +137,7 @@ def test_a_result_that_crashes_as_served_is_different(monkeypatch):
     a, b = graph(tf.sin, x=[2]), graph(lambda x: tf.sin(x, name="fatal"), x=[2])
     verdict = run_both(a, b)
     assert verdict.status == "different"
-    assert "the process crashes (Segmentation fault)" in verdict.reason
+    assert "the process crashed (Segmentation fault)" in verdict.reason
     assert run_both(a, a).status == "tested"
 
 
