@@ -45,7 +45,11 @@ def exact_chain_after_concat(xs: Many, axis: Tensor, f: Like = EXACT_OP) -> Rewr
     return op.Concat(*each(f(xs)), axis=axis).to(after_concat(f, xs, axis, EXACTLY_ROUNDED))
 
 
-@hoist(ROUNDING, example=case(xs=[op.Exp(f32[2, 3]), op.Exp(f32[2, 1])], axis=-1, f="Tanh"))
+@hoist(
+    ROUNDING,
+    example=case(xs=[op.Exp(f32[2, 3]), op.Exp(f32[2, 1])], axis=-1, f="Tanh"),
+    declines=case(xs=[c64[2], c64[3]], axis=0, f="Log"),
+)
 def chain_after_concat(xs: Many, axis: Tensor, f: Like = INEXACT_OP) -> Rewrite:
     return op.Concat(*each(f(xs)), axis=axis).to(after_concat(f, xs, axis, UNARY - {"Cast"}))
 
