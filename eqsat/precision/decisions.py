@@ -1,93 +1,133 @@
 """Counting the decisions that change in an output that is no float."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
-from rewrites.ops import ARG_EXTREMA, READS_NO_VALUES, names
+from eqsat.precision.forms.view import View
+from rewrites.ops import (
+    ARG_EXTREMA,
+    COMPARISONS,
+    JOINS,
+    MOVES,
+    PADS,
+    READS_NO_VALUES,
+    SELECTS,
+    SPLITS,
+    names,
+)
 
-Count = Callable[[np.ndarray, np.ndarray, Mapping[str, np.ndarray]], tuple[int, int]]
-"""From the expected output, the actual one and the request: how many of how many have changed."""
+Count = Callable[[np.ndarray, np.ndarray, np.ndarray | None], tuple[int, int]]
+"""How many of how many have changed from the expected output to the actual one.
 
-_RANKINGS = names("TopK TopKV2")
+The third is the output with every layer scrambled, if known. What stays even then is no decision.
+"""
+
+_RANKINGS = names("TopK TopKV2 ApproxTopK")
 _PICKS = _RANKINGS | ARG_EXTREMA | names("Multinomial StatelessMultinomial")
+_ENDS = _PICKS | COMPARISONS | READS_NO_VALUES
+_MIXING = JOINS | PADS | SELECTS | names("OneHot Mul ScatterNd SparseToDense TensorScatterUpdate")
 
 
 @dataclass(frozen=True)
 class Choice:
     """How a model arrives at an output."""
 
-    is_generated: bool
+    is_mixed: bool
+    """It may also hold what no layer decides, such as a prompt or padding."""
+    is_generated: bool = False
     """Its elements are chosen in view of the earlier ones."""
-    scores: tuple[Edge, ...]
+    scores: tuple[Edge, ...] = ()
     """Those that are ranked for it, if it comes of rankings alone."""
+    is_as_wide: bool = False
+    """As one of those rankings, whatever the request."""
 
     def count(self, output: np.ndarray, shapes: Sequence[Sequence[int]]) -> Count:
         """Given the scores' shapes. A ranking that leaves nothing out decides only the order."""
+
+        def selects(shape: Sequence[int]) -> bool:
+            is_by_row = self.is_as_wide or tuple(shape[:-1]) == output.shape[:-1]
+            return is_by_row and shape[-1] > output.shape[-1]
+
         if self.is_generated:
             return tokens
-        selects = (tuple(s[:-1]) == output.shape[:-1] and s[-1] > output.shape[-1] for s in shapes)
-        return members if output.ndim and shapes and all(selects) else labels
+        return members if output.ndim and shapes and all(map(selects, shapes)) else labels
 
 
-def choice_of(flow: Flow, output: Edge, hidden: Container[str]) -> Choice:
+def choice_of(flow: Flow, view: View, output: Edge, hidden: Container[str]) -> Choice:
     """The `hidden` nodes cannot be observed."""
 
-    def is_pick(value: Value) -> bool:
-        return flow.op(value) in _PICKS
-
     def sources(value: Value) -> list[Value]:
-        is_end = is_pick(value) or flow.op(value) in READS_NO_VALUES
-        return [] if is_end else flow.aliases(value) or flow.operands(value)
+        op = flow.op(value)
+        count = 0 if op in _ENDS else 1 if op in MOVES - SPLITS else None
+        return flow.aliases(value) or flow.operands(value)[:count]
 
-    picks = {v._replace(port=0) for v in reached([Value("", *output)], sources) if is_pick(v)}
-    rankings = [
-        pick
-        for pick in sorted(picks)
-        if flow.op(pick) in _RANKINGS and not pick.scope and pick.node not in hidden
-    ]
-    if len(rankings) == len(picks):
-        return Choice(False, tuple(Edge(*flow.operands(pick)[0][1:]) for pick in rankings))
+    path = {value._replace(port=0) for value in reached([Value("", *output)], sources)}
+    is_mixed = any(flow.op(value) in _MIXING for value in path)
+    picks = {value for value in path if flow.op(value) in _PICKS}
+    rankings = sorted(p.node for p in picks if flow.op(p) in _RANKINGS and not p.scope)
+    if len(rankings) == len(picks) and not any(name in hidden for name in rankings):
+        widths = {size for name in rankings for size in view.sizes(Edge(name, 0))[-1:] if size}
+        scores = tuple(view.inputs[name][0] for name in rankings)
+        return Choice(is_mixed, False, scores, not widths.isdisjoint(view.sizes(output)[-1:]))
     behind = flow.behind(operand for pick in picks for operand in flow.operands(pick))
-    return Choice(not picks.isdisjoint(value._replace(port=0) for value in behind), ())
+    is_generated = not picks.isdisjoint(value._replace(port=0) for value in behind)
+    return Choice(is_mixed or is_generated, is_generated)
 
 
-def labels(want: np.ndarray, got: np.ndarray, _: object) -> tuple[int, int]:
+def labels(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tuple[int, int]:
     if want.shape != got.shape:
-        return (max(want.size, got.size, 1),) * 2
-    return int((want != got).sum()), want.size
+        return _entries(want, got)
+    changed = want != got
+    is_known = other is not None and other.shape == want.shape
+    return int(changed.sum()), int((changed | (want != other)).sum()) if is_known else want.size
 
 
-def members(want: np.ndarray, got: np.ndarray, request: object) -> tuple[int, int]:
+def _entries(want: np.ndarray, got: np.ndarray) -> tuple[int, int]:
+    """Of a list whose length is decided too, such as that of a `Where`."""
+    most = max(want.size, got.size, 1)
+    if not (want.ndim and got.ndim) or want.shape[1:] != got.shape[1:]:
+        return most, most
+    width = prod(want.shape[1:])
+    ours, theirs = (Counter(map(tuple, x.reshape(len(x), width).tolist())) for x in (want, got))
+    return most - width * (ours & theirs).total(), most
+
+
+def members(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tuple[int, int]:
     """Of each row, in any order."""
     if want.shape != got.shape or not want.size:
-        return labels(want, got, request)
+        return labels(want, got, other)
     rows = zip(*(side.reshape(-1, want.shape[-1]).tolist() for side in (want, got)), strict=True)
-    return sum((Counter(ours) - Counter(theirs)).total() for ours, theirs in rows), want.size
+    missing = sum((Counter(ours) - Counter(theirs)).total() for ours, theirs in rows)
+    return missing, labels(want, got, other)[1]
 
 
-def tokens(want: np.ndarray, got: np.ndarray, request: Mapping[str, np.ndarray]) -> tuple[int, int]:
-    """Each row up to the first that differs. A prompt and the padding at the end are no choices."""
+def tokens(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tuple[int, int]:
+    """Each row up to the first that differs, without its prompt and the padding at its end."""
     if not (want.ndim and want.size and got.size) or want.shape[:-1] != got.shape[:-1]:
-        return labels(want, got, request)
-    fed = (x for x in request.values() if x.ndim == want.ndim)
-    prompt = max(
-        (x.shape[-1] for x in fed if np.array_equal(x, want[..., : x.shape[-1]])), default=0
-    )
+        return labels(want, got, other)
+    if other is None or not other.size or other.shape[:-1] != want.shape[:-1]:
+        other = want[..., :0]
     changed = made = 0
-    rows = (side.reshape(-1, side.shape[-1])[:, prompt:] for side in (want, got))
-    for ours, theirs in zip(*rows, strict=True):
-        ours, theirs = _unpadded(ours), _unpadded(theirs)
-        common = min(len(ours), len(theirs))
-        first = next(iter(np.flatnonzero(ours[:common] != theirs[:common])), common)
-        differs = int(first < max(len(ours), len(theirs)))
-        changed, made = changed + differs, made + int(first) + differs
+    for row in np.ndindex(want.shape[:-1]):
+        ours, theirs = _unpadded(want[row]), _unpadded(got[row])
+        agreed = _common(ours, theirs)
+        differs = agreed < max(len(ours), len(theirs))
+        changed += differs
+        made += max(agreed - _common(ours, other[row]), 0) + differs
     return changed, made
+
+
+def _common(one: np.ndarray, other: np.ndarray) -> int:
+    """How many tokens both begin with."""
+    length = min(len(one), len(other))
+    return int(next(iter(np.flatnonzero(one[:length] != other[:length])), length))
 
 
 def _unpadded(row: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ the request, so no calibration has seen the largest.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,17 +16,23 @@ from eqsat.ops.definitions import REF, input_dtypes
 from eqsat.ops.rounding import carries
 from eqsat.precision.forms.sites import Lookup, Site
 from rewrites.ops import (
+    COMPARISONS,
     COPIES,
+    ELEMENTWISE,
     GATHERS,
     JOINS,
     MOVES,
     PADS,
     READS_NO_VALUES,
+    SELECTS,
+    SHAPE_QUERIES,
     SIZED_BY_FLOATS,
-    SPLITS,
-    SUMS,
+    SLICES,
     names,
 )
+
+LEAST_RANGE = 16
+"""So many constants in a row do not rise by chance."""
 
 _CONVERTING = SIZED_BY_FLOATS | names(
     "AsString Bitcast Bucketize Fingerprint HistogramFixedWidth LowerBound UpperBound Unique "
@@ -34,22 +40,26 @@ _CONVERTING = SIZED_BY_FLOATS | names(
 )
 """They make integers or strings of floats, as a Cast may. Decisions such as ArgMax are measured."""
 _PERIODIC = names("Sin Cos Tan")
-_POSITIONS = names("Range Where Cumsum")
-_GROWING = JOINS | SPLITS | names("Cast Mul Neg Abs Square")
-"""Their result may grow with any operand."""
-_ADDING = SUMS | names("BiasAdd Sub Maximum Minimum")
-_GROWING_WITH_FIRST = COPIES | MOVES | PADS | GATHERS | names("Div RealDiv")
+_POSITIONS = SHAPE_QUERIES | names("Range Where Cumsum")
+_BOUNDED = (
+    _PERIODIC
+    | COMPARISONS
+    | names("Softmax Sigmoid Tanh Erf Erfc Relu6 Softsign Sign Mod FloorMod")
+)
+_DIVISIONS, _INVERSES = names("Div RealDiv DivNoNan FloorDiv"), names("Reciprocal Inv Rsqrt")
+_SCALING = JOINS | names("Cast Mul Neg Abs Square")
+_HANDING_ON = COPIES | MOVES | PADS | GATHERS | _DIVISIONS
+"""The values of their first operand."""
 
 
 def exact_keys(flow: Flow, sites: Sequence[Site]) -> set[str]:
     """The keys of such sites. The flow is that of their graph."""
     converted = (v for at in flow.nodes if _converts(flow, at) for v in _floats(flow, at))
     counted = reached(converted, lambda v: () if _is_binary(flow, v) else _floats(flow, v))
-    waves = (at for at, node in flow.nodes.items() if node.op in _PERIODIC)
+    waves = [at for at, node in flow.nodes.items() if node.op in _PERIODIC]
     phases = reached(waves, lambda v: _floats(flow, v) if carries(flow.op(v)) else ())
-    positions = _following(flow, _POSITIONS, _GROWING | _ADDING)
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
-    positions |= _following(flow, _PERIODIC, _GROWING)
+    positions = _growing(flow) | _following(flow, waves, lambda at: _scaled(flow, at))
 
     def is_exact(site: Site) -> bool:
         if (own := Value("", site.name)) in counted or own in phases:
@@ -87,14 +97,55 @@ def _floats(flow: Flow, value: Value) -> Iterator[Value]:
                 yield operand
 
 
-def _following(flow: Flow, ops: Container[str], through: Container[str]) -> set[Value]:
-    """The nodes of these ops, and those whose values may grow with theirs."""
+def _growing(flow: Flow) -> set[Value]:
+    """The nodes whose values grow with a position or a size, up to where they are normalized."""
+
+    def sources(at: Value) -> list[Value]:
+        op = flow.op(at)
+        if op in _DIVISIONS:
+            return flow.operands(at)[:1]
+        if op in _BOUNDED or op in _INVERSES:
+            return []
+        is_arithmetic = op in ELEMENTWISE or op in SELECTS
+        return flow.operands(at) if is_arithmetic else [*_scaled(flow, at), *_floats(flow, at)]
+
+    def divisors(at: Value) -> list[Value]:
+        op, operands = flow.op(at), flow.operands(at)
+        inverses = (x for x in operands if op == "Mul" and flow.op(x) in _INVERSES)
+        return operands[1:] if op in _DIVISIONS else [flow.operands(x)[0] for x in inverses]
+
+    starts = [at for at in flow.nodes if flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)]
+    every = _following(flow, starts, sources)
+    return _following(
+        flow, starts, lambda at: sources(at) if every.isdisjoint(divisors(at)) else ()
+    )
+
+
+def _cuts_a_range(flow: Flow, at: Value) -> bool:
+    is_cut = flow.op(at) in SLICES or flow.op(at) in GATHERS
+    values = flow.constant(flow.operands(at)[0]) if is_cut else None
+    if values is None or values.size < LEAST_RANGE:
+        return False
+    steps = np.diff(values.ravel().astype(float))
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _scaled(flow: Flow, at: Value) -> list[Value]:
+    """The operands whose values a node hands on, or multiplies."""
+    if (op := flow.op(at)) == "Split":
+        return flow.operands(at)[1:]
+    return flow.operands(at)[: None if op in _SCALING else int(op in _HANDING_ON)]
+
+
+def _following(
+    flow: Flow, starts: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
+) -> set[Value]:
+    """These nodes, and those that have one of them among their sources, and so on."""
     readers = defaultdict(list)
-    for at, node in flow.nodes.items():
-        count = None if node.op in through else int(node.op in _GROWING_WITH_FIRST)
-        for operand in flow.operands(at)[:count]:
-            readers[operand._replace(port=0)].append(at)
-    return reached((at for at, node in flow.nodes.items() if node.op in ops), readers.__getitem__)
+    for at in flow.nodes:
+        for source in sources(at):
+            readers[source._replace(port=0)].append(at)
+    return reached(starts, readers.__getitem__)
 
 
 def _holds_ids(lookup: Lookup) -> bool:

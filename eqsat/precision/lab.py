@@ -9,6 +9,7 @@ import numpy as np
 
 from eqsat.checking.model.flow import Flow
 from eqsat.checking.model.session import Entry, Failure, Session, Subject
+from eqsat.checking.model.state import changes_state
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
@@ -41,7 +42,7 @@ from eqsat.precision.forms.sites import Layer, Site, sites_of
 from eqsat.precision.forms.view import FLOAT, INT, Draft, View
 from eqsat.precision.requests import Call
 from eqsat.precision.rounding import Range, Slot
-from eqsat.precision.scoring import Outputs
+from eqsat.precision.scoring import Outputs, is_float
 from eqsat.precision.sessions import answer, session_of
 from eqsat.tfapi import tf
 
@@ -56,8 +57,8 @@ class Observations:
     ranges: dict[Slot, Range] = field(default_factory=dict)
     shapes: dict[Site, list[list[tuple[int, ...]]]] = field(default_factory=dict)
     """On each call, of the inputs and of the result."""
-    counts: dict[tuple[str, str], Count] = field(default_factory=dict)
-    """By entry and output, how to count its changes if not as labels."""
+    counts: dict[tuple[str, str], Count | None] = field(default_factory=dict)
+    """For a `Measure`."""
 
 
 class Lab:
@@ -78,10 +79,17 @@ class Lab:
         flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
         self.exact = exact_keys(flow, self.sites)
         """The keys of the sites that no budget narrows."""
-        hidden = in_v1_flow(flat)
-        self._choices = {
-            edge: choice_of(flow, edge, hidden) for edge in fetches if not self.view.is_float(edge)
+        self._free = [site for site in self.sites if site.key not in self.exact]
+        reached, hidden = _reached(self.view, flow, self._free, fetches), in_v1_flow(flat)
+        self.outputs = {
+            (name, key): edge
+            for name, entry in subject.entries.items()
+            for key, edge in entry.fetches.items()
+            if edge in reached
         }
+        """Those that a narrow form may change, by entry and key."""
+        others = (edge for edge in self.outputs.values() if not self.view.is_float(edge))
+        self._choices = {edge: choice_of(flow, self.view, edge, hidden) for edge in others}
 
     def _sites_of(self, entry: Entry) -> list[Site]:
         live = needed(self.view.nodes, (edge.node for edge in entry.fetches.values()))
@@ -117,14 +125,35 @@ class Lab:
                 for site in sites[call.entry]:
                     _note(seen, site, [[outcome[f"\0{e}"] for e in g] for g in probes[site]])
                 for key, value in seen.expected[call].items():
-                    if (edge := entries[call.entry].fetches[key]) in ranked:
+                    edge = self.outputs.get(output := (call.entry, key))
+                    if edge and is_float(value):
+                        seen.counts[output] = None
+                    elif edge and seen.counts.get(output, labels) is labels:
                         shapes = [outcome[f"\0{e}"].tolist() for e in ranked[edge]]
-                        if (count := self._choices[edge].count(value, shapes)) is not labels:
-                            seen.counts[call.entry, key] = count
+                        seen.counts[output] = self._choices[edge].count(value, shapes)
             return seen
 
         with session_of(self._edited(draft, entries), as_served=False) as session:
             yield session, observe
+
+    def scrambled(self, calls: Sequence[Call]) -> dict[tuple[Call, str], np.ndarray]:
+        """The outputs that may hold more than decisions, when every site gives nonsense."""
+        mixed = {
+            at for at, edge in self.outputs.items() if (c := self._choices.get(edge)) and c.is_mixed
+        }
+        if not mixed:
+            return {}
+        draft = Draft(self.view)
+        for site in self._free:
+            draft.beside(last := site.body[-1])
+            y = draft.copy(last, self.view.inputs[last])
+            draft.replace(last, draft.op("Sin", draft.op("Mul", y, 1e4, T=FLOAT), T=FLOAT))
+        with session_of(self._edited(draft, self.subject.entries), as_served=False) as session:
+            outcomes = ((call, session.call(call.entry, call.feeds)) for call in calls)
+            answers = ((call, got) for call, got in outcomes if not isinstance(got, Failure))
+            return {
+                (c, k): v for c, got in answers for k, v in got.items() if (c.entry, k) in mixed
+            }
 
     @contextmanager
     def trying(self, menu: Menu) -> Iterator[Trial]:
@@ -156,6 +185,25 @@ def _unshielded(nodes: Nodes, named: Collection[str]) -> Nodes:
         if node.op == "Snapshot":
             nodes[name] = make_node(name, "Identity", edges_of(node), T=node.attr["T"])
     return bypassed(nodes, nodes.keys() - named)[0]
+
+
+def _reached(
+    view: View, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
+) -> set[Edge]:
+    """Those that depend on a site: all of them, if one may reach a variable or a v1 loop."""
+    found = {site.name for site in sites}
+    for name, edges in view.inputs.items():
+        if any(edge.node in found for edge in edges):
+            found.add(name)
+    exposed = (node.op for at, node in flow.nodes.items() if at.scope or at.node in found)
+    if changes_state(exposed) or in_v1_flow(view.nodes) & found:
+        return set(outputs)
+
+    def source(edge: Edge) -> Edge:
+        is_bundle = view.nodes[edge.node].op == "IdentityN"
+        return source(view.inputs[edge.node][edge.port]) if is_bundle else edge
+
+    return {edge for edge in outputs if source(edge).node in found}
 
 
 def _stored(nodes: Nodes, model: Model) -> dict[str, Constant]:

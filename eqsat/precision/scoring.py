@@ -1,14 +1,14 @@
 """The error of a model's answers."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from eqsat.errors import InputError
-from eqsat.precision.decisions import Count, labels
+from eqsat.precision.decisions import Count
 from eqsat.precision.requests import Call
 from eqsat.tfapi import tf
 
@@ -40,9 +40,14 @@ def is_float(value: np.ndarray) -> bool:
 class Measure:
     """The error of the worst output of the worst entry, or a metric's mean for the worst entry."""
 
+    counts: Mapping[tuple[str, str], Count | None]
+    """The outputs that count, by entry and key. A float has no `Count`."""
+    scrambled: Mapping[tuple[Call, str], np.ndarray] = field(default_factory=dict)
     metric: Callable[..., float] | None = None
-    counts: Mapping[tuple[str, str], Count] | None = None
-    """By entry and output, for those that are neither floats nor labels. None for floats alone."""
+
+    @property
+    def of_floats(self) -> "Measure":
+        return Measure({output: None for output, count in self.counts.items() if count is None})
 
     def score(self, answers: Iterable[Answer]) -> Score:
         shares, squares = defaultdict(list), defaultdict(list)
@@ -51,17 +56,31 @@ class Measure:
                 shares[call.entry, ""].append((_asked(self.metric, call, expected, actual), 1.0))
                 continue
             for key, value in expected.items():
-                if is_float(value):
-                    squares[call.entry, key].append(_squares(value, actual[key]))
-                elif self.counts is not None:
-                    shares[call.entry, key].append(self.changes(call, key, value, actual[key]))
+                if count := self.counts.get(output := (call.entry, key)):
+                    shares[output].append(
+                        count(value, actual[key], self.scrambled.get((call, key)))
+                    )
+                elif output in self.counts:
+                    squares[output].append(_squares(value, actual[key]))
         ratios = [_ratio(*np.array(rows).T) for rows in shares.values()]
         ratios += [np.sqrt(_ratio(*np.array(rows).T)).tolist() for rows in squares.values()]
         return Score(*np.max(ratios, axis=0).tolist()) if ratios else Score(0.0, 0.0)
 
-    def changes(self, call: Call, key: str, want: np.ndarray, got: np.ndarray) -> tuple[int, int]:
-        """How many decisions have changed, and of how many."""
-        return (self.counts or {}).get((call.entry, key), labels)(want, got, call.feeds)
+    def too_few(self, expected: Mapping[Call, Outputs], budget: float) -> str | None:
+        """That none of a few decisions has changed says nothing."""
+        made = Counter[str]()
+        for call, outputs in () if self.metric else expected.items():
+            for key, value in outputs.items():
+                if value.size and (count := self.counts.get((call.entry, key))):
+                    name = f"{key!r} of {call.entry!r}"
+                    made[name] += count(value, value, self.scrambled.get((call, key)))[1]
+        for name, total in made.items():
+            if total and total * FRESH * budget < 1:
+                return (
+                    f"the held-out requests hold {total} decisions for {name}, "
+                    f"too few to show an error of {budget:g}; give more requests"
+                )
+        return None
 
 
 def _squares(expected: np.ndarray, actual: np.ndarray) -> tuple[float, float]:

@@ -66,7 +66,7 @@ class Search:
         for done, (key, recipe) in enumerate(steps):
             log.info("ranking layers", extra={"progress": (done, len(steps))})
             answers = self._answers({key: recipe}, calls)
-            plain, own = Measure().score(answers).error, self._measure.score(answers).error
+            plain, own = (m.score(answers).error for m in (self._measure.of_floats, self._measure))
             if own <= self._budget:
                 errors[key, recipe] = (plain**2 if isfinite(plain) else 1.0, max(own, 0) ** 2)
         totals = [sum(column) or 1.0 for column in zip(*errors.values(), strict=True)]

@@ -1,11 +1,11 @@
 """From the float32 result to the fastest narrow one that keeps the budget, if there is one."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from eqsat.checking.differential.advice import obstacle
+from eqsat.checking.differential.trial import repeatable
 from eqsat.checking.model.pairing import Pair
 from eqsat.checking.model.session import Subject
 from eqsat.deadlines import Overdue
@@ -17,8 +17,8 @@ from eqsat.precision.finishing import Finisher, parts_of
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
 from eqsat.precision.menu import worths_of
-from eqsat.precision.requests import Call, calls_of, split
-from eqsat.precision.scoring import FRESH, Measure, Outputs, is_float
+from eqsat.precision.requests import calls_of, split
+from eqsat.precision.scoring import Measure
 from eqsat.precision.search import Search
 from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import Declined
@@ -46,7 +46,7 @@ class Source:
         pair, *others = self.pairs(result)
         if others:
             raise InputError("a lower precision is for one MetaGraph; choose it with --tags")
-        return pair.second
+        return repeatable(pair.second)
 
 
 def narrowed(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
@@ -71,8 +71,12 @@ def _narrowed(
         calibrating, held_out = split(calls_of(goal.requests, lab.subject, session))
         seen = observe(calibrating, held_out)
     expected = {call: seen.expected[call] for call in held_out}
-    measure, judged = Measure(goal.metric, seen.counts), {call.entry for call in held_out}
-    _check_evidence(expected, measure, goal.budget)
+    judged = {call.entry for call in held_out}
+    measure = Measure(
+        seen.counts, {} if goal.metric else lab.scrambled([*seen.expected]), goal.metric
+    )
+    if doubt := measure.too_few(expected, goal.budget):
+        raise Declined(doubt)
     if not (worths := worths_of(lab, seen, goal, options)):
         raise Declined(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
@@ -109,21 +113,6 @@ def _narrowed(
                 break
             without = fallbacks.pop()  # First the tables alone, and then the layers.
     raise Declined(reason)
-
-
-def _check_evidence(expected: Mapping[Call, Outputs], measure: Measure, budget: float) -> None:
-    """Without floats, that none of a few decisions changes says nothing."""
-    for entry in () if measure.metric else dict.fromkeys(call.entry for call in expected):
-        own = [(c, key, v) for c in expected if c.entry == entry for key, v in expected[c].items()]
-        made = Counter[str]()
-        for call, key, value in own:
-            made[key] += measure.changes(call, key, value, value)[1]
-        most = max(made.values(), default=0)
-        if most * FRESH * budget < 1 and not any(is_float(value) for *_, value in own):
-            raise Declined(
-                f"the held-out requests for {entry!r} hold {most} decisions, "
-                f"too few to show an error of {budget:g}; give more requests"
-            )
 
 
 def _why_none(lab: Lab, goal: Goal) -> str:

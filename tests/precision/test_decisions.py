@@ -59,6 +59,7 @@ def reranked(x):
         (lambda x: tf.argsort(dense(x, 1, 64)), labels),
         (lambda x: tf.transpose(best(x)), labels),
         (best, members),
+        (lambda x: best(x)[0], members),
         (lambda x: tf.gather(NAMES, best(x, tf.minimum(5, tf.size(x)))), members),
         (reranked, members),
         (decoded, tokens),
@@ -69,23 +70,46 @@ def test_the_graph_tells_how_to_count(finish, count):
     lab = Lab(graph_subject(Model(graph_of(finish)), None, ["y"]), Options())
     with lab.observing() as (_, observe):
         seen = observe([Call("", MAIN, request) for request in requests(1, (3, 64))], [])
-    assert seen.counts.get((MAIN, "y"), labels) is count
+    assert seen.counts[MAIN, "y"] is count
 
 
 @pytest.mark.parametrize(
-    ("count", "want", "got", "expected"),
+    ("count", "want", "got", "scrambled", "expected"),
     [
-        (labels, [1, 2, 3], [1, 3, 2], (2, 3)),
-        (labels, [1, 2, 3], [1, 2], (3, 3)),
-        (members, [[1, 2, 3], [4, 4, 5]], [[3, 1, 2], [4, 5, 5]], (1, 6)),
-        (tokens, [[1, 2, 3, 4], [1, 2, 3, 4]], [[1, 9, 8, 7], [1, 2, 3, 4]], (1, 6)),
-        (tokens, [[1, 2, 0, 0, 0]], [[1, 2, 0]], (0, 3)),
-        (tokens, [[1, 2, 3]], [[1, 2]], (1, 3)),
-        (tokens, [[7, 8, 1, 2]], [[7, 8, 1, 3]], (1, 2)),
+        (labels, [1, 2, 3], [1, 3, 2], None, (2, 3)),
+        (labels, [1, 2, 0, 0], [1, 3, 0, 0], [5, 6, 0, 0], (1, 2)),
+        (labels, [[0, 1], [0, 5], [2, 2]], [[0, 1], [2, 2]], None, (2, 6)),
+        (members, [[1, 2, 3], [4, 4, 5]], [[3, 1, 2], [4, 5, 5]], None, (1, 6)),
+        (tokens, [[1, 2, 3, 4], [1, 2, 3, 4]], [[1, 9, 8, 7], [1, 2, 3, 4]], None, (1, 6)),
+        (tokens, [[1, 2, 0, 0, 0]], [[1, 2, 0]], None, (0, 3)),
+        (tokens, [[1, 2, 3]], [[1, 2]], None, (1, 3)),
+        (tokens, [[7, 8, 1, 2]], [[7, 8, 1, 3]], [[7, 8, 5]], (1, 2)),
     ],
 )
-def test_counting(count, want, got, expected):
-    assert count(np.array(want), np.array(got), {"prompt": np.array([[7, 8]])}) == expected
+def test_counting(count, want, got, scrambled, expected):
+    assert count(np.array(want), np.array(got), scrambled and np.array(scrambled)) == expected
+
+
+@pytest.mark.parametrize("decide", [lambda x: tf.argmax(dense(x, 1, 64), 1)[:, None], unrolled])
+def test_a_prompt_or_padding_hides_no_change(decide):
+    def error_of(finish):
+        calibration = requests(shape=(400, 64))
+        return int8(graph_of(finish), calibration, objective="size").report.precision.error
+
+    def prompted(x):
+        return tf.gather(NAMES, tf.concat([tf.cast(x > 0, tf.int64), decide(x)], 1))
+
+    assert 0 < error_of(decide) == pytest.approx(error_of(prompted), rel=0.1)
+
+
+def test_outputs_that_differ_by_themselves_do_not_count():
+    def nodes():
+        y = dense(v1.placeholder(tf.float32, [None, 256], "x"), 1, 256)
+        time = tf.cast(1e6 * tf.timestamp(), tf.int64)
+        tf.identity_n([y, tf.random.categorical(y[:, :4], 1), time], "y")
+
+    found = int8(build(nodes), outputs=["y:0", "y:1", "y:2"]).report.precision
+    assert not found.declined and 0 < found.error < 0.05
 
 
 @pytest.mark.parametrize(
@@ -111,6 +135,12 @@ def test_labels_count_beside_floats():
     assert int8(build(nodes), outputs=["y", "label"], max_error=0.002).report.precision.declined
 
 
-def test_a_few_labels_are_no_evidence():
-    graph = graph_of(lambda x: tf.argmax(dense(x, 1, 64), 1))
-    assert "6 decisions, too few" in int8(graph, requests(shape=(1, 64))).report.precision.declined
+@pytest.mark.parametrize("beside", [[], ["scores"], ["signs"]])
+def test_a_few_labels_are_no_evidence(beside):
+    def nodes():
+        x = v1.placeholder(tf.float32, [None, 64], "x")
+        tf.argmax(tf.identity(dense(x, 1, 64), "scores"), 1, name="label")
+        tf.greater(x, 0, "signs")
+
+    result = int8(build(nodes), requests(shape=(1, 64)), outputs=["label", *beside])
+    assert "6 decisions for 'label" in result.report.precision.declined

@@ -102,6 +102,25 @@ def test_positions_beyond_those_of_the_calibration(position, precision):
 
 
 @pytest.mark.parametrize(
+    "position",
+    [
+        lambda x: tf.nn.relu(steps(x) @ weights(3, 1, 32)),
+        lambda x: tf.where(x[:, :1] > -1, tf.sqrt(steps(x)), 0),
+        lambda x: tf.cast(tf.shape(x)[0], tf.float32) / 16,
+        lambda x: tf.constant(NUMBERS[:, None] / 16)[: tf.shape(x)[0]],
+    ],
+)
+def test_what_grows_with_the_request_stays_wide_until_it_is_normalized(position):
+    def model(x):
+        y = dense(tf.nn.relu(dense(dense(x, 1, 32) + position(x), 2, 32)), 4, 32)
+        return [dense(y * tf.math.rsqrt(tf.reduce_mean(y * y, 1, keepdims=True)), 5, 16)]
+
+    [request] = requests(1, (600, 64), seed=9)
+    forms, want, got = narrowed(model, [None, 64], requests(64, (16, 64)), **request)
+    assert forms.count("int8") == 2 and 0 < error(want["y"], got["y"]) < 0.05
+
+
+@pytest.mark.parametrize(
     "summed",
     [
         lambda x: tf.nn.avg_pool2d(x, 32, 32, "SAME"),

@@ -109,11 +109,12 @@ class Draft:
         encoded = {key: encode(value) for key, value in attrs.items()}
         return self._add(make_node(self._name(op), op, edges, self._device, **encoded))
 
-    def copy(self, name: str, inputs: Iterable[Edge], dtype: str = FLOAT) -> Edge:
-        """Of a node of the view, for other inputs."""
+    def copy(self, name: str, inputs: Iterable[Edge], dtype: str | None = None) -> Edge:
+        """Of a node of the view, for other inputs, and perhaps of another dtype."""
         node = self.view.nodes[name]
         node = edited(node, [*inputs, *self.view.awaited([name])], self._name(node.op))
-        node.attr["T"].CopyFrom(encode(DType(dtype)))
+        if dtype:
+            node.attr["T"].CopyFrom(encode(DType(dtype)))
         return self._add(node)
 
     def constant(self, value: Any, dtype: str = FLOAT) -> Edge:
