@@ -2,12 +2,19 @@
 
 from collections.abc import Iterable
 
+from rewrites.ops import names
 from rewrites.runtime.entries import BOTH, ONEDNN, Entry
 
-CHANGE = "production answers will change"
+CHANGE = "production answers"
 LISTED = 3
 
 _SETTINGS = {ONEDNN: " with oneDNN on", BOTH - ONEDNN: " with oneDNN off", BOTH: ""}
+_RARE = names("""
+    bias_of_open_depth mask_of_open_size gelu_tail root_of_infinity extremum_first kept_digits
+    negated_comparison reciprocal_before_step root_before_step regrouped_before_step regrouped_term
+    regrouped_factor reordered_operands reordered_terms factor_into_convolution factor_into_filter
+""")
+"""They need unusual values or sizes, so most models that have them are served right."""
 
 
 class Mended:
@@ -22,19 +29,23 @@ class Mended:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """A pattern matches unless it is proven safe, so they do not claim that it has struck."""
-        return tuple(
-            f"{CHANGE} wherever TensorFlow gets {_nodes([*roots])} of the original wrong"
-            f"{_SETTINGS[entry.runtimes]}: the result computes what the graph says "
-            f"({entry.name}: {entry.cause})"
-            for entry, roots in self._roots.items()
-        )
+        return tuple(_note(entry, [*roots]) for entry, roots in self._roots.items())
+
+
+def _note(entry: Entry, roots: list[str]) -> str:
+    """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
+    how = "may change on unusual inputs," if entry.name in _RARE else "will change"
+    return (
+        f"{CHANGE} {how} wherever TensorFlow gets {_nodes(roots)} of the original wrong"
+        f"{_SETTINGS[entry.runtimes]}: the result computes what the graph says "
+        f"({entry.name}: {entry.cause})"
+    )
 
 
 def changes_answers(notes: Iterable[str]) -> bool:
     return any(note.startswith(CHANGE) for note in notes)
 
 
-def _nodes(names: list[str]) -> str:
-    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
-    return f"node{'s' * (len(names) > 1)} {', '.join(map(repr, names[:LISTED]))}{more}"
+def _nodes(roots: list[str]) -> str:
+    more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""
+    return f"node{'s' * (len(roots) > 1)} {', '.join(map(repr, roots[:LISTED]))}{more}"

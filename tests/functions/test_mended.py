@@ -36,7 +36,8 @@ def test_an_inherited_hazard_stays_at_level_1_and_goes_at_level_2(name):
         for level in (1, 2)
     )
     assert agree(served(example.graph, *job, True)[0], served(mended.graph_def, *job)[0])
-    assert any(f"({name}: " in note for note in changes(mended))
+    [note] = (note for note in changes(mended) if f"({name}: " in note)
+    assert ("will change" in note) == (name == "layer_norm_epsilon")
     assert not changes(left) and not any(MARK in node.attr for node in left.graph_def.node)
 
 
