@@ -53,6 +53,8 @@ class Exposure:
     heritable: Container[Entry]
     """Those that the result may keep."""
     kept: set[Entry] = field(default_factory=set)
+    inner: list[tuple[Entry, str]] = field(default_factory=list)
+    """Those of the functions that have since become a part of it."""
 
     def keeps(self, entry: Entry, root: str) -> bool:
         """A node that a rule has made may stand for any that the original had."""
@@ -61,11 +63,21 @@ class Exposure:
             self.kept.add(entry)
         return is_kept
 
+    def add_inner(
+        self, old: Nodes, new: Nodes, interface: Interface, library: Library, shapes: CallShapes
+    ) -> None:
+        """Before any rule sees the nodes that an opened loop or a taken branch has brought."""
+        if new is not old:  # To those nodes, the constants round them were arguments.
+            hidden = {name for name, node in old.items() if node.op == "Const"}
+            roots = _roots(Graph(new, interface, library, shapes, hidden), _WRONG)
+            self.inner.extend((e, root) for e in roots for root in roots[e] if root not in old)
+
     def add_mended(self, mended: Mended) -> None:
         """Once the result has its shields."""
         for entry in _WRONG:
             if entry not in self.kept:
                 mended.add(entry, self.roots[entry])
+                mended.add(entry, (root for of, root in self.inner if of is entry))
 
 
 def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[Entry, str]]:

@@ -98,7 +98,9 @@ class NestedOptimizer:
             nodes = self._optimize_callees(nodes, interface, examples, early)
             nodes = self.flatten(nodes, interface)
         if opens_loops(self._options):
-            nodes = open_loops(nodes, interface, self._shapes, self._flat)
+            closed, nodes = nodes, open_loops(nodes, interface, self._shapes, self._flat)
+            before.add_inner(closed, nodes, interface, self.library, self._shapes)
+            del closed
         is_settled = False
         while not is_settled:
             interface = with_last_rounds_protected(nodes, interface)
@@ -111,6 +113,7 @@ class NestedOptimizer:
                 gc.collect()  # Garbage with cycles may still hold the weights that were replaced.
             flat = nodes_of(graph)
             nodes = self.flatten(flat, interface)
+            before.add_inner(flat, nodes, interface, self.library, self._shapes)
             is_settled = nodes is flat
             del flat
             if is_settled:

@@ -112,6 +112,31 @@ def test_a_function_that_is_marked_for_another_tool_is_mended(tmp_path):
     assert agree(layer_norm(FAINT, *NORM_WEIGHTS).numpy(), by_session(str(tmp_path / "out"), FAINT))
 
 
+NESTED = {
+    "map": lambda f, x: tf.map_fn(f, x),
+    "scan": lambda f, x: tf.scan(lambda last, row: f(row + last * 1e-3), x, x[0]),
+    "settled branch": lambda f, x: tf.cond(tf.shape(x)[2] > 3, lambda: f(x[0]), lambda: x[0]),
+}
+
+
+@pytest.mark.parametrize("name", NESTED)
+@pytest.mark.parametrize("epsilon", [1e-6, 1e-3])
+def test_a_function_that_dissolves_into_the_graph_is_told_of(name, epsilon):
+    def norm(x):
+        mean = tf.reduce_mean(x, [1], keepdims=True)
+        variance = tf.reduce_mean(tf.math.squared_difference(x, mean), [1], keepdims=True)
+        return tf.nn.batch_normalization(x, mean, variance, *NORM_WEIGHTS, epsilon)
+
+    def model(x):
+        return tf.identity(NESTED[name](norm, x), "y")
+
+    traced = tf.function(model, autograph=False).get_concrete_function(tf.TensorSpec([None, 2, 8]))
+    graph, feeds = traced.graph.as_graph_def(), {"x:0": np.stack([FAINT] * 3)}
+    result = eqsat.optimize(graph, outputs=["y"], verify=False)
+    assert agree(model(feeds["x:0"]).numpy(), served(result.graph_def, feeds)[0])
+    assert bool(changes(result)) == (epsilon != 1e-3)
+
+
 @pytest.mark.parametrize("flags", ["--level 1", "--no-verify", "--no-verify --no-freeze"])
 def test_the_summary_says_where_a_saved_models_answers_change(flags, eqsat_command, tmp_path):
     source = saved(layer_norm, [None, 8], NORM_WEIGHTS, str(tmp_path / "in"))
