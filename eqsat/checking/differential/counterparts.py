@@ -1,14 +1,19 @@
 """Which tensor of a second model stands for which of the first."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 
 from eqsat.checking.model.session import Subject
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
-from rewrites.ops import COPIES, ENTERS, EXITS, MERGES, SWITCHES
+from eqsat.tfapi import NodeDef
+from rewrites.ops import COMMUTATIVE, COPIES, ENTERS, EXITS, MERGES, SWITCHES
 
 _TOP = (0, 0)
 """Inside no v1 loop and no v1 branch. Only such tensors can be fetched."""
+_NUMBER = re.compile(r"_\d+(?=/)")
+"""Of a scope, such as a Keras layer."""
 
 
 def _nested(op: str, loops: int, branches: int) -> tuple[int, int]:
@@ -65,11 +70,37 @@ def counterparts(ours: Slice, theirs: Slice) -> dict[Edge, Edge]:
     Keras numbers its layers anew each time that a model is built, so names may mislead.
     """
     named = {edge: edge for edge in ours.fetchable if edge in theirs.fetchable}
+    named |= _by_turn(ours, theirs, lambda node: _NUMBER.sub("", node.name))
     placed, is_whole = _by_place(ours, theirs)
     telling = (e for e in named if e.node in ours.varying and e == ours.origin(e) != ours.output)
     if is_whole or not any(any(ours.sources(edge)) for edge in telling):
-        named = {a: b for a, b in placed.items() if a in ours.fetchable and b in theirs.fetchable}
-    return named | {ours.output: theirs.output}
+        # Behind a stretch that is built otherwise, the walk is out of step.
+        named = placed if is_whole else placed | _by_turn(ours, theirs, lambda node: node.op)
+    paired = dict(_ends(ours, theirs, named)) | named | {ours.output: theirs.output}
+    return {a: b for a, b in paired.items() if a in ours.fetchable and b in theirs.fetchable}
+
+
+def _by_turn(ours: Slice, theirs: Slice, kind: Callable[[NodeDef], str]) -> dict[Edge, Edge]:
+    """The computed tensors of each kind in order, if both have as many under other names."""
+    kinds: dict[object, tuple[list[Edge], list[Edge]]] = defaultdict(lambda: ([], []))
+    for side, part in enumerate((ours, theirs)):
+        for edge in sorted(part.fetchable, key=lambda e: part.position[e.node]):
+            if edge.node in part.varying and any(part.sources(edge)):
+                kinds[kind(part.nodes[edge.node]), edge.port][side].append(edge)
+    even = ((a, a if {*a} == {*b} else b) for a, b in kinds.values() if len(a) == len(b))
+    return {one: other for sides in even for one, other in zip(*sides, strict=True)}
+
+
+def _ends(ours: Slice, theirs: Slice, paired: Mapping[Edge, Edge]) -> Iterator[tuple[Edge, Edge]]:
+    """The results of the stretches that have no pairs: what a pair of like ops reads from them."""
+    for one, other in paired.items():
+        op = ours.nodes[one.node].op
+        here = [ours.origin(source) for source in ours.sources(one)]
+        there = [theirs.origin(source) for source in theirs.sources(other)]
+        if op == theirs.nodes[other.node].op and len(here) == len(there):
+            left = [(a, b) for a, b in zip(here, there, strict=True) if paired.get(a) != b]
+            if len(left) == 1 or op not in COMMUTATIVE:
+                yield from ((a, b) for a, b in left if a.node in ours.varying)
 
 
 def _by_place(ours: Slice, theirs: Slice) -> tuple[dict[Edge, Edge], bool]:

@@ -77,3 +77,30 @@ def test_a_small_change_is_found_in_its_own_layer_though_the_next_magnifies_it(f
     verdict = check_equivalence(model(1e-5), model(2e-5))
     assert verdict.first_parting.startswith("norm/")
     assert fused or "'norm/batchnorm/add/y'" in verdict.notes[0]
+
+
+@pytest.mark.parametrize("suffix", ["", "_7", "x"])
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_layer_that_is_built_otherwise_is_named_itself(fused, suffix):
+    """Keras 2 fuses a layer norm from some epsilon on. The other model's layers may be renamed."""
+
+    def norm(x, is_fused):
+        if not is_fused:
+            return tf.nn.batch_normalization(x, *tf.nn.moments(x, [0]), 0.5, 2.0, 1e-6)
+        rows, ones = tf.reshape(x, [1, 1, 8, 1]), tf.ones(1)
+        rows, *_ = v1.nn.fused_batch_norm(rows, ones, 0 * ones, epsilon=0.1)
+        return tf.reshape(rows, [8]) * 2 + 0.5
+
+    def model(is_fused, suffix):
+        def body(x):
+            for block in "ab":
+                with tf.name_scope(f"wave_{block}{suffix}"):
+                    x = tf.sin(x)
+                with tf.name_scope(f"norm_{block}{suffix}"):
+                    x = norm(x, is_fused)
+            return tf.tanh(x, f"end{suffix}/tanh")
+
+        return graph(body, x=[8])
+
+    verdict = check_equivalence(model(fused, ""), model(not fused, suffix))
+    assert verdict.first_parting.startswith("norm_a/")
