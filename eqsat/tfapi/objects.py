@@ -8,6 +8,7 @@ from tensorflow.core.protobuf.saved_object_graph_pb2 import (
     SavedObject,
     SavedObjectGraph,
 )
+from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 from tensorflow.python.saved_model.nested_structure_coder import decode_proto, encode_structure
 from tensorflow.python.saved_model.pywrap_saved_model import fingerprinting
@@ -16,6 +17,7 @@ __all__ = [
     "SavedConcreteFunction",
     "SavedObject",
     "SavedObjectGraph",
+    "StructuredValue",
     "TrackableObjectGraph",
     "decode_proto",
     "encode_structure",

@@ -1,6 +1,6 @@
-"""Which inputs are the parts of one sparse or ragged tensor, read from the ops that take them.
+"""Which inputs are the parts of one sparse or ragged tensor.
 
-A signature does not say: TensorFlow 2 exports the parts as plain tensors.
+What the model does not declare is read from the ops that take them.
 """
 
 import math
@@ -8,10 +8,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache
+from itertools import pairwise
 
+from eqsat.checking.model.composites import Composite
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.checking.model.shape_hints import Shape
+from eqsat.graphs.order import reached
 from eqsat.ops.definitions import attr_of
+from eqsat.tfapi import tf
 from rewrites.ops import (
     BLURS,
     DENSE,
@@ -36,6 +40,7 @@ _ROW_BY_ROW = (ELEMENTWISE | SELECTS | HASHES | RESHAPES | JOINS | DENSE | SOFTM
 )
 _KEEPING_ROLE = RESHAPES | SLICES | names("BroadcastTo Cast Unpack")
 _SEGMENTS = SEGMENTS | SPARSE_SEGMENTS
+_READERS = _SEGMENTS | {"GatherV2"}
 
 
 class Role(Enum):
@@ -60,6 +65,8 @@ class Bag:
     """Of the dense tensor that it stands for."""
     total: int | None = None
     """The number of entries, if a shape fixes it."""
+    length: int | None = None
+    """Of every row, if they are uniform."""
     within: "Bag | None" = None
     """The bag whose entries are its rows."""
     roles: set[Role] = field(default_factory=set)
@@ -102,6 +109,7 @@ def find_bags(
     feeds: Mapping[Value, Shape],
     features: Mapping[Value, Value | None],
     hints: Mapping[Value, Shape],
+    composites: Sequence[Composite],
 ) -> dict[Value, tuple[Bag, Role]]:
     """The feeds and features that are a part of something. A feature may bring its partition."""
     shapes = {**feeds, **{v: None for pair in features.items() for v in pair if v}}
@@ -109,11 +117,18 @@ def find_bags(
     roles: dict[Value, Role] = {}
     nested: list[tuple[Value, Value]] = []
     tracer = _Tracer(flow, shapes)
+    for spec, arguments in composites:
+        fed = [reached([argument], flow.aliases) & feeds.keys() for argument in arguments]
+        if all(len(leaves) == 1 for leaves in fed):
+            nested += _declare(bags, roles, spec, [leaves.pop() for leaves in fed])
+    declared = dict(roles)
     for values, partition in features.items():
         _joined(bags, [values, partition or values])
     for site, node in flow.nodes.items():
-        for use in _uses(flow, site) if node.op in _SEGMENTS or is_composite(node.op) else ():
+        for use in _uses(flow, site) if node.op in _READERS or is_composite(node.op) else ():
             parts = tracer.partitions(use.partition, use.role)
+            if any(declared.get(leaf, role) is not role for leaf, role in parts.items()):
+                continue
             members, inner = tracer.members([use.partition, *use.entries])
             if use.inner:
                 inner.update(tracer.partitions(use.inner.partition, use.inner.role))
@@ -124,7 +139,10 @@ def find_bags(
             roles = parts | roles
             bag = _joined(bags, sorted(members | {*parts}))
             bag.readers.add(node.op)
-            if any(dims := _dims(flow, site, use, hints)):
+            # An op that takes only its values may take them transposed, or reshaped.
+            if any(dims := _dims(flow, site, use, hints)) and (
+                parts or members.isdisjoint(declared)
+            ):
                 bag.dims = dims
     for leaf, bag in bags.items():
         _take_shape(bag, roles.setdefault(leaf, Role.VALUES), shapes[leaf])
@@ -143,11 +161,30 @@ def find_bags(
     }
 
 
+def _declare(
+    bags: dict[Value, Bag],
+    roles: dict[Value, Role],
+    spec: tf.SparseTensorSpec | tf.RaggedTensorSpec,
+    leaves: Sequence[Value],
+) -> list[tuple[Value, Value]]:
+    """Returns each inner partition with the one round it."""
+    if isinstance(spec, tf.SparseTensorSpec):
+        roles.update(zip(leaves, (Role.INDICES, Role.VALUES, Role.SHAPE), strict=True))
+        _joined(bags, leaves).dims = tuple(spec.shape) if spec.shape.rank else Bag.dims
+        return []
+    values, *splits = leaves
+    roles |= {values: Role.VALUES, **dict.fromkeys(splits, Role.SPLITS)}
+    for axis, level in enumerate(splits, 1):
+        _joined(bags, [level, values] if level == splits[-1] else [level]).length = spec.shape[axis]
+    return [(inner, outer) for outer, inner in pairwise(splits)]
+
+
 def _joined(bags: dict[Value, Bag], leaves: Collection[Value]) -> Bag:
     """One bag for these, and for all that share a bag with any of them."""
     bag, *others = dict.fromkeys(bags[leaf] for leaf in leaves if leaf in bags) or [Bag()]
     for other in others:
         bag.readers |= other.readers
+        bag.length = bag.length or other.length
         bag.dims = bag.dims if any(bag.dims) else other.dims
         bags |= {leaf: bag for leaf in bags if bags[leaf] is other}
     bags |= dict.fromkeys(leaves, bag)
@@ -177,6 +214,13 @@ def _uses(flow: Flow, site: Value) -> Iterator[_Use]:
         entries = named("indices") or named("data", "values")
         ids, count = named("segment_ids", "value_rowids"), named("num_segments", "nrows")
         yield _Use(ids[0], Role.ROWS, entries, count)
+    elif node.op == "GatherV2":  # A slice of each row gathers ranges that start from its splits.
+        ranges = given["indices"][0]
+        starts = flow.operands(ranges)[:1] if flow.op(ranges) == "RaggedRange" else []
+        terms = reached(starts, lambda v: flow.operands(v) if flow.op(v) in _ROW_BY_ROW else ())
+        for term in sorted(terms):
+            if flow.op(term) in SLICES:
+                yield _Use(term, Role.SPLITS, given["params"])
     elif node.op == "RaggedCross":
         for splits, values in zip(given["ragged_row_splits"], given["ragged_values"], strict=True):
             yield _Use(splits, Role.SPLITS, [values])
@@ -298,7 +342,7 @@ class _Tracer:
         node, operands = flow.node(value), flow.operands(value)
         if aliases := flow.aliases(value):
             return [(alias, role) for alias in aliases]
-        if node and node.op == "RaggedGather":
+        if node and node.op == "RaggedGather" and flow.result_name(value).endswith("values"):
             return [(flow.arguments(value)["params_dense_values"][0], role)]
         if node is None or node.op in READS_NO_VALUES | BLURS or is_composite(node.op):
             is_indices = node and role is Role.INDICES and is_composite(node.op)

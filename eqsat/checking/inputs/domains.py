@@ -8,6 +8,7 @@ import numpy as np
 
 from eqsat.checking.inputs.bags import Bag, Role, find_bags, is_composite, known_sizes
 from eqsat.checking.inputs.encodings import ENCODINGS, Encoding, Feature, features_read
+from eqsat.checking.model.composites import Composite
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.checking.model.shape_hints import Shape, completed, shape_hints
 from eqsat.graphs.names import Edge
@@ -92,7 +93,10 @@ def leaves(domains: Iterable[Domain]) -> Iterator[Domain]:
 
 
 def infer_domains(
-    flow: Flow, feeds: Mapping[str, Edge], types: Mapping[str, tuple[tf.DType, Shape]]
+    flow: Flow,
+    feeds: Mapping[str, Edge],
+    types: Mapping[str, tuple[tf.DType, Shape]],
+    composites: Sequence[Composite],
 ) -> dict[str, Domain]:
     """A domain for each of the feeds, whose dtypes and declared shapes are given."""
     bounds, sizing, hints, ids = _bounds(flow), _sizing(flow), shape_hints(flow), _ids(flow)
@@ -106,7 +110,7 @@ def infer_domains(
     parsed = [(moved_from(flow, [given]), features) for given, features in features_read(flow)]
     varying = [f for _, of in parsed for f in of if not (f.is_fixed or f.is_list)]
     shapes = {Value("", *edge): types[key][1] for key, edge in feeds.items()}
-    parts = find_bags(flow, shapes, {f.values: f.partition for f in varying}, hints)
+    parts = find_bags(flow, shapes, {f.values: f.partition for f in varying}, hints, composites)
 
     def domain_of(sources: Sequence[Value], dtype: tf.DType, shape: Shape) -> Domain:
         lows, highs = zip(*(bounds.get(value, UNBOUNDED) for value in sources), strict=True)

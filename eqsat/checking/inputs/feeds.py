@@ -60,7 +60,9 @@ def input_domains(
         for key in shapes.keys() & types.keys():
             shape = narrowed_shape(key, tf.TensorShape(types[key][1]).as_proto(), shapes[key])
             types[key] = types[key][0], tuple(tf.TensorShape(shape).as_list())
-        domains[name] = infer_domains(subject.flows[name], entry.feeds, types)
+        domains[name] = infer_domains(
+            subject.flows[name], entry.feeds, types, subject.composites(name)
+        )
         for key, domain in domains[name].items():
             given = {n: _typed(e[key], *types[key]) for n, e in enumerate(examples) if key in e}
             if fitting := {n: value for n, value in given.items() if value is not None}:

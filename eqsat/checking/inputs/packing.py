@@ -111,6 +111,8 @@ class Packer:
         return np.bincount(np.arange(total) % rows if bag.room < total else owners, minlength=rows)
 
     def _drawn(self, bag: Bag, rows: int) -> np.ndarray:
+        if bag.length:
+            return np.full(rows, bag.length)
         bagging = self._bagging
         most = (SHORT if bag.within else bagging.longest) if bag in bagging.long else 1
         key = bag if bagging.apart else None, rows

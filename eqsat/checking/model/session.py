@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from eqsat.checking.model.composites import Composite, saved_composites
 from eqsat.checking.model.flow import Flow
 from eqsat.checking.model.footprint import Usage
 from eqsat.checking.model.loading import load
@@ -73,6 +74,15 @@ class Subject:
     """Ops to run once in each session."""
     pinned: Mapping[Edge, np.ndarray] = field(default_factory=dict)
     """Values that are fed on every call."""
+    declared: tuple[Composite, ...] = ()
+    """The sparse and ragged arguments of a function."""
+
+    def composites(self, name: str) -> list[Composite]:
+        """Those that this entry, or a function that it calls, is said to take."""
+        signature = self.entries[name].signature
+        if signature is None or self.tags is None:
+            return [*self.declared]
+        return [*saved_composites(self.model, self.tags, signature, self.flows[name])]
 
     @cached_property
     def flows(self) -> dict[str, Flow]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from eqsat.checking.model.composites import composites_in
 from eqsat.checking.model.flow import Flow, Value
 from eqsat.checking.model.session import Entry, Subject
 from eqsat.checking.model.subjects import MAIN
@@ -58,7 +59,11 @@ def function_subject(function: Any) -> Subject:
     nodes = Freezer(tracer).freeze(nodes, values)
     setup = (*tables, *(_add_initializer(nodes, value) for value in changing))
     model = Model(library.graph(nodes))
-    return Subject(model, model.graph, {MAIN: Entry(feeds, fetches)}, setup=setup)
+    arguments = [Value("", *edge) for edge in feeds.values()]
+    declared = tuple(composites_in(concrete.structured_input_signature, arguments))
+    return Subject(
+        model, model.graph, {MAIN: Entry(feeds, fetches)}, setup=setup, declared=declared
+    )
 
 
 def _traced(function: Any) -> Any:

@@ -13,7 +13,7 @@ from eqsat.checking.model.coverage import Coverage
 from eqsat.checking.model.session import Failure, Session
 from eqsat.checking.model.traced import function_subject
 from eqsat.checking.tolerance import Tolerance
-from tests.checking.graphs import weights
+from tests.checking.graphs import v1, weights
 
 TABLE = weights(500, 4)
 ID, REAL = tf.int64, tf.float32
@@ -138,6 +138,10 @@ def assembled(make):
     return VECTORS, lambda ids, parts, wrong: pooled(tf.gather(TABLE, make(ids, parts)), wrong)
 
 
+def unchecked(values, splits):
+    return tf.RaggedTensor.from_row_splits(values, splits, validate=False)
+
+
 def segments(values, ids, count, wrong):
     if wrong:  # It fails on ids that are out of order.
         sums = tf.math.segment_sum(values, ids)
@@ -196,6 +200,28 @@ TWINS = {
         RAGGED * 2,
         lambda a, b, t: tf.reduce_sum(a, 1) + tf.reduce_sum(b, 1) + (a if t else b).row_lengths(),
     ),
+    "ends of rows": (RAGGED, lambda x, t: pooled(x[:, -20 - t :], True)),
+    "ragged twice, sliced": (
+        [tf.RaggedTensorSpec([None] * 3, REAL)],
+        lambda x, t: tf.reduce_sum(x[:, : 20 + t, :2], [1, 2]),
+    ),
+    "sparse, transposed": (
+        SPARSE,
+        lambda x, t: tf.sparse.to_dense(tf.sparse.transpose(x))[: 20 + t],
+    ),
+    "undeclared, sliced": (VECTORS, lambda v, s, t: pooled(unchecked(v, s)[:, -20 - t :], True)),
+    "undeclared, joined": (
+        [tf.TensorSpec([None]), VECTORS[0]],
+        lambda v, s, t: pooled(tf.concat([unchecked(v, s)] * 2, 1) % 1 * (1 + t), True),
+    ),
+    "fixed shape, transposed": (
+        [tf.SparseTensorSpec([4, 30], REAL)],
+        lambda x, t: tf.sparse.to_dense(tf.sparse.transpose(x))[20 + t],
+    ),
+    "uniform rows": (
+        [tf.RaggedTensorSpec([None, 3, None], REAL)],
+        lambda x, t: tf.reduce_sum(x[:, :, : 2 + t], [1, 2]),
+    ),
     "row splits": assembled(tf.RaggedTensor.from_row_splits),
     "row lengths": assembled(tf.RaggedTensor.from_row_lengths),
     "row ids": assembled(tf.RaggedTensor.from_value_rowids),
@@ -232,6 +258,22 @@ def test_a_saved_model_verifies_and_its_twin_differs_despite_an_example(name, tm
     example = {"inputs_0": [b""]} if name == "combiner" else {}
     verdict = eqsat.check_equivalence(tmp_path / "0", tmp_path / "1", example_inputs=example)
     assert verdict.status == "different"
+
+
+@pytest.mark.parametrize("name", ["ragged twice, sliced", "sparse, transposed"])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_saved_model_tells_which_inputs_belong_together(name, version, tmp_path):
+    (spec,), body = TWINS[name]
+    for wrong in (0, 1):
+        path, module = str(tmp_path / str(wrong)), tf.Module()
+        if version == 2:
+            module.serve = function(name, wrong)
+            tf.saved_model.save(module, path, module.serve)
+            continue
+        with tf.Graph().as_default(), v1.Session() as session:
+            x = v1.sparse_placeholder(ID) if spec in SPARSE else v1.ragged.placeholder(REAL, 2, [])
+            v1.saved_model.simple_save(session, path, {"x": x}, {"y": body(x, wrong)})
+    assert eqsat.check_equivalence(tmp_path / "0", tmp_path / "1").status == "different"
 
 
 def test_the_floats_of_an_example_are_nudged_like_any():
