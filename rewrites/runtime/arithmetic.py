@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rewrites.arithmetic.transposes import is_identity
 from rewrites.language import *
 from rewrites.layers.samples import CONV_OP
 from rewrites.ops import (
@@ -178,6 +179,30 @@ def merged_bitcasts(out: Result, x: Tensor) -> Expr:
     """Two bitcasts become one, although each adds or removes an axis."""
     inner, width = Op("Bitcast", x, alias="inner"), Tensor("inner").dtype.size
     return Op("Bitcast", inner).where(x.dtype.size != width, out.dtype.size != width)
+
+
+@hazard(
+    Outcome.WRONG,
+    BOTH,
+    Mark("inner"),
+    example=op.Reshape(op.Reshape(f32[0, 6], [0, 4, 6]), [0, -1]),
+)
+def merged_empty_reshapes(shape: Const) -> Expr:
+    """Two reshapes of nothing become one, although a -1 then stands for other sizes."""
+    is_open = computed(lambda shape: {0, -1} <= {*shape.ints})
+    return Op("Reshape", Op("Reshape", alias="inner"), shape).where(is_open(shape))
+
+
+@hazard(
+    Outcome.FAILS,
+    BOTH,
+    Bar("order"),
+    example=op.Neg(op.ConjugateTranspose(c64[2, 3], [0, 1])),
+    fetched="ConjugateTranspose",
+)
+def conjugated_in_place(order: Const) -> Expr:
+    """A ConjugateTranspose that moves nothing becomes a Conj, and aborts if it is fetched too."""
+    return Op("ConjugateTranspose", Any(), order).where(is_identity(order))
 
 
 @hazard(
