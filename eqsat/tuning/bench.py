@@ -141,3 +141,4 @@ def serving(subject: Subject, name: str, feeds: Feeds, threads: int) -> Iterator
         prepare = partial(runtime.prepare, [*fed], tensors, effects)
         with runtime.repeated(prepare, tuple(fed.values())) as call:
             yield call
+    runtime.trim()  # The next session may load in a thread that cannot reuse this memory.
