@@ -14,34 +14,28 @@ from eqsat.precision.forms.view import View
 from rewrites.ops import (
     ARG_EXTREMA,
     COMPARISONS,
-    JOINS,
     MOVES,
-    PADS,
     READS_NO_VALUES,
-    SELECTS,
     SPLITS,
     names,
 )
 
-Count = Callable[[np.ndarray, np.ndarray, np.ndarray | None], tuple[int, int]]
+Count = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[int, int]]
 """How many of how many have changed from the expected output to the actual one.
 
-The third is the output with every layer scrambled, if known. What stays even then is no decision.
+The third is the output with every layer scrambled. What stays even then is no decision.
 """
 
 _RANKINGS = names("TopK TopKV2 ApproxTopK")
 _PICKS = _RANKINGS | ARG_EXTREMA | names("Multinomial StatelessMultinomial")
 _ENDS = _PICKS | COMPARISONS | READS_NO_VALUES
-_MIXING = JOINS | PADS | SELECTS | names("OneHot Mul ScatterNd SparseToDense TensorScatterUpdate")
 
 
 @dataclass(frozen=True)
 class Choice:
     """How a model arrives at an output."""
 
-    is_mixed: bool
-    """It may also hold what no layer decides, such as a prompt or padding."""
-    is_generated: bool = False
+    is_generated: bool
     """Its elements are chosen in view of the earlier ones."""
     scores: tuple[Edge, ...] = ()
     """Those that are ranked for it, if it comes of rankings alone."""
@@ -68,25 +62,23 @@ def choice_of(flow: Flow, view: View, output: Edge, hidden: Container[str]) -> C
         count = 0 if op in _ENDS else 1 if op in MOVES - SPLITS else None
         return flow.aliases(value) or flow.operands(value)[:count]
 
-    path = {value._replace(port=0) for value in reached([Value("", *output)], sources)}
-    is_mixed = any(flow.op(value) in _MIXING for value in path)
-    picks = {value for value in path if flow.op(value) in _PICKS}
+    path = reached([Value("", *output)], sources)
+    picks = {value._replace(port=0) for value in path if flow.op(value) in _PICKS}
     rankings = sorted(p.node for p in picks if flow.op(p) in _RANKINGS and not p.scope)
     if len(rankings) == len(picks) and not any(name in hidden for name in rankings):
         widths = {size for name in rankings for size in view.sizes(Edge(name, 0))[-1:] if size}
         scores = tuple(view.inputs[name][0] for name in rankings)
-        return Choice(is_mixed, False, scores, not widths.isdisjoint(view.sizes(output)[-1:]))
+        return Choice(False, scores, not widths.isdisjoint(view.sizes(output)[-1:]))
     behind = flow.behind(operand for pick in picks for operand in flow.operands(pick))
-    is_generated = not picks.isdisjoint(value._replace(port=0) for value in behind)
-    return Choice(is_mixed or is_generated, is_generated)
+    return Choice(not picks.isdisjoint(value._replace(port=0) for value in behind))
 
 
-def labels(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tuple[int, int]:
+def labels(want: np.ndarray, got: np.ndarray, other: np.ndarray) -> tuple[int, int]:
     if want.shape != got.shape:
         return _entries(want, got)
     changed = want != got
-    is_known = other is not None and other.shape == want.shape
-    return int(changed.sum()), int((changed | (want != other)).sum()) if is_known else want.size
+    made = (changed | (want != other)).sum() if other.shape == want.shape else want.size
+    return int(changed.sum()), int(made)
 
 
 def _entries(want: np.ndarray, got: np.ndarray) -> tuple[int, int]:
@@ -96,10 +88,12 @@ def _entries(want: np.ndarray, got: np.ndarray) -> tuple[int, int]:
         return most, most
     width = prod(want.shape[1:])
     ours, theirs = (Counter(map(tuple, x.reshape(len(x), width).tolist())) for x in (want, got))
+    if any(count > 1 for count in (ours | theirs).values()):  # Only its place tells one apart.
+        return most, most
     return most - width * (ours & theirs).total(), most
 
 
-def members(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tuple[int, int]:
+def members(want: np.ndarray, got: np.ndarray, other: np.ndarray) -> tuple[int, int]:
     """Of each row, in any order."""
     if want.shape != got.shape or not want.size:
         return labels(want, got, other)
@@ -108,11 +102,11 @@ def members(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tupl
     return missing, labels(want, got, other)[1]
 
 
-def tokens(want: np.ndarray, got: np.ndarray, other: np.ndarray | None) -> tuple[int, int]:
+def tokens(want: np.ndarray, got: np.ndarray, other: np.ndarray) -> tuple[int, int]:
     """Each row up to the first that differs, without its prompt and the padding at its end."""
     if not (want.ndim and want.size and got.size) or want.shape[:-1] != got.shape[:-1]:
         return labels(want, got, other)
-    if other is None or not other.size or other.shape[:-1] != want.shape[:-1]:
+    if not other.size or other.shape[:-1] != want.shape[:-1]:
         other = want[..., :0]
     changed = made = 0
     for row in np.ndindex(want.shape[:-1]):

@@ -6,6 +6,8 @@ the request, so no calibration has seen the largest.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from eqsat.graphs.order import reached
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.definitions import REF, input_dtypes
 from eqsat.ops.rounding import carries
+from eqsat.ops.store import value_of
 from eqsat.precision.forms.sites import Lookup, Site
 from rewrites.ops import (
     COMPARISONS,
@@ -47,6 +50,7 @@ _BOUNDED = (
     | names("Softmax Sigmoid Tanh Erf Erfc Relu6 Softsign Sign Mod FloorMod")
 )
 _DIVISIONS, _INVERSES = names("Div RealDiv DivNoNan FloorDiv"), names("Reciprocal Inv Rsqrt")
+_TOTALS = names("Sum Cumsum")
 _SCALING = JOINS | names("Cast Mul Neg Abs Square")
 _HANDING_ON = COPIES | MOVES | PADS | GATHERS | _DIVISIONS
 """The values of their first operand."""
@@ -56,17 +60,17 @@ def exact_keys(flow: Flow, sites: Sequence[Site]) -> set[str]:
     """The keys of such sites. The flow is that of their graph."""
     converted = (v for at in flow.nodes if _converts(flow, at) for v in _floats(flow, at))
     counted = reached(converted, lambda v: () if _is_binary(flow, v) else _floats(flow, v))
-    waves = [at for at, node in flow.nodes.items() if node.op in _PERIODIC]
+    waves = {at for at, node in flow.nodes.items() if node.op in _PERIODIC}
     phases = reached(waves, lambda v: _floats(flow, v) if carries(flow.op(v)) else ())
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
-    positions = _growing(flow) | _following(flow, waves, lambda at: _scaled(flow, at))
+    positions = _growing(flow) | _following(flow, waves.__contains__, partial(_scaled, flow))
 
     def is_exact(site: Site) -> bool:
         if (own := Value("", site.name)) in counted or own in phases:
             return True
         if isinstance(site, Lookup):
             return _holds_ids(site)
-        return any(Value("", edge.node) in positions for edge in site.inputs)
+        return any(Value("", *edge) in positions for edge in site.inputs)
 
     return {site.key for site in filter(is_exact, sites)}
 
@@ -114,19 +118,29 @@ def _growing(flow: Flow) -> set[Value]:
         inverses = (x for x in operands if op == "Mul" and flow.op(x) in _INVERSES)
         return operands[1:] if op in _DIVISIONS else [flow.operands(x)[0] for x in inverses]
 
-    starts = [at for at in flow.nodes if flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)]
-    every = _following(flow, starts, sources)
-    return _following(
-        flow, starts, lambda at: sources(at) if every.isdisjoint(divisors(at)) else ()
-    )
+    def is_start(at: Value) -> bool:
+        return flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)
+
+    def unless_normalized(at: Value) -> list[Value]:
+        if every.isdisjoint(divisors(at)):
+            return sources(at)
+        # A sum over its count is a mean, which grows if the terms do.
+        return [
+            x for total in sources(at) if flow.op(total) in _TOTALS for x in _floats(flow, total)
+        ]
+
+    every = _following(flow, is_start, sources)
+    return _following(flow, is_start, unless_normalized)
 
 
 def _cuts_a_range(flow: Flow, at: Value) -> bool:
-    is_cut = flow.op(at) in SLICES or flow.op(at) in GATHERS
-    values = flow.constant(flow.operands(at)[0]) if is_cut else None
-    if values is None or values.size < LEAST_RANGE:
+    if not (flow.op(at) in SLICES or flow.op(at) in GATHERS):
         return False
-    steps = np.diff(values.ravel().astype(float))
+    node, shape = flow.origin(source := flow.operands(at)[0]), flow.declared_shape(source) or [0]
+    if node is None or node.op != "Const" or not LEAST_RANGE <= prod(shape) == max(shape):
+        return False
+    values = value_of(node).ravel()
+    steps = np.diff(values.astype(float)) if values.dtype.kind in "iuf" else np.zeros(1)
     return bool((steps > 0).all() or (steps < 0).all())
 
 
@@ -138,14 +152,15 @@ def _scaled(flow: Flow, at: Value) -> list[Value]:
 
 
 def _following(
-    flow: Flow, starts: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
+    flow: Flow, is_start: Callable[[Value], bool], sources: Callable[[Value], Iterable[Value]]
 ) -> set[Value]:
-    """These nodes, and those that have one of them among their sources, and so on."""
+    """Such values, and those that have one of them among their sources, and so on."""
+    values = reached(flow.nodes, lambda at: [*flow.aliases(at), *flow.operands(at)])
     readers = defaultdict(list)
-    for at in flow.nodes:
-        for source in sources(at):
-            readers[source._replace(port=0)].append(at)
-    return reached(starts, readers.__getitem__)
+    for at in values:
+        for source in flow.aliases(at) or sources(at):
+            readers[source].append(at)
+    return reached(filter(is_start, values), readers.__getitem__)
 
 
 def _holds_ids(lookup: Lookup) -> bool:

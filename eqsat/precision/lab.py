@@ -43,8 +43,11 @@ from eqsat.precision.forms.view import FLOAT, INT, Draft, View
 from eqsat.precision.requests import Call
 from eqsat.precision.rounding import Range, Slot
 from eqsat.precision.scoring import Outputs, is_float
-from eqsat.precision.sessions import answer, session_of
+from eqsat.precision.sessions import Declined, answer, session_of
 from eqsat.tfapi import tf
+
+NOISES = [np.array(size, np.float32) for size in (100, -100)]
+"""Enough to cross any usual threshold."""
 
 Trial = Callable[[Plan, Call], Outputs]
 Menu = Mapping[str, Sequence[Recipe]]
@@ -120,40 +123,54 @@ class Lab:
                 if isinstance(outcome, Failure):
                     raise InputError(f"{call.name}: the model fails on it: {outcome.message}")
                 seen.expected[call] = {k: v for k, v in outcome.items() if k[:1] != "\0"}
-                if call not in calls:
-                    continue
-                for site in sites[call.entry]:
+                for site in sites[call.entry] if call in calls else ():
                     _note(seen, site, [[outcome[f"\0{e}"] for e in g] for g in probes[site]])
                 for key, value in seen.expected[call].items():
                     edge = self.outputs.get(output := (call.entry, key))
                     if edge and is_float(value):
                         seen.counts[output] = None
                     elif edge and seen.counts.get(output, labels) is labels:
-                        shapes = [outcome[f"\0{e}"].tolist() for e in ranked[edge]]
+                        shapes = [outcome[f"\0{e}"].tolist() for e in ranked[edge] if call in calls]
                         seen.counts[output] = self._choices[edge].count(value, shapes)
             return seen
 
         with session_of(self._edited(draft, entries), as_served=False) as session:
             yield session, observe
 
-    def scrambled(self, calls: Sequence[Call]) -> dict[tuple[Call, str], np.ndarray]:
-        """The outputs that may hold more than decisions, when every site gives nonsense."""
-        mixed = {
-            at for at, edge in self.outputs.items() if (c := self._choices.get(edge)) and c.is_mixed
-        }
-        if not mixed:
+    def scrambled(self, seen: Observations) -> dict[tuple[Call, str], np.ndarray]:
+        """The outputs that are no floats, when each site gives noise. What stays, no site decides.
+
+        A yes or no changes under the noise or under its opposite, so both are tried.
+        """
+        if not any(seen.counts.values()):
             return {}
-        draft = Draft(self.view)
-        for site in self._free:
+        draft, found = Draft(self.view), {}
+        draft.beside(next(iter(self.view.nodes)))
+        size = draft.op("Placeholder", dtype=FLOAT)
+        for seed, site in enumerate(self._free):
             draft.beside(last := site.body[-1])
-            y = draft.copy(last, self.view.inputs[last])
-            draft.replace(last, draft.op("Sin", draft.op("Mul", y, 1e4, T=FLOAT), T=FLOAT))
-        with session_of(self._edited(draft, self.subject.entries), as_served=False) as session:
-            outcomes = ((call, session.call(call.entry, call.feeds)) for call in calls)
-            answers = ((call, got) for call, got in outcomes if not isinstance(got, Failure))
-            return {
-                (c, k): v for c, got in answers for k, v in got.items() if (c.entry, k) in mixed
-            }
+            shape = draft.op("Shape", draft.copy(last, self.view.inputs[last]), T=FLOAT)
+            seeds = draft.constant([seed, 0], INT)
+            noise = draft.op("StatelessRandomNormal", shape, seeds, Tseed=INT)
+            draft.replace(last, draft.op("Mul", noise, size, T=FLOAT))
+        with session_of(self._edited(draft, self._fed({"\0": size})), as_served=False) as session:
+            for call, expected in seen.expected.items():
+                ones, others = (session.call(call.entry, {**call.feeds, "\0": n}) for n in NOISES)
+                if isinstance(ones, Failure) or isinstance(others, Failure):
+                    raise Declined(
+                        f"{call.name} fails on noise in the layers, by which the decisions in "
+                        "its outputs are counted; give a metric"
+                    )
+                for key in (key for key in expected if seen.counts.get((call.entry, key))):
+                    want, one, other = expected[key], ones[key], others[key]
+                    is_alike = want.shape == one.shape == other.shape
+                    odd = other if np.array_equal(want, one) else one
+                    found[call, key] = np.where(want != one, one, other) if is_alike else odd
+        return found
+
+    def _fed(self, more: Mapping[str, Edge]) -> dict[str, Entry]:
+        entries = self.subject.entries.items()
+        return {name: replace(entry, feeds={**entry.feeds, **more}) for name, entry in entries}
 
     @contextmanager
     def trying(self, menu: Menu) -> Iterator[Trial]:
@@ -165,16 +182,12 @@ class Lab:
                 if site.key not in switches:
                     switches[site.key] = draft.op("Placeholder", dtype=INT)
                 _switch(draft, site, menu[site.key], switches[site.key])
-        entries = {
-            name: replace(entry, feeds={**entry.feeds, **switches})
-            for name, entry in self.subject.entries.items()
-        }
 
         def trial(plan: Plan, call: Call) -> Outputs:
             chosen = {key: menu[key].index(plan[key]) + 1 if key in plan else 0 for key in switches}
             return answer(session, call, {key: np.array(n, np.int32) for key, n in chosen.items()})
 
-        with session_of(self._edited(draft, entries), as_served=False) as session:
+        with session_of(self._edited(draft, self._fed(switches)), as_served=False) as session:
             yield trial
 
 

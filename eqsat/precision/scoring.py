@@ -57,9 +57,7 @@ class Measure:
                 continue
             for key, value in expected.items():
                 if count := self.counts.get(output := (call.entry, key)):
-                    shares[output].append(
-                        count(value, actual[key], self.scrambled.get((call, key)))
-                    )
+                    shares[output].append(count(value, actual[key], self.scrambled[call, key]))
                 elif output in self.counts:
                     squares[output].append(_squares(value, actual[key]))
         ratios = [_ratio(*np.array(rows).T) for rows in shares.values()]
@@ -68,14 +66,16 @@ class Measure:
 
     def too_few(self, expected: Mapping[Call, Outputs], budget: float) -> str | None:
         """That none of a few decisions has changed says nothing."""
-        made = Counter[str]()
+        made, decided = Counter[str](), set()
         for call, outputs in () if self.metric else expected.items():
             for key, value in outputs.items():
-                if value.size and (count := self.counts.get((call.entry, key))):
-                    name = f"{key!r} of {call.entry!r}"
-                    made[name] += count(value, value, self.scrambled.get((call, key)))[1]
+                if count := self.counts.get((call.entry, key)):
+                    name, other = f"{key!r} of {call.entry!r}", self.scrambled[call, key]
+                    made[name] += count(value, value, other)[1]
+                    if not np.array_equal(value, other):
+                        decided.add(name)
         for name, total in made.items():
-            if total and total * FRESH * budget < 1:
+            if name in decided and total * FRESH * budget < 1:
                 return (
                     f"the held-out requests hold {total} decisions for {name}, "
                     f"too few to show an error of {budget:g}; give more requests"

@@ -72,9 +72,7 @@ def _narrowed(
         seen = observe(calibrating, held_out)
     expected = {call: seen.expected[call] for call in held_out}
     judged = {call.entry for call in held_out}
-    measure = Measure(
-        seen.counts, {} if goal.metric else lab.scrambled([*seen.expected]), goal.metric
-    )
+    measure = Measure(seen.counts, {} if goal.metric else lab.scrambled(seen), goal.metric)
     if doubt := measure.too_few(expected, goal.budget):
         raise Declined(doubt)
     if not (worths := worths_of(lab, seen, goal, options)):

@@ -79,6 +79,7 @@ def test_the_graph_tells_how_to_count(finish, count):
         (labels, [1, 2, 3], [1, 3, 2], None, (2, 3)),
         (labels, [1, 2, 0, 0], [1, 3, 0, 0], [5, 6, 0, 0], (1, 2)),
         (labels, [[0, 1], [0, 5], [2, 2]], [[0, 1], [2, 2]], None, (2, 6)),
+        (labels, [0, 1, 1], [1, 1, 0, 1], None, (4, 4)),
         (members, [[1, 2, 3], [4, 4, 5]], [[3, 1, 2], [4, 5, 5]], None, (1, 6)),
         (tokens, [[1, 2, 3, 4], [1, 2, 3, 4]], [[1, 9, 8, 7], [1, 2, 3, 4]], None, (1, 6)),
         (tokens, [[1, 2, 0, 0, 0]], [[1, 2, 0]], None, (0, 3)),
@@ -87,7 +88,10 @@ def test_the_graph_tells_how_to_count(finish, count):
     ],
 )
 def test_counting(count, want, got, scrambled, expected):
-    assert count(np.array(want), np.array(got), scrambled and np.array(scrambled)) == expected
+    assert (
+        count(np.array(want), np.array(got), np.array(scrambled or np.negative(want) - 1))
+        == expected
+    )
 
 
 @pytest.mark.parametrize("decide", [lambda x: tf.argmax(dense(x, 1, 64), 1)[:, None], unrolled])
@@ -100,6 +104,40 @@ def test_a_prompt_or_padding_hides_no_change(decide):
         return tf.gather(NAMES, tf.concat([tf.cast(x > 0, tf.int64), decide(x)], 1))
 
     assert 0 < error_of(decide) == pytest.approx(error_of(prompted), rel=0.1)
+
+
+def test_padding_that_comes_before_the_decision_hides_no_change():
+    def error_of(finish):
+        calibration = requests(shape=(400, 64))
+        return int8(graph_of(finish), calibration, objective="size").report.precision.error
+
+    padded = error_of(lambda x: tf.pad(dense(x, 1, 64), [[0, 0], [0, 900]]) > 0)
+    assert 0 < padded == error_of(lambda x: dense(x, 1, 64) > 0)
+
+
+@pytest.mark.parametrize(
+    "finish", [lambda y: tf.where(tf.sigmoid(y[:, 0]) > 0.999, 1, 0), lambda y: tf.where(y > 50)]
+)
+def test_a_threshold_that_few_requests_never_cross_is_no_evidence(finish):
+    graph = graph_of(lambda x: finish(dense(x, 1, 64)))
+    assert "too few" in int8(graph, requests(shape=(1, 64))).report.precision.declined
+
+
+def test_decisions_that_cannot_be_counted_need_a_metric():
+    def checked(x):
+        return tf.argmax(tf.debugging.check_numerics(tf.math.log(dense(x, 1, 64) + 20), ""), 1)
+
+    assert (
+        "give a metric"
+        in int8(graph_of(checked), requests(shape=(9, 64))).report.precision.declined
+    )
+
+
+def test_an_entry_whose_requests_are_all_held_out_is_scored():
+    lab = Lab(graph_subject(Model(graph_of(best)), None, ["y"]), Options())
+    with lab.observing() as (_, observe):
+        seen = observe([], [Call("", MAIN, request) for request in requests(1, (3, 64))])
+    assert seen.counts == {(MAIN, "y"): labels}
 
 
 def test_outputs_that_differ_by_themselves_do_not_count():

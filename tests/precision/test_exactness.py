@@ -107,7 +107,9 @@ def test_positions_beyond_those_of_the_calibration(position, precision):
         lambda x: tf.nn.relu(steps(x) @ weights(3, 1, 32)),
         lambda x: tf.where(x[:, :1] > -1, tf.sqrt(steps(x)), 0),
         lambda x: tf.cast(tf.shape(x)[0], tf.float32) / 16,
-        lambda x: tf.constant(NUMBERS[:, None] / 16)[: tf.shape(x)[0]],
+        lambda x: tf.constant(np.arange(8192, dtype="f")[:, None] / 16)[: tf.shape(x)[0]],
+        lambda x: tf.cond(x[0, 0] > -9, lambda y=steps(x): y / 16, lambda: x[:, :1]),
+        lambda x: tf.reduce_sum(steps(x) / 8, 0) / tf.cast(tf.shape(x)[0], tf.float32),
     ],
 )
 def test_what_grows_with_the_request_stays_wide_until_it_is_normalized(position):
