@@ -146,7 +146,7 @@ class Lab:
             return {}
         draft, found = Draft(self.view), {}
         draft.beside(next(iter(self.view.nodes)))
-        size = draft.op("Placeholder", dtype=FLOAT)
+        size = draft.op("Placeholder", dtype=FLOAT, shape=encode((), "shape"))
         for seed, site in enumerate(self._free):
             draft.beside(last := site.body[-1])
             shape = draft.op("Shape", draft.copy(last, self.view.inputs[last]), T=FLOAT)

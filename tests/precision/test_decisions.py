@@ -154,6 +154,7 @@ def test_outputs_that_differ_by_themselves_do_not_count():
     "finish",
     [
         lambda x: tf.argmax(dense(x, 1, 64), 1),
+        lambda x: tf.math.approx_max_k(dense(x, 1, 64), 1)[1],
         lambda x: tf.cast(tf.round(tf.sigmoid(dense(x, 1, 64))), tf.int32),
     ],
 )
