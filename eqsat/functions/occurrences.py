@@ -37,6 +37,7 @@ MAX_IDLE = 8
 
 _REMOVED = COPIES | {"IdentityN"}
 _NEUTRAL = {"Mul": 1, "RealDiv": 1, "Div": 1, "Add": 0, "AddV2": 0, "Sub": 0, "BiasAdd": 0}
+_FILLS = {"ZerosLike": 0, "OnesLike": 1}
 
 
 class Graph:
@@ -247,9 +248,15 @@ class GraphValue(KnownValue, Loaded):
         if self.op in _NEUTRAL and not self.graph.stays(self.edge):
             x, y = self.inputs
             for operand, other in ((x, y), (y, x))[: 1 + (self.op in COMMUTATIVE)]:
-                if other.op == "Const" and other.is_all(_NEUTRAL[self.op]):
+                if other._is_filled_with(_NEUTRAL[self.op]):
                     return operand
         return None
+
+    def _is_filled_with(self, number: int) -> bool:
+        """As the runtime sees it, which folds these ops once it knows their shapes."""
+        if self.op == "Fill":
+            return self.inputs[1]._is_filled_with(number)
+        return self.is_all(number) if self.op == "Const" else _FILLS.get(self.op) == number
 
     @cached_property
     def ops_below(self) -> set[str]:
@@ -267,6 +274,10 @@ class GraphValue(KnownValue, Loaded):
     @property
     def is_output(self) -> bool:
         return self.edge in self.graph.fetched
+
+    @property
+    def has_later_output(self) -> bool:
+        return any(edge.node == self.edge.node and edge.port > 0 for edge in self.graph.fetched)
 
     @property
     def source(self) -> tuple[str, int]:

@@ -65,7 +65,7 @@ class Entry:
     at: Callable[[Any], object] = bool
     """A test of the outermost tensor that comes first, where the pattern alone is common."""
     fetched: str = ""
-    """An op of the example whose result is fetched as well."""
+    """An op of the example whose result is fetched as well, perhaps with a port."""
 
     @cached_property
     def ops(self) -> frozenset[str]:

@@ -1,8 +1,9 @@
-"""The hazard of fetching a tensor from the middle of a group that is fused."""
+"""The hazards of fetching a tensor from the middle of a group that is fused."""
 
 from rewrites.language import *
+from rewrites.layers.samples import CONV
 from rewrites.ops import BATCH_NORMS, ELEMENTWISE
-from rewrites.runtime.entries import ONEDNN, Bar, Outcome, hazard
+from rewrites.runtime.entries import BOTH, ONEDNN, Bar, Outcome, hazard
 from rewrites.runtime.parts import MAX_STEPS, Loaded
 
 _INNER = ELEMENTWISE | BATCH_NORMS | {"BiasAdd", "Conv2D", "MatMul", "Mean", "Pad"}
@@ -48,3 +49,19 @@ def fetched_part() -> Expr:
     readers = _INNER | {"Conv3D"}
     first, second = Op(readers, output, Variadic(Any())), Op(readers, Any(), output)
     return one_of(first, second).where(_leads_to_fusion)
+
+
+_STATISTICS = [f32[4].between(0.5, 2).const for _ in range(4)]
+
+
+@hazard(
+    Outcome.FAILS,
+    BOTH,
+    Bar("operands", "Snapshot"),
+    example=op.FusedBatchNormV3(CONV, *_STATISTICS, is_training=False, U="float32"),
+    fetched="FusedBatchNormV3:1",
+    at=lambda norm: norm.has_later_output,
+)
+def fetched_statistics(operands: Many, norm: Like = like(BATCH_NORMS)) -> Expr:
+    """A batch norm is fused or taken apart although its mean or its variance is fetched."""
+    return Op(norm, *operands)

@@ -33,6 +33,11 @@ class Loaded(Value):
 
     @property
     @abstractmethod
+    def has_later_output(self) -> bool:
+        """Whether another result of its node than the first is fetched."""
+
+    @property
+    @abstractmethod
     def source(self) -> tuple[str, int]:
         """The node and the port that give it, once the ops that do nothing have gone."""
 

@@ -3,5 +3,6 @@ from eqsat.authoring.examples import graph_of
 
 def example_of(entry):
     example = graph_of([entry.example])
-    example.outputs += [f"{node.name}:0" for node in example.graph.node if node.op == entry.fetched]
+    op, _, port = entry.fetched.partition(":")
+    example.outputs += [f"{node.name}:{port or 0}" for node in example.graph.node if node.op == op]
     return example

@@ -49,6 +49,13 @@ def hidden(graph):
     return result
 
 
+@pytest.mark.parametrize("ones", [op.OnesLike, lambda x: op.Fill(op.Shape(x), 1.0)])
+def test_a_hazard_is_seen_through_a_product_with_computed_ones(ones):
+    product = f32[2, 0] @ f32[0, 3].const
+    example = graph_of([op.BiasAdd(product * ones(product), f32[3])])
+    assert marks(optimized(example, level=0)) == 1
+
+
 def test_each_hazard_that_optimizing_exposes_is_served_as_written(tmp_path):
     examples = {entry.name: example_of(entry) for entry in SHIELDED}
     written, jobs = {}, {}
