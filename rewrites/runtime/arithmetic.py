@@ -103,8 +103,12 @@ def tiled_later_port(parts: Many) -> Expr:
 
 
 @computed
-def _is_of_branch(terms: list[Loaded]) -> bool:
-    return bool(terms[0].nodes(*SWITCHES))
+def _repeats_branch(terms: list[Loaded]) -> bool:
+    """The runtime first merges Switches that have the same inputs."""
+    switches = [x.nodes(*SWITCHES) for x in terms]
+    if not (len(terms) > 1 and all(switches) and all(x.source[1] for x in terms)):
+        return False
+    return len({tuple(nodes[0].inputs) for nodes in switches}) == 1
 
 
 _SIDES = op.Switch(f32[4], op.Greater(f32[()].between(1, 2), 0.0))
@@ -114,7 +118,7 @@ _SIDES = op.Switch(f32[4], op.Greater(f32[()].between(1, 2), 0.0))
 def doubled_branch(terms: Many) -> Expr:
     """A sum of one tensor becomes a product, whose factor waits for the other side of a Switch."""
     total = Op((*SUM, "AddN"), *terms, alias="sum")
-    return total.where(_is_of_branch(terms), _repeats_later_port(terms))
+    return total.where(_repeats_branch(terms))
 
 
 @hazard(Outcome.FAILS, BOTH, Mark("product"), example=op.Abs(known(0, 1)) * np.ones((1, 4), "f"))

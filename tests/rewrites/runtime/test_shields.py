@@ -56,6 +56,18 @@ def test_a_hazard_is_seen_through_a_product_with_computed_ones(ones):
     assert marks(optimized(example, level=0)) == 1
 
 
+def test_a_sum_of_twin_switches_is_shielded():
+    x, holds = f32[4], op.Greater(f32[()].between(1, 2), 0.0)
+    sides, twin = op.Switch(x, holds), op.Switch(x, holds)
+    example = graph_of([op.Merge(sides[0], sides[1] + twin[1])[0]])
+    interface = resolve_interface(example.graph, example.inputs, example.outputs)
+    assert [node.op for node in example.graph.node].count("Switch") == 2
+    assert [entry.name for entry, _ in hazards_in(example.graph, interface)] == ["doubled_branch"]
+    job = example.feeds(), example.outputs
+    want = run(example.graph.SerializeToString(), *job, True)[0]
+    assert agree(want, run(optimized(example, level=0).SerializeToString(), *job, False)[0])
+
+
 def test_each_hazard_that_optimizing_exposes_is_served_as_written(tmp_path):
     examples = {entry.name: example_of(entry) for entry in SHIELDED}
     written, jobs = {}, {}
