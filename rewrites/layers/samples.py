@@ -15,3 +15,5 @@ DEPTHWISE_OP = partial(op.DepthwiseConv2dNative, strides=STILL, padding="SAME")
 
 CONV = CONV_OP(IMAGE, f32[3, 3, 3, 4].const)
 PROJECTED = f32[None, 3] @ f32[3, 4].const
+STATISTICS = [f32[4].between(0.5, 2).const for _ in range(4)]
+"""Of a batch norm after `CONV`."""

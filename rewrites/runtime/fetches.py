@@ -1,7 +1,7 @@
 """The hazards of fetching a tensor from the middle of a group that is fused."""
 
 from rewrites.language import *
-from rewrites.layers.samples import CONV
+from rewrites.layers.samples import CONV, STATISTICS
 from rewrites.ops import BATCH_NORMS, ELEMENTWISE
 from rewrites.runtime.entries import BOTH, ONEDNN, Bar, Outcome, hazard
 from rewrites.runtime.parts import MAX_STEPS, Loaded
@@ -51,14 +51,11 @@ def fetched_part() -> Expr:
     return one_of(first, second).where(_leads_to_fusion)
 
 
-_STATISTICS = [f32[4].between(0.5, 2).const for _ in range(4)]
-
-
 @hazard(
     Outcome.FAILS,
     BOTH,
     Bar("operands", "Snapshot"),
-    example=op.FusedBatchNormV3(CONV, *_STATISTICS, is_training=False, U="float32"),
+    example=op.FusedBatchNormV3(CONV, *STATISTICS, is_training=False, U="float32"),
     fetched="FusedBatchNormV3:1",
     at=lambda norm: norm.has_later_output,
 )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from rewrites.language import *
-from rewrites.layers.samples import CONV_OP
+from rewrites.layers.samples import CONV_OP, STATISTICS
 from rewrites.ops import BATCH_NORMS, CONVOLUTIONS, TRANSPOSES
 from rewrites.runtime.entries import BOTH, ONEDNN, Bar, Mark, Outcome, hazard
 from rewrites.runtime.parts import (
@@ -147,14 +147,11 @@ def second_activation() -> Expr:
     return _appended(named("input", scalings()(CommutativeOp("Mul", scalings()(gate), Any()))))
 
 
-_STATISTICS = [f32[4].between(0.5, 2).const for _ in range(4)]
-
-
 @hazard(
     Outcome.FAILS,
     ONEDNN,
     Bar("norm"),
-    example=op.Tanh(op.FusedBatchNormV3(_CONV, *_STATISTICS, is_training=False, U="float32")),
+    example=op.Tanh(op.FusedBatchNormV3(_CONV, *STATISTICS, is_training=False, U="float32")),
 )
 def squashed_batch_norm() -> Expr:
     """A convolution and its batch norm are fused with a Tanh or a mish, which the kernel lacks."""
