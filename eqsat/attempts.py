@@ -11,16 +11,14 @@ from functools import partial
 
 from eqsat.checking.bisection import bisect_guilty, by_suspicion
 from eqsat.checking.inputs.keys import check_keys
-from eqsat.checking.model.footprint import Footprint
 from eqsat.checking.verdict import Verdict
 from eqsat.checking.verify import verified_pairs, verify
 from eqsat.costs import CostModel
 from eqsat.engine import Engine
 from eqsat.errors import UnverifiedError, VerificationError
 from eqsat.files import Model
-from eqsat.functions import nested
 from eqsat.graphs.interface import sinks
-from eqsat.models import optimize_model
+from eqsat.models import nested, optimize_model
 from eqsat.models.objects.traces import with_methods
 from eqsat.models.placement.placer import Placer, has_heavy_filters
 from eqsat.models.weights import checkpoint_bytes
@@ -32,6 +30,7 @@ from eqsat.reports.report import Census, Report, Run
 from eqsat.reports.requests import Request
 from eqsat.rulebook import known_rules, select_rules
 from eqsat.rulebook.given import Fates, beyond_level, given_rules, unused_rules
+from eqsat.running.footprint import Footprint
 from eqsat.tuning.glance import glance
 from eqsat.tuning.tune import Candidate, Rewrite, tune
 from rewrites.language import Numerics, Rule

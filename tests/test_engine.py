@@ -11,7 +11,7 @@ import eqsat
 from benchmarks.scale.graphs import WIDTH, deep, ifs, switches
 from eqsat.egraph.terms.enodes import Call, EClass, Term
 from eqsat.functions import library
-from eqsat.functions.occurrences import GraphValue
+from eqsat.shields.occurrences import GraphValue
 from rewrites.language import EXACT, Const, RuleSet, Tensor, computed, matches, op
 from tests.graphs import build, ops, optimized, v1
 

@@ -12,8 +12,8 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.checking.model.session import Session
 from eqsat.errors import ResourceError, UnverifiedError
+from eqsat.running.session import Session
 from rewrites.language import EXACT, Rewrite, Tensor, computed, op, rule
 from tests.batch.models import eventually
 from tests.checking.graphs import graph

@@ -13,10 +13,10 @@ import numpy as np
 from benchmarks.speed.export import export
 from benchmarks.speed.forms import OUTPUT, RIVALS, Request
 from eqsat.atomic import atomic_path
-from eqsat.checking.model.subjects import MAIN, graph_subject
 from eqsat.costs.prices import runtime_name
 from eqsat.files import Model, read_model, write_model
 from eqsat.reports.report import Census
+from eqsat.running.subjects import MAIN, graph_subject
 from eqsat.tfapi import tf
 from eqsat.tuning.bench import serving
 from eqsat.tuning.race import Contender, race

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from eqsat.checking.model.sources import load_source
 from eqsat.checking.verdict import Verdict
 from eqsat.checking.verify import verify
 from eqsat.costs import CostModel
@@ -14,6 +13,7 @@ from eqsat.models import optimize_model
 from eqsat.options import Options
 from eqsat.rulebook import known_rules, named, select_rules
 from eqsat.rulebook.loading import load_rules
+from eqsat.running.sources import load_source
 from eqsat.tfapi import GraphDef
 from rewrites.language.rules import Numerics
 

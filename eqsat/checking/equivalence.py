@@ -12,9 +12,22 @@ import numpy as np
 from eqsat.checking.differential import references
 from eqsat.checking.differential.trial import Standard, combined, try_pair
 from eqsat.checking.inputs.feeds import Sampling, checked_range
-from eqsat.checking.model.pairing import Pair, Unlike
-from eqsat.checking.model.session import Subject
-from eqsat.checking.model.sources import (
+from eqsat.checking.proof.prove import Prover
+from eqsat.checking.proof.regions import Known, solve
+from eqsat.checking.solving.limits import LIMITS
+from eqsat.checking.tolerance import RTOL, Tolerance
+from eqsat.checking.verdict import Verdict
+from eqsat.deadlines import MISSED
+from eqsat.errors import InputError
+from eqsat.files import Model
+from eqsat.forks import fork_safe
+from eqsat.graphs.names import Edge
+from eqsat.options import Module, Options
+from eqsat.paths import REFERENCE, guarded, will_write
+from eqsat.running import Feeds
+from eqsat.running.pairing import Pair, Unlike
+from eqsat.running.session import Subject
+from eqsat.running.sources import (
     check_input_names,
     is_graph,
     load_source,
@@ -23,19 +36,7 @@ from eqsat.checking.model.sources import (
     subject_of,
     with_input_keys,
 )
-from eqsat.checking.model.subjects import graph_subject, key_of, self_initialized
-from eqsat.checking.proof.prove import Prover
-from eqsat.checking.proof.regions import Known, solve
-from eqsat.checking.solving.limits import LIMITS
-from eqsat.checking.tolerance import RTOL, Tolerance
-from eqsat.checking.verdict import Feeds, Verdict
-from eqsat.deadlines import MISSED
-from eqsat.errors import InputError
-from eqsat.files import Model
-from eqsat.forks import fork_safe
-from eqsat.graphs.names import Edge
-from eqsat.options import Module, Options
-from eqsat.paths import REFERENCE, guarded, will_write
+from eqsat.running.subjects import graph_subject, key_of, self_initialized
 
 Names = str | Iterable[str] | None
 Modules = Module | Iterable[Module] | None

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from eqsat.files import atomic_path
+from eqsat.running import Feeds
 
 Status = Literal["proved", "tested", "different", "unknown"]
-Feeds = Mapping[str, np.ndarray]
 
 FORMAT_VERSION = 1
 

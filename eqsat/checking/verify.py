@@ -6,10 +6,6 @@ from typing import Any
 
 from eqsat.checking.differential.trial import Standard, combined, try_pair
 from eqsat.checking.inputs.feeds import Sampling
-from eqsat.checking.model.footprint import Footprint
-from eqsat.checking.model.pairing import Pair, Unlike, pair_graphs, pair_signatures
-from eqsat.checking.model.session import Subject
-from eqsat.checking.model.subjects import chosen_signatures
 from eqsat.checking.tolerance import Tolerance
 from eqsat.checking.verdict import Verdict
 from eqsat.files import Model
@@ -17,6 +13,10 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, pinned_value
 from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.options import Options
+from eqsat.running.footprint import Footprint
+from eqsat.running.pairing import Pair, Unlike, pair_graphs, pair_signatures
+from eqsat.running.session import Subject
+from eqsat.running.subjects import chosen_signatures
 
 
 def verify(

@@ -15,8 +15,8 @@ from eqsat.cli.flags import FLAGS, with_settings
 from eqsat.cli.terminal import console, load_tensorflow, plain, working
 
 if TYPE_CHECKING:
-    from eqsat.checking.model.footprint import Footprint
     from eqsat.reports.latency import Latency
+    from eqsat.running.footprint import Footprint
 
 JSON_VERSION = 1
 _SHARED = {"inputs", "outputs", "example_inputs", "batch_size", "input_shapes", "threads"}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.functions.nested import Engine
 from eqsat.models.graph import optimize_graph_model
+from eqsat.models.nested import Engine
 from eqsat.models.placement.placer import Placer
 from eqsat.models.placement.saving import with_checkpoint
 from eqsat.models.saved_model import optimize_saved_model

@@ -8,20 +8,20 @@ from eqsat.files.checkpoints import Slice
 from eqsat.files.restoring import Restoring
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.handles import Tracer
-from eqsat.functions.hazards import shield_in_place
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.library import Library
 from eqsat.functions.marks import with_marks_protected
-from eqsat.functions.mended import Mended
-from eqsat.functions.nested import Engine, NestedOptimizer
 from eqsat.graphs.edits import Nodes, names_of, needed, nodes_of
 from eqsat.graphs.interface import Interface, resolve_interface
 from eqsat.graphs.limits import MAX_FILE_BYTES
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import find_tensor, pinned, shaped
 from eqsat.graphs.variables import variable_key
+from eqsat.models.nested import Engine, NestedOptimizer
 from eqsat.models.weights import frozen_values, variables_in, within_budget
 from eqsat.options import Options
+from eqsat.shields.hazards import shield_in_place
+from eqsat.shields.mended import Mended
 
 
 def optimize_graph_model(model: Model, options: Options, engine: Engine) -> Model:

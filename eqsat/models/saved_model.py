@@ -14,14 +14,13 @@ from eqsat.files.warmup import with_valid_warmup
 from eqsat.functions.handles import Tracer
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
-from eqsat.functions.mended import Mended
-from eqsat.functions.nested import Engine, NestedOptimizer
 from eqsat.graphs.edits import names_of, needed, nodes_of
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.names import Edge
 from eqsat.graphs.union import Union
 from eqsat.models.entries import Entry, cut_entry
 from eqsat.models.manifest import copy_loading, copy_restoring, copy_signature, loading_nodes
+from eqsat.models.nested import Engine, NestedOptimizer
 from eqsat.models.objects.choosing import choose
 from eqsat.models.objects.optimizing import methods_lost, optimize_object, shares_work
 from eqsat.models.objects.traces import Traces
@@ -29,6 +28,7 @@ from eqsat.models.placement.placer import Placer
 from eqsat.models.placement.saving import add_restoring
 from eqsat.models.weights import FROZEN_BYTES, Slices, frozen, read_only, within_budget
 from eqsat.options import Options
+from eqsat.shields.mended import Mended
 from eqsat.tfapi import MetaGraphDef
 from eqsat.tfapi.saved_models import SavedModel
 

@@ -7,10 +7,10 @@ from math import prod
 
 import numpy as np
 
-from eqsat.checking.model.flow import Flow, Value
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
 from eqsat.precision.forms.view import View
+from eqsat.running.flow import Flow, Value
 from rewrites.ops import (
     ARG_EXTREMA,
     COMPARISONS,

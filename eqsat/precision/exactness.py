@@ -11,13 +11,13 @@ from math import prod
 
 import numpy as np
 
-from eqsat.checking.model.flow import Flow, Value
 from eqsat.graphs.order import reached
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.definitions import REF, input_dtypes
 from eqsat.ops.rounding import carries
 from eqsat.ops.store import value_of
 from eqsat.precision.forms.sites import Lookup, Site
+from eqsat.running.flow import Flow, Value
 from rewrites.ops import (
     COMPARISONS,
     COPIES,

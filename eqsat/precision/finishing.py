@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from eqsat.functions.library import Library
-from eqsat.functions.nested import Engine
 from eqsat.graphs.edits import names_of, needed, nodes_of
 from eqsat.graphs.interface import Interface
+from eqsat.models.nested import Engine
 from eqsat.precision.forms.lowering import lowered
 from eqsat.precision.forms.recipes import Form, Plan
 from eqsat.precision.forms.sites import Layer, Lookup, Site, sites_of

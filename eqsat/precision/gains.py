@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqsat.checking.model.session import PATIENCE, SECONDS
 from eqsat.deadlines import within
 from eqsat.graphs.edits import data_inputs, edited, needed
 from eqsat.graphs.names import Edge
@@ -20,6 +19,7 @@ from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Code, Form, Recipe, Rounded
 from eqsat.precision.forms.sites import Layer, Site
 from eqsat.precision.forms.view import FLOAT, Draft, View
+from eqsat.running.session import PATIENCE, SECONDS
 from eqsat.tfapi import GraphDef, tf
 from eqsat.tfapi.calls import session_config
 from eqsat.tfapi.runtime import Runtime

@@ -7,9 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from eqsat.checking.model.flow import Flow
-from eqsat.checking.model.session import Entry, Failure, Session, Subject
-from eqsat.checking.model.state import changes_state
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
@@ -44,6 +41,9 @@ from eqsat.precision.requests import Call
 from eqsat.precision.rounding import Range, Slot
 from eqsat.precision.scoring import Outputs, is_float
 from eqsat.precision.sessions import Declined, answer, session_of
+from eqsat.running.flow import Flow
+from eqsat.running.session import Entry, Failure, Session, Subject
+from eqsat.running.state import changes_state
 from eqsat.tfapi import tf
 
 NOISES = [np.array(size, np.float32) for size in (100, -100)]

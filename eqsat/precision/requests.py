@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from eqsat.checking.inputs.feeds import type_text
-from eqsat.checking.model.session import Session, Subject
-from eqsat.checking.model.shape_hints import Shape
-from eqsat.checking.model.subjects import key_of
 from eqsat.config import read_arrays
 from eqsat.errors import InputError
 from eqsat.graphs.names import CONTROL
 from eqsat.options import MOST_REQUESTS
+from eqsat.running.session import Session, Subject
+from eqsat.running.shape_hints import Shape
+from eqsat.running.subjects import key_of
 from eqsat.tfapi import tf
 
 LEAST_REQUESTS = 8

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from eqsat.checking.model.session import Failure, Session, Subject
-from eqsat.checking.model.workers import hired
 from eqsat.errors import EqsatError
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Outputs
+from eqsat.running.session import Failure, Session, Subject
+from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
 
 

@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 
 from eqsat.checking.differential.advice import obstacle
 from eqsat.checking.differential.trial import repeatable
-from eqsat.checking.model.pairing import Pair
-from eqsat.checking.model.session import Subject
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.functions.nested import Engine
+from eqsat.models.nested import Engine
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher, parts_of
 from eqsat.precision.forms.sites import Lookup
@@ -26,6 +24,8 @@ from eqsat.precision.settings import Goal
 from eqsat.reports.latency import LEAST_GAIN, Timing
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
+from eqsat.running.pairing import Pair
+from eqsat.running.session import Subject
 
 log = logging.getLogger(__name__)
 

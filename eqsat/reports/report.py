@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from eqsat.checking.model.footprint import Footprint
 from eqsat.checking.verdict import Misserved, Verdict
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.interface import Origin
@@ -12,6 +11,7 @@ from eqsat.graphs.outline import Outline
 from eqsat.reports.latency import Latency, Speed, Timing, Tuning
 from eqsat.reports.precision import Precision
 from eqsat.reports.requests import Request
+from eqsat.running.footprint import Footprint
 from eqsat.tfapi import GraphDef
 
 

@@ -11,14 +11,6 @@ import numpy as np
 
 from eqsat.checking.differential.advice import obstacle
 from eqsat.checking.inputs.feeds import Sampling, plausible_feeds
-from eqsat.checking.model.footprint import Footprint
-from eqsat.checking.model.loading import load
-from eqsat.checking.model.local import Local
-from eqsat.checking.model.pairing import Unlike, main_entry
-from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Session, Subject, patience
-from eqsat.checking.model.sources import pair_sources
-from eqsat.checking.model.workers import Worker, hired
-from eqsat.checking.verdict import Feeds
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
@@ -27,6 +19,14 @@ from eqsat.graphs.names import CONTROL
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
 from eqsat.resources import raise_if_short
+from eqsat.running import Feeds
+from eqsat.running.footprint import Footprint
+from eqsat.running.loading import load
+from eqsat.running.local import Local
+from eqsat.running.pairing import Unlike, main_entry
+from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject, patience
+from eqsat.running.sources import pair_sources
+from eqsat.running.workers import Worker, hired
 from eqsat.tfapi import tf
 from eqsat.tfapi.calls import session_config
 from eqsat.tfapi.runtime import uses_onednn

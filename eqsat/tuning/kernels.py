@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.checking.model.session import PATIENCE, SECONDS
 from eqsat.costs import Kernel, Operand
 from eqsat.costs.work import FAMILIES
 from eqsat.deadlines import Overdue, within
 from eqsat.ops.attrs import encode
+from eqsat.running.session import PATIENCE, SECONDS
 from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
 from eqsat.tfapi.calls import make_callable
 from eqsat.tfapi.timing import bare_session

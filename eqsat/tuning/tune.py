@@ -10,10 +10,10 @@ from eqsat.costs import CostModel, Kernel
 from eqsat.costs.kernels import signature
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.functions.mended import changes_answers
 from eqsat.options import Options
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Run
+from eqsat.shields.mended import changes_answers
 from eqsat.tuning.bench import Untimed, time_models
 from eqsat.tuning.compiling import compiled
 from eqsat.tuning.kernels import is_measurable

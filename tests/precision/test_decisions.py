@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eqsat.checking.model.subjects import MAIN, graph_subject
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.precision.decisions import labels, members, tokens
 from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Call
+from eqsat.running.subjects import MAIN, graph_subject
 from tests.graph_making import run
 from tests.graphs import build, v1
 from tests.precision.models import dense, int8, requests, weights

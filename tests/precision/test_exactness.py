@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eqsat.checking.model.subjects import MAIN, graph_subject
 from eqsat.files import Model
 from eqsat.precision.sessions import session_of
+from eqsat.running.subjects import MAIN, graph_subject
 from tests.graphs import build, v1
 from tests.precision.models import dense, error, int8, requests, weights
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eqsat.checking.model.subjects import MAIN, graph_subject
 from eqsat.files import Model
 from eqsat.graphs.interface import resolve_interface
 from eqsat.options import Options
@@ -16,6 +15,7 @@ from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Call
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
+from eqsat.running.subjects import MAIN, graph_subject
 from tests.graphs import build, ops, v1
 from tests.precision.models import CONV, dense, error, weights
 

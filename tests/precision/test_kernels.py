@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.checking.model.session import Failure
-from eqsat.checking.model.subjects import MAIN, graph_subject
 from eqsat.files import Model
 from eqsat.ops.store import value_of
 from eqsat.precision.sessions import session_of
+from eqsat.running.session import Failure
+from eqsat.running.subjects import MAIN, graph_subject
 from tests.graphs import build, ops, v1
 from tests.precision.models import CONV, error, int8, perceptron, requests, weights
 

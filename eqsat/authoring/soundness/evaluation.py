@@ -8,10 +8,10 @@ import numpy as np
 
 from eqsat.authoring.soundness.kernels import Unsafe, compute
 from eqsat.authoring.soundness.scans import Reader, scan_value
-from eqsat.checking.model.session import Failure
 from eqsat.checking.tolerance import RTOL
 from eqsat.egraph.terms.enodes import AFTER, Call, Term
 from eqsat.graphs.order import reached
+from eqsat.running.session import Failure
 from eqsat.tfapi import tf
 from rewrites.language import Declined, DType, Op
 from rewrites.language.scans import SCANS

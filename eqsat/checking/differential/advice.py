@@ -4,8 +4,6 @@ import numpy as np
 
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.inputs.plan import Probe
-from eqsat.checking.model.flow import Flow
-from eqsat.checking.model.session import Failure, Subject
 from eqsat.checking.tolerance import Regime
 from eqsat.files import initializers
 from eqsat.functions.library import Library
@@ -15,6 +13,8 @@ from eqsat.graphs.names import Edge
 from eqsat.ops.facts import Facts
 from eqsat.ops.purity import TOUCHES_OUTSIDE
 from eqsat.ops.shapes import rank_fault
+from eqsat.running.flow import Flow
+from eqsat.running.session import Failure, Subject
 from eqsat.tfapi import GraphDef, registered_op
 
 _LOADERS = ("Restore", "InitializeTableFromTextFile")

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
-from eqsat.checking.model.session import Subject
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
+from eqsat.running.session import Subject
 from eqsat.tfapi import NodeDef
 from rewrites.ops import COMMUTATIVE, COPIES, ENTERS, EXITS, MERGES, SWITCHES
 

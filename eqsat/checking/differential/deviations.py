@@ -8,10 +8,10 @@ from functools import cache
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.replay import Mismatch, rounding_noise
 from eqsat.checking.differential.serving import Answers
-from eqsat.checking.model.flow import Flow
-from eqsat.checking.model.session import Failure, Outcome, Session, Subject
 from eqsat.checking.tolerance import Regime, Tolerance, compare, distance
 from eqsat.checking.verdict import Misserved, settings_text
+from eqsat.running.flow import Flow
+from eqsat.running.session import Failure, Outcome, Session, Subject
 from eqsat.tfapi import NodeDef, tf
 from rewrites.ops import BLURS, DISCONTINUOUS
 

@@ -9,8 +9,6 @@ import numpy as np
 from eqsat.checking.differential.counterparts import Slice, counterparts
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.replay import repeat
-from eqsat.checking.model.flow import Flow, Value
-from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Session, Subject
 from eqsat.checking.tolerance import RTOL, Tolerance, compare, distance, peak
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
@@ -20,6 +18,8 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
 from eqsat.ops.definitions import attr_of
 from eqsat.options import CHOICES
+from eqsat.running.flow import Flow, Value
+from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject
 from eqsat.tfapi import NodeDef
 from rewrites.ops import CALLS, COPIES
 

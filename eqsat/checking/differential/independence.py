@@ -6,9 +6,9 @@ import numpy as np
 
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.replay import Mismatch
-from eqsat.checking.model.randomness import with_separate_noise
-from eqsat.checking.model.session import SECONDS, Failure, Session, Subject
 from eqsat.checking.tolerance import Tolerance, compare
+from eqsat.running.randomness import with_separate_noise
+from eqsat.running.session import SECONDS, Failure, Session, Subject
 
 DRAWS = 16
 """Two fair coins show opposite faces this many times running once in two billion."""

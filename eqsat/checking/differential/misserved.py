@@ -10,14 +10,14 @@ from eqsat.checking.differential.first_difference import inlined, parts
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.replay import Mismatch, repeat
 from eqsat.checking.differential.serving import SETTINGS, Servers
-from eqsat.checking.model.session import Failure, Outcome, Subject
 from eqsat.checking.tolerance import Regime
 from eqsat.checking.verdict import Misserved
 from eqsat.costs.prices import runtime_name
-from eqsat.functions.hazards import hazards_in
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
+from eqsat.running.session import Failure, Outcome, Subject
+from eqsat.shields.hazards import hazards_in
 from eqsat.tfapi import NodeDef
 from eqsat.tfapi.runtime import Kernel, uses_onednn
 from rewrites.ops import BLURS, COPIES, REDUCTIONS

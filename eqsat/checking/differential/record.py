@@ -21,12 +21,12 @@ from eqsat.checking.inputs.plan import (
     row_elements,
 )
 from eqsat.checking.inputs.values import Kind
-from eqsat.checking.model.coverage import Coverage
-from eqsat.checking.model.flow import Flow
-from eqsat.checking.model.session import Failure, Outcome, Session, Subject
-from eqsat.checking.model.state import changes_state
 from eqsat.checking.tolerance import RTOL, Regime, peak
 from eqsat.resources import asks_too_much
+from eqsat.running.coverage import Coverage
+from eqsat.running.flow import Flow
+from eqsat.running.session import Failure, Outcome, Session, Subject
+from eqsat.running.state import changes_state
 from eqsat.tfapi import tf
 from rewrites.ops import BLURS
 

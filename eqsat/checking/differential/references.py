@@ -25,12 +25,12 @@ from eqsat.checking.differential.trial import (
     written_session,
 )
 from eqsat.checking.inputs.plan import Probe
-from eqsat.checking.model.pairing import Unlike, main_entry, rekeyed
-from eqsat.checking.model.session import SECONDS, Failure, Outcome, Session, Subject
 from eqsat.checking.tolerance import Regime
 from eqsat.checking.verdict import Misserved, Verdict
 from eqsat.errors import InputError
 from eqsat.files import atomic_path
+from eqsat.running.pairing import Unlike, main_entry, rekeyed
+from eqsat.running.session import SECONDS, Failure, Outcome, Session, Subject
 from eqsat.tfapi import TensorProto, tf
 
 FORMAT_VERSION = 1

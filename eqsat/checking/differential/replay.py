@@ -7,8 +7,8 @@ import numpy as np
 
 from eqsat.checking.differential.record import Recording, Request
 from eqsat.checking.inputs.plan import nudged
-from eqsat.checking.model.session import Failure, Outcome, Session
 from eqsat.checking.tolerance import RTOL, Regime, Tolerance, compare, distance
+from eqsat.running.session import Failure, Outcome, Session
 
 NUDGES = 3
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.inputs.effort import is_large
-from eqsat.checking.model.footprint import Usage
-from eqsat.checking.model.session import PATIENCE, SECONDS, Failure, Outcome, Session, Subject
-from eqsat.checking.model.workers import Worker, dismiss, hire, release
 from eqsat.checking.verdict import settings_text
+from eqsat.running.footprint import Usage
+from eqsat.running.session import PATIENCE, SECONDS, Failure, Outcome, Session, Subject
+from eqsat.running.workers import Worker, dismiss, hire, release
 from eqsat.tfapi.runtime import Runtime, uses_onednn
 from rewrites.ops import names
 

@@ -11,12 +11,12 @@ from eqsat.checking.differential.misserved import find_misserved
 from eqsat.checking.differential.replay import Mismatch
 from eqsat.checking.differential.serving import Answers, Servers, with_answers
 from eqsat.checking.differential.sparing import is_off, leading, one_of_each, sampled
-from eqsat.checking.model.session import Subject
 from eqsat.checking.tolerance import Tolerance
 from eqsat.checking.verdict import Misserved
 from eqsat.graphs.edits import fresh_name, make_node
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
+from eqsat.running.session import Subject
 from eqsat.tfapi import AttrValue, GraphDef
 
 

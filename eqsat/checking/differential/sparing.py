@@ -10,9 +10,9 @@ from eqsat.checking.differential.deviations import Judge
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.serving import Answers, Servers
 from eqsat.checking.inputs.effort import may_crawl
-from eqsat.checking.model.flow import Value
-from eqsat.checking.model.session import Failure, Subject
 from eqsat.checking.tolerance import Tolerance
+from eqsat.running.flow import Value
+from eqsat.running.session import Failure, Subject
 from eqsat.tfapi.runtime import uses_onednn
 
 OWN_SHARE = 0.1

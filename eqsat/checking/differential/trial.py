@@ -26,15 +26,15 @@ from eqsat.checking.differential.sparing import (
 )
 from eqsat.checking.inputs.effort import may_crawl
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, type_text
-from eqsat.checking.model.coverage import Coverage
-from eqsat.checking.model.footprint import Footprint
-from eqsat.checking.model.pairing import Pair, Unlike
-from eqsat.checking.model.randomness import is_random, with_common_noise
-from eqsat.checking.model.session import SECONDS, Failure, Session, Subject, patience
-from eqsat.checking.model.shape_hints import Shape
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
 from eqsat.checking.verdict import Counterexample, Misserved, Verdict, settings_text
 from eqsat.graphs.names import Edge
+from eqsat.running.coverage import Coverage
+from eqsat.running.footprint import Footprint
+from eqsat.running.pairing import Pair, Unlike
+from eqsat.running.randomness import is_random, with_common_noise
+from eqsat.running.session import SECONDS, Failure, Session, Subject, patience
+from eqsat.running.shape_hints import Shape
 from eqsat.tfapi import tf
 from eqsat.tfapi.runtime import uses_onednn
 from rewrites.ops import PLACEHOLDERS

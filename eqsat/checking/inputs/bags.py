@@ -10,11 +10,11 @@ from enum import Enum, auto
 from functools import cache
 from itertools import pairwise
 
-from eqsat.checking.model.composites import Composite
-from eqsat.checking.model.flow import Flow, Value
-from eqsat.checking.model.shape_hints import Shape
 from eqsat.graphs.order import reached
 from eqsat.ops.definitions import attr_of
+from eqsat.running.composites import Composite
+from eqsat.running.flow import Flow, Value
+from eqsat.running.shape_hints import Shape
 from eqsat.tfapi import tf
 from rewrites.ops import (
     BLURS,

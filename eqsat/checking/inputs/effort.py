@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from eqsat.checking.model.flow import Flow
+from eqsat.running.flow import Flow
 from rewrites.ops import VARIABLES
 
 SMALL_NODES, SMALL_ELEMENTS = 400, 20_000

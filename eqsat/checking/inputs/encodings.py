@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from eqsat.checking.model.flow import Flow, Value
 from eqsat.ops.definitions import attr_of, output_dtypes
+from eqsat.running.flow import Flow, Value
 from eqsat.tfapi import tf
 from rewrites.ops import PARSERS, names
 

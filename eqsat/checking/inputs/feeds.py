@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 from eqsat.checking.inputs.domains import Domain, Range, infer_domains
 from eqsat.checking.inputs.plan import example_probes, make_probe, openings
 from eqsat.checking.inputs.vocabulary import Tables, with_vocabularies
-from eqsat.checking.model.session import SECONDS, Failure, Session, Subject
-from eqsat.checking.model.shape_hints import Shape
-from eqsat.checking.model.subjects import key_of
-from eqsat.checking.verdict import Feeds
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.graphs.specialize import narrowed_shape
+from eqsat.running import Feeds
+from eqsat.running.session import SECONDS, Failure, Session, Subject
+from eqsat.running.shape_hints import Shape
+from eqsat.running.subjects import key_of
 from eqsat.tfapi import tf
 
 Domains = dict[str, dict[str, Domain]]

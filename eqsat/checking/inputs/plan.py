@@ -15,7 +15,7 @@ from eqsat.checking.inputs.effort import Effort
 from eqsat.checking.inputs.packing import Bagging, Packer, nudged_examples
 from eqsat.checking.inputs.values import Kind, beyond, draw
 from eqsat.checking.tolerance import RTOL, Regime
-from eqsat.checking.verdict import Feeds
+from eqsat.running import Feeds
 from eqsat.tfapi import tf
 
 MAX_ELEMENTS = 2**22

@@ -8,8 +8,8 @@ import numpy as np
 
 from eqsat.checking.inputs.bags import Role
 from eqsat.checking.inputs.domains import Domain, moved_from
-from eqsat.checking.model.flow import Flow, Value
-from eqsat.checking.model.tables import FINDS, table_name
+from eqsat.running.flow import Flow, Value
+from eqsat.running.tables import FINDS, table_name
 from eqsat.tfapi import tf
 from rewrites.ops import COMPARISONS
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from eqsat.checking.model.session import Entry, Subject
 from eqsat.checking.proof.twins import Likeness, guess_twins
 from eqsat.egraph.lift.graph import Lifted
 from eqsat.egraph.terms.enodes import Call
@@ -12,6 +11,7 @@ from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
 from eqsat.ops.definitions import output_dtypes
+from eqsat.running.session import Entry, Subject
 from eqsat.tfapi import GraphDef, tf
 from rewrites.ops import PLACEHOLDERS
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqsat.checking.model.pairing import Pair
-from eqsat.checking.model.session import Subject
 from eqsat.checking.proof.joint import SECOND, Joint, join
 from eqsat.checking.verdict import Verdict
 from eqsat.costs import CostModel
@@ -20,12 +18,14 @@ from eqsat.egraph.select.selection import select
 from eqsat.egraph.terms.enodes import Firing
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.functions.nested import Engine
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.models import optimize_model
+from eqsat.models.nested import Engine
 from eqsat.options import Options
 from eqsat.rulebook import select_rules
+from eqsat.running.pairing import Pair
+from eqsat.running.session import Subject
 from eqsat.tfapi import GraphDef
 from rewrites.language import EXACT, Rule
 from rewrites.registry import built_in_rules

@@ -15,11 +15,11 @@ from eqsat.checking.solving.limits import Limit
 from eqsat.checking.solving.sides import run
 from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Shape, Tensor, TooLarge
 from eqsat.checking.solving.witnesses import filled_in
-from eqsat.checking.verdict import Feeds
 from eqsat.egraph.lift.graph import lift
 from eqsat.egraph.terms.enodes import Call, Term
 from eqsat.graphs.order import reached
 from eqsat.options import Options
+from eqsat.running import Feeds
 from rewrites.language import EXACT, ROUNDING, Declined, Numerics
 from rewrites.language.dims import is_static
 from rewrites.meanings.scalars import FLOATS, Scalar, forget

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.checking.model.session import Failure
 from eqsat.checking.solving.kernels import Kernel, elementwise_kernel
 from eqsat.graphs.edits import edited
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.operations import Operation, input_arguments
+from eqsat.running.session import Failure
 from eqsat.tfapi import tf
 from eqsat.tfapi.ops import execute_op
 from rewrites import ops

@@ -7,8 +7,6 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, stored_bytes, stored_slices
 from eqsat.functions.callers import call_to
 from eqsat.functions.handles import Tracer
-from eqsat.functions.mended import Mended
-from eqsat.functions.nested import Engine, NestedOptimizer
 from eqsat.graphs.edits import make_node, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
@@ -20,6 +18,7 @@ from eqsat.models.manifest import (
     copy_signature,
     loading_nodes,
 )
+from eqsat.models.nested import Engine, NestedOptimizer
 from eqsat.models.objects.rebuilding import rebuild
 from eqsat.models.objects.sharing import Shared, Sharing, Wrapper
 from eqsat.models.objects.traces import Traces
@@ -28,6 +27,7 @@ from eqsat.models.placement.placer import Placer
 from eqsat.models.placement.saving import add_restoring
 from eqsat.models.weights import Slices, frozen, read_only, within_budget
 from eqsat.options import Options
+from eqsat.shields.mended import Mended
 from eqsat.tfapi import MetaGraphDef, tf
 from eqsat.tfapi.objects import TrackableObjectGraph
 from eqsat.tfapi.saved_models import SavedModel

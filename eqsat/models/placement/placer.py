@@ -13,7 +13,6 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import declared_shapes, retargeted
-from eqsat.functions.hazards import Exposure, hazards_in, shielded
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.edits import (
@@ -37,6 +36,7 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.operations import MARK
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
+from eqsat.shields.hazards import Exposure, hazards_in, shielded
 from eqsat.tfapi import AttrValue, NodeDef, TensorShapeProto, tf
 from rewrites.ops import ENTERS, WHILES
 

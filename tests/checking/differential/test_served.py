@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.checking.equivalence import check_equivalence, save_reference
-from eqsat.checking.model import workers
+from eqsat.running import workers
 from tests.checking.graphs import graph, run_both, tower, v1, weights
 
 ROWS = [None, 3, 8]

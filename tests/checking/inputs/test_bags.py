@@ -9,10 +9,10 @@ from eqsat.checking.differential.record import record
 from eqsat.checking.differential.replay import Mismatch, replay
 from eqsat.checking.inputs.feeds import Sampling, input_domains
 from eqsat.checking.inputs.plan import nudged
-from eqsat.checking.model.coverage import Coverage
-from eqsat.checking.model.session import Failure, Session
-from eqsat.checking.model.traced import function_subject
 from eqsat.checking.tolerance import Tolerance
+from eqsat.running.coverage import Coverage
+from eqsat.running.session import Failure, Session
+from eqsat.running.traced import function_subject
 from tests.checking.graphs import v1, weights
 
 TABLE = weights(500, 4)

@@ -4,9 +4,9 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.checking.equivalence import check_equivalence
-from eqsat.checking.model.pairing import pair_graphs
 from eqsat.checking.proof.prove import Prover
 from eqsat.files import Model
+from eqsat.running.pairing import pair_graphs
 from tests.checking.graphs import graph, v1, weights
 
 

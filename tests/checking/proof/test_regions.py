@@ -3,10 +3,10 @@ import pytest
 import tensorflow as tf
 
 from eqsat.checking.equivalence import check_equivalence
-from eqsat.checking.model.pairing import pair_graphs
 from eqsat.checking.proof.prove import Prover
 from eqsat.checking.proof.regions import Known, solve
 from eqsat.files import Model
+from eqsat.running.pairing import pair_graphs
 from tests.checking.graphs import graph, tower, weights
 from tests.checking.proof.test_proof import custom
 

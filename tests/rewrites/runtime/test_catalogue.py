@@ -5,9 +5,9 @@ import pytest
 from eqsat.egraph.apply.saturate import Saturator
 from eqsat.egraph.lift.graph import lift
 from eqsat.egraph.select.runtime import Scene
-from eqsat.functions.hazards import hazards_in
 from eqsat.graphs.interface import resolve_interface
 from eqsat.options import Options
+from eqsat.shields.hazards import hazards_in
 from rewrites.identities import identity_removal
 from rewrites.runtime.entries import Outcome
 from rewrites.runtime.fusions import FUSIONS

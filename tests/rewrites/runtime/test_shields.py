@@ -6,9 +6,9 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.authoring.examples import graph_of
-from eqsat.functions.hazards import hazards_in
 from eqsat.graphs.interface import resolve_interface
 from eqsat.ops.operations import MARK
+from eqsat.shields.hazards import hazards_in
 from rewrites.language import f32, i8, op
 from rewrites.layers.samples import CONV
 from rewrites.runtime import activations, folding, norms

@@ -8,8 +8,6 @@ from eqsat.costs.prices import runtime_name
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.library import Library
-from eqsat.functions.mended import Mended
-from eqsat.functions.occurrences import Graph
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import is_compiled
 from eqsat.graphs.edits import (
@@ -29,6 +27,8 @@ from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.operations import MARK
 from eqsat.ops.targets import is_available
 from eqsat.options import Options
+from eqsat.shields.mended import Mended
+from eqsat.shields.occurrences import Graph
 from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.ops import WHILES
 from rewrites.runtime.entries import Entry, Mark, Outcome

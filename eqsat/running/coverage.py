@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.checking.model.flow import Flow, Value
-from eqsat.checking.model.session import Session, Subject
-from eqsat.checking.model.tables import FINDS, LOG
 from eqsat.graphs.calls import functions_named
 from eqsat.graphs.specialize import constant
+from eqsat.running.flow import Flow, Value
+from eqsat.running.session import Session, Subject
+from eqsat.running.tables import FINDS, LOG
 from eqsat.tfapi import AttrValue, NodeDef, tf
 from rewrites.ops import CASES, IFS, SWITCHES
 

@@ -20,13 +20,11 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.branches import take_branches
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.compiled import may_have_groups, only_convolves, still_compiles, uncompiled
-from eqsat.functions.hazards import exposure, shielded, shielded_within
 from eqsat.functions.idioms import with_idioms_protected, with_last_rounds_protected
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.functions.loops import close_loops, may_unroll, open_loops, opens_loops
 from eqsat.functions.marks import is_for_another_tool, with_marks_protected
-from eqsat.functions.mended import Mended
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import XLA, escapes_onednn, is_compiled, is_marked, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes
@@ -38,6 +36,8 @@ from eqsat.graphs.interface import Interface, Origin
 from eqsat.graphs.names import Edge
 from eqsat.ops.targets import may_reshape_loops
 from eqsat.options import Options
+from eqsat.shields.hazards import exposure, shielded, shielded_within
+from eqsat.shields.mended import Mended
 from eqsat.tfapi import GraphDef, NodeDef, tf
 from rewrites.ops import CALLS, VARIABLES, WHILES
 

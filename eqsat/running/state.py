@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection, Iterable
 
-from eqsat.checking.model.flow import Flow, Value
-from eqsat.checking.model.randomness import is_random
 from eqsat.graphs.names import Edge
 from eqsat.ops.purity import TOUCHES_OUTSIDE
+from eqsat.running.flow import Flow, Value
+from eqsat.running.randomness import is_random
 from eqsat.tfapi import GraphDef
 from rewrites.ops import PLACEHOLDERS
 

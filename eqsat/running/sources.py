@@ -8,16 +8,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from eqsat.checking.model.pairing import Pair, pair_by_order, pair_graphs, pair_signatures
-from eqsat.checking.model.session import Subject
-from eqsat.checking.model.subjects import chosen_signatures, graph_subject, key_of, saved_subject
-from eqsat.checking.model.traced import function_subject, is_function
 from eqsat.errors import InputError, suggestion
 from eqsat.files import Model, naming, read_keras_object, read_model, using_layers
 from eqsat.files.signatures import DEFAULT_SIGNATURE
 from eqsat.graphs.validate import validate
 from eqsat.models.objects.traces import with_methods
 from eqsat.options import Options
+from eqsat.running.pairing import Pair, pair_by_order, pair_graphs, pair_signatures
+from eqsat.running.session import Subject
+from eqsat.running.subjects import chosen_signatures, graph_subject, key_of, saved_subject
+from eqsat.running.traced import function_subject, is_function
 from eqsat.tfapi import GraphDef, MetaGraphDef, tf
 from eqsat.tfapi.keras import package_of
 

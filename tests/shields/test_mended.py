@@ -6,8 +6,8 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.authoring.examples import graph_of
-from eqsat.functions.mended import CHANGE
 from eqsat.ops.operations import MARK
+from eqsat.shields.mended import CHANGE
 from rewrites.language import f32, op
 from rewrites.runtime import norms
 from rewrites.runtime.hazards import HAZARDS

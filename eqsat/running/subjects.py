@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 
-from eqsat.checking.model.flow import Flow
-from eqsat.checking.model.session import Entry, Subject
-from eqsat.checking.model.state import find_initializers, only_initializes
 from eqsat.errors import InputError
 from eqsat.files import Model, Signature
 from eqsat.graphs.interface import resolve_interface
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.running.flow import Flow
+from eqsat.running.session import Entry, Subject
+from eqsat.running.state import find_initializers, only_initializes
 from rewrites.ops import PLACEHOLDERS
 
 MAIN = "main"

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from eqsat.checking.model.session import Entry, Subject
-from eqsat.checking.model.subjects import MAIN, graph_subject, saved_subject, self_initialized
 from eqsat.errors import InputError
 from eqsat.files import Model, Signature
 from eqsat.graphs.names import Edge
+from eqsat.running.session import Entry, Subject
+from eqsat.running.subjects import MAIN, graph_subject, saved_subject, self_initialized
 from rewrites.ops import PLACEHOLDERS, VARIABLES
 
 

@@ -13,15 +13,6 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from eqsat.checking.model.composites import Composite, saved_composites
-from eqsat.checking.model.flow import Flow
-from eqsat.checking.model.footprint import Usage
-from eqsat.checking.model.loading import load
-from eqsat.checking.model.local import Local
-from eqsat.checking.model.shape_hints import Shape
-from eqsat.checking.model.tables import LOG, export_name, exports, tables_of
-from eqsat.checking.model.workers import LIVES, Worker
-from eqsat.checking.verdict import Feeds
 from eqsat.deadlines import Overdue
 from eqsat.errors import EqsatError
 from eqsat.files import Model
@@ -29,6 +20,15 @@ from eqsat.files.checkpoints import stored_bytes
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.isolation import Crashed, Lost
 from eqsat.resources import raise_if_short
+from eqsat.running import Feeds
+from eqsat.running.composites import Composite, saved_composites
+from eqsat.running.flow import Flow
+from eqsat.running.footprint import Usage
+from eqsat.running.loading import load
+from eqsat.running.local import Local
+from eqsat.running.shape_hints import Shape
+from eqsat.running.tables import LOG, export_name, exports, tables_of
+from eqsat.running.workers import LIVES, Worker
 from eqsat.tfapi import GraphDef, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
 from eqsat.tfapi.runtime import Kernel

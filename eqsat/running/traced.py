@@ -2,10 +2,6 @@
 
 from typing import Any
 
-from eqsat.checking.model.composites import composites_in
-from eqsat.checking.model.flow import Flow, Value
-from eqsat.checking.model.session import Entry, Subject
-from eqsat.checking.model.subjects import MAIN
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.functions.freeze import Freezer
@@ -15,6 +11,10 @@ from eqsat.graphs.edits import Nodes, fresh_name, make_node, nodes_of
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.graphs.variables import variable_key
+from eqsat.running.composites import composites_in
+from eqsat.running.flow import Flow, Value
+from eqsat.running.session import Entry, Subject
+from eqsat.running.subjects import MAIN
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
 from eqsat.tfapi.ops import kernels_of
 

@@ -11,12 +11,12 @@ import tensorflow as tf
 import eqsat
 from eqsat.checking.differential import serving, trial
 from eqsat.checking.inputs import effort
-from eqsat.checking.model import session, workers
-from eqsat.checking.model.session import Session
-from eqsat.checking.model.subjects import MAIN, graph_subject
 from eqsat.errors import InputError, ResourceError
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.running import session, workers
+from eqsat.running.session import Session
+from eqsat.running.subjects import MAIN, graph_subject
 from eqsat.tuning import bench
 from tests.checking.graphs import graph, run_both, v1, weights
 

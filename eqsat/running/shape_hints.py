@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eqsat.checking.model.flow import Flow, Value
 from eqsat.ops.definitions import attr_of
+from eqsat.running.flow import Flow, Value
 from rewrites.ops import PLANAR, RESIZES, names
 
 Shape = tuple[int | None, ...] | None

@@ -5,10 +5,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from eqsat.checking.model.flow import Flow, Value
 from eqsat.files import Model
 from eqsat.graphs.names import Edge
 from eqsat.models.objects.arguments import tensor_specs
+from eqsat.running.flow import Flow, Value
 from eqsat.tfapi import tf
 from eqsat.tfapi.objects import StructuredValue, decode_proto
 

@@ -1,1 +1,0 @@
-"""A model as a check sees it: its calls, its state, and a session that runs it."""
