@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from eqsat.passes.nodes import create_node
     from eqsat.passes.registry import PassRegistry
     from eqsat.passes.rewriting import PatternRewritePass
-    from eqsat.pipeline import Result, optimize, optimize_file
+    from eqsat.pipeline import optimize, optimize_file
+    from eqsat.result import Result
     from eqsat.rules import Any, CommutativeOp, ConstValue, Op, Variadic
 
 __all__ = [
@@ -44,7 +45,8 @@ _HOMES = {
     "eqsat.authoring.pass_pipeline": ("OptimizationPipeline",),
     "eqsat.passes.registry": ("PassRegistry",),
     "eqsat.passes.rewriting": ("PatternRewritePass",),
-    "eqsat.pipeline": ("Result", "optimize", "optimize_file"),
+    "eqsat.pipeline": ("optimize", "optimize_file"),
+    "eqsat.result": ("Result",),
     "eqsat.rules": ("Any", "CommutativeOp", "ConstValue", "Op", "Variadic"),
 }
 

@@ -1,11 +1,17 @@
-"""file → graph → lift → saturate → extract → emit → verify → file."""
+"""read → rewrite → verify → lower → time → write. `rewriting.py` has the second step in full."""
 
-from dataclasses import dataclass, field, replace
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from eqsat.attempts import optimized_model, rarely_collecting
+from eqsat.checking.inputs.keys import check_keys
+from eqsat.checking.verify import verified_pairs
 from eqsat.errors import InputError, VerificationError
 from eqsat.files import (
     Model,
@@ -18,49 +24,79 @@ from eqsat.files import (
 )
 from eqsat.files.keras.stored import is_meant_for_keras
 from eqsat.forks import fork_safe
+from eqsat.graphs.interface import sinks
 from eqsat.graphs.validate import validate
 from eqsat.logs import logging_to
 from eqsat.models import load_op_libraries
+from eqsat.models.weights import checkpoint_bytes
+from eqsat.ops.targets import TOOLS, lacking_ops
 from eqsat.options import Options
-from eqsat.paths import REPORT, RESULT, Ledger, guarded, uses_settings, will_write
-from eqsat.reports.data import report_data
-from eqsat.reports.page import notebook_html
-from eqsat.reports.report import Report
-from eqsat.reports.write import write_report
+from eqsat.paths import RESULT, guarded, uses_settings, will_write
+from eqsat.precision.settings import goal_of
+from eqsat.precision.stage import Source, narrowed, with_precision
+from eqsat.reports.latency import Tuning
+from eqsat.reports.report import Census, Report
+from eqsat.reports.requests import Request
 from eqsat.resources import naming_shortages
+from eqsat.result import Result
+from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
+from eqsat.rulebook import known_rules
+from eqsat.rulebook.given import Fates, given_rules, unused_rules
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
+from eqsat.tuning.glance import glance
+from eqsat.tuning.tune import tune
+from eqsat.verifying import Attempt, callable_alike, verified
+from rewrites.language import Rule
+
+log = logging.getLogger(__name__)
+
+NOT_RETIMED = "the fastest form failed verification, and the mended one was not timed"
 
 
-@dataclass(frozen=True, repr=False)
-class Result:
-    graph_def: GraphDef
-    report: Report
-    notes: tuple[str, ...] = ()
-    """What a SavedModel has lost or had to change: methods, attributes, warm-up requests."""
-    _files: Ledger | None = field(default=None, compare=False)
-    """What the optimization has read, which its report must not replace."""
-    _model: Model | None = field(default=None, compare=False)
+@naming_shortages()
+def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = False) -> Result:
+    """A result `is_timed` if a person will read its summary."""
+    with guarded() as files:
+        model = read(source, options)
+        _check_files(model, target, options)
+        start = time.monotonic()
+        with logging_to(options.log_file), _naming_errors(source, model):
+            check_keys(model, options)
+            goal, known = goal_of(model, options), known_rules(options.rules)
+            rules, given = rules_for(model, options, known), given_rules(options, known)
+            watched = {rule.name for rule in rules} & {r.name for of in given.values() for r in of}
+            rewritten = partial(rewrite, model, options, watched=watched)
 
-    def __repr__(self) -> str:
-        return repr(self.report).replace("Report", "Result", 1)
+            if options.tune:
+                candidate, tuning = tune(model, rules, options, rewritten)
+            else:
+                candidate, tuning = rewritten(rules), None
 
-    def _repr_html_(self) -> str:
-        return notebook_html(report_data(self.report))
+            attempt = verified(model, candidate, options, rewritten)
+            candidate = attempt.candidate
 
-    @naming_shortages()
-    def save(self, target: str | PathLike[str], *, force: bool = False) -> None:
-        """Write the optimized model, as `optimize_file` does."""
-        with guarded(self._files):
-            will_write(Path(target), RESULT)
-            write_model(self._model or Model(self.graph_def), Path(target), force=force)
+            result, precision = candidate.model, None
+            if goal:
+                again = Source(
+                    lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
+                    lambda other: verified_pairs(*callable_alike(model, other, options)),
+                )
+                result, precision = narrowed(result, again, goal, options)
 
-    @naming_shortages()
-    def write_report(self, path: str | PathLike[str]) -> None:
-        """Write a page or its data, as the name ends in .html or .json."""
-        with guarded(self._files):
-            will_write(Path(path), REPORT, is_last=True)
-            write_report(report_data(self.report), Path(path))
+            report = with_precision(_report(model, result, attempt, tuning, options), precision)
+            report = replace(report, unused_rules=_unused(given, rules, report, options))
+
+            is_kept = report.tuning and report.tuning.kept_original
+            if is_timed and not (report.latency or is_kept or options.cpu_features):
+                log.info("timing")
+                original, called, calling = callable_alike(model, result, options, every=False)
+                report = replace(report, timing=glance(original, called, report, calling))
+            report = replace(report, seconds=time.monotonic() - start)
+
+        if target:
+            write_model(result, target, force=options.force)
+    return Result(result.graph, report, result.notes, files, result)
 
 
 @fork_safe
@@ -75,7 +111,7 @@ def optimize(graph_def: Any, **settings: Any) -> Result:
         raise InputError(
             f"a GraphDef is needed, or a Keras model, not a {type(graph_def).__name__}"
         )
-    return _optimize(graph_def, None, options)
+    return run(graph_def, None, options)
 
 
 @fork_safe
@@ -83,32 +119,10 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
     """Optimize a model on disk or a Keras model, and write the result, if there is a target."""
     if not (isinstance(source, str | PathLike) or package_of(source)):
         raise InputError(f"a path is needed, or a Keras model, not a {type(source).__name__}")
-    return _optimize(source, None if target is None else Path(target), Options.of(**settings))
+    return run(source, None if target is None else Path(target), Options.of(**settings))
 
 
-def _optimize(source: Any, target: Path | None, options: Options) -> Result:
-    with guarded() as files:
-        model = _read(source, options)
-        if target:
-            will_write(target, RESULT)
-        uses_settings(vars(options))
-        if target:
-            check_target(model, target, force=options.force)
-        name = str(source) if isinstance(source, str | PathLike) else model.name
-        try:
-            with logging_to(options.log_file), naming(model):
-                optimized, report = optimized_model(model, options)
-        except (InputError, VerificationError) as error:
-            if name is None or str(error).startswith((name, model.name or name)):
-                raise
-            raise type(error)(f"{name}: {error}") from None
-        if target:
-            write_model(optimized, target, force=options.force)
-    report = replace(report, source=model.name)
-    return Result(optimized.graph, report, optimized.notes, files, optimized)
-
-
-def _read(source: Any, options: Options) -> Model:
+def read(source: Any, options: Options) -> Model:
     load_op_libraries(options.op_libraries)
     with rarely_collecting(), using_layers(options.custom_layers):
         if isinstance(source, str | PathLike):
@@ -117,3 +131,69 @@ def _read(source: Any, options: Options) -> Model:
             validate(source)
             return Model(source)
         return read_keras_object(source)
+
+
+def _check_files(model: Model, target: Path | None, options: Options) -> None:
+    """Before any work is done."""
+    if target:
+        will_write(target, RESULT)
+    uses_settings(vars(options))
+    if target:
+        check_target(model, target, force=options.force)
+
+
+@contextmanager
+def _naming_errors(source: Any, model: Model) -> Iterator[None]:
+    name = str(source) if isinstance(source, str | PathLike) else model.name
+    try:
+        with naming(model):
+            yield
+    except (InputError, VerificationError) as error:
+        if name is None or str(error).startswith((name, model.name or name)):
+            raise
+        raise type(error)(f"{name}: {error}") from None
+
+
+def _report(
+    model: Model, result: Model, attempt: Attempt, tuning: Tuning | None, options: Options
+) -> Report:
+    after = Census.of(result.graphs, checkpoint_bytes(result))
+    if tuning and attempt.left_out:
+        tuning = replace(tuning, outcome=NOT_RETIMED, latency=None)
+    # Who has named a converter has no use for the others.
+    targets = [options.target] if options.target in TOOLS else TOOLS
+    lacking = lacking_ops(model.graphs, result.graphs)
+    return Report(
+        source=model.name,
+        level=options.level,
+        objective=options.objective,
+        before=Census.of(model.graphs, checkpoint_bytes(model)),
+        after=after,
+        runs=tuple(attempt.candidate.runs),
+        sinks=() if options.outputs or model.is_saved_model else tuple(sinks(model.graph)),
+        forbidden_left=tuple(op for op in options.forbid_ops if op in after.ops),
+        verdict=attempt.verdict,
+        left_out=attempt.left_out,
+        seconds=0,
+        request=Request.of(*callable_alike(model, result, options, every=False)),
+        tuning=tuning,
+        footprint=attempt.footprint,
+        notes=result.notes,
+        lacking_ops={name: ops for name in targets if (ops := lacking.get(TOOLS[name].name))},
+    )
+
+
+def _unused(
+    given: Mapping[str, Sequence[Rule]], rules: Sequence[Rule], report: Report, options: Options
+) -> dict[str, str]:
+    if report.tuning and report.tuning.kept_original:
+        return dict.fromkeys(given, "Tuning kept the original.")
+    fates = Fates(
+        ran={rule.name for rule in rules},
+        used=report.rules,
+        fired={name for run in report.runs for name in run.fired},
+        declined={name: why for run in report.runs for name, why in run.declined.items()},
+        faults=report.faults,
+        left_out=report.left_out,
+    )
+    return unused_rules(given, fates, options)

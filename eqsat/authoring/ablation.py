@@ -4,13 +4,11 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from eqsat.costs import CostModel
-from eqsat.engine import Engine
 from eqsat.files import Model
-from eqsat.models import optimize_model
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
 from eqsat.reports.report import Census, Cost, cost_of
+from eqsat.rewriting import rewrite
 from eqsat.tuning.bench import Untimed, time_models
 from rewrites.language import Rule
 
@@ -60,7 +58,6 @@ def ablate(model: Model, rules: Sequence[Rule], options: Options, seconds: float
 
 
 def _optimized(model: Model, rules: Sequence[Rule], options: Options) -> _Variant:
-    engine = Engine(rules, CostModel(options), options)
-    optimized = optimize_model(model, options, engine)
-    shaped_by = frozenset(name for run in engine.runs for name in run.rules)
-    return _Variant(optimized, cost_of(engine.runs), shaped_by)
+    found = rewrite(model, options, rules)
+    shaped_by = frozenset(name for run in found.runs for name in run.rules)
+    return _Variant(found.model, cost_of(found.runs), shaped_by)

@@ -5,12 +5,10 @@ from typing import Any
 
 from eqsat.checking.verdict import Verdict
 from eqsat.checking.verify import verify
-from eqsat.costs import CostModel
-from eqsat.engine import Engine
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.models import optimize_model
 from eqsat.options import Options
+from eqsat.rewriting import rewrite
 from eqsat.rulebook import known_rules, named, select_rules
 from eqsat.rulebook.loading import load_rules
 from eqsat.running.sources import load_source
@@ -49,9 +47,9 @@ def force_rule(graph: Any, rule: Any, options: Options) -> Forced:
     options = replace(options, level=max(r.level for r in tried))
     rules = [r for r in select_rules(replace(options, only=(_CLEARING,))) if r.name not in names]
     rules += [replace(r, rewrite=r.rewrite.one_way()) for r in tried]
-    engine = Engine(rules, CostModel(options), options)
-    result = optimize_model(model, options, engine)
-    faults = (cause for run in engine.runs for n, cause in run.faults.items() if n in names)
-    has_fired = any(names & run.fired.keys() for run in engine.runs)
+    found = rewrite(model, replace(options, weights="constants"), rules)
+    result, runs = found.model, found.runs
+    faults = (cause for run in runs for n, cause in run.faults.items() if n in names)
+    has_fired = any(names & run.fired.keys() for run in runs)
     verdict = verify(model, result, replace(options, level=int(numerics))) if has_fired else None
     return Forced(name, numerics, result.graph, verdict, next(faults, None))

@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from eqsat.atomic import atomic_path
-from eqsat.attempts import timing
 from eqsat.batch.jobs import Job, SettingsError
 from eqsat.batch.outcomes import Outcome
 from eqsat.batch.records import Record, content, loaded_modules, recipe_of, record_path
 from eqsat.errors import EqsatError, InputError
 from eqsat.files.keras.stored import is_meant_for_keras
 from eqsat.options import Options
-from eqsat.pipeline import optimize_file
+from eqsat.pipeline import run
 from eqsat.reports.data import report_data
 from eqsat.rulebook import select_rules
 from eqsat.rulebook.loading import load_rules
@@ -40,9 +39,9 @@ def _perform(job: Job) -> Outcome:
     options = _with_rules_loaded(options)
     if options.debug:
         options = replace(options, debug=options.debug / job.name)
-    with atomic_path(job.target, job.workshop) as staged, timing():
+    with atomic_path(job.target, job.workshop) as staged:
         try:
-            result = optimize_file(job.source, staged, **vars(options))
+            result = run(job.source, staged, options, is_timed=True)
         except InputError as error:
             raise InputError(str(error).replace(str(staged), str(job.target))) from None
         report = report_data(result.report)

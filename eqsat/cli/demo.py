@@ -13,12 +13,14 @@ def register(app: typer.Typer) -> None:
 def demo() -> None:
     """Build a small ranking model, optimize it, check it and time it."""
     load_tensorflow()
-    from eqsat.attempts import timing
     from eqsat.demo import BATCH, TOWERS, ranking_model
-    from eqsat.pipeline import optimize
+    from eqsat.options import Options
+    from eqsat.pipeline import run
 
     console.print(f"A ranking model with nested concats and {TOWERS} towers, at batch {BATCH}.")
-    with working("Optimizing"), timing():
+    with working("Optimizing"):
         graph, request = ranking_model()
-        result = optimize(graph, outputs=["score"], example_inputs=request)
+        result = run(
+            graph, None, Options(outputs=("score",), example_inputs=request), is_timed=True
+        )
     print_summary(result.report)

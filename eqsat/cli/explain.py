@@ -50,9 +50,10 @@ def explain(
     load_tensorflow()
     from eqsat.authoring.explaining.record import record
     from eqsat.authoring.explaining.rules import explain_rule, tally
-    from eqsat.files import using_layers
     from eqsat.options import Options
-    from eqsat.rulebook import known_rules, named, select_rules
+    from eqsat.pipeline import read
+    from eqsat.rewriting import rules_for
+    from eqsat.rulebook import known_rules, named
     from eqsat.rulebook.given import why_off
 
     options = Options.of(**settings)
@@ -61,9 +62,10 @@ def explain(
     uses_settings(vars(options))
     known = known_rules(options.rules)
     asked = named([rule] if rule else [], known)
-    selected = {r.name: r for r in select_rules(options, known)}
-    with working("Optimizing"), using_layers(options.custom_layers):
-        records = record(model, list(selected.values()), options)
+    with working("Optimizing"):
+        original = read(model, options)
+        selected = {r.name: r for r in rules_for(original, options, known)}
+        records = record(original, list(selected.values()), options)
     if rule and not asked:
         console.print(plain(f"{rule} is no rule: the e-graph merges equal nodes by itself."))
     for each in (r for r in known if r in asked):

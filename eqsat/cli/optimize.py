@@ -38,11 +38,11 @@ def optimize(
     if report:
         will_write(report, REPORT, is_last=True)
     load_tensorflow()
-    from eqsat.attempts import timing
-    from eqsat.pipeline import optimize_file
+    from eqsat.options import Options
+    from eqsat.pipeline import run
 
-    with working("Optimizing"), timing():
-        result = optimize_file(model, output, **settings)
+    with working("Optimizing"):
+        result = run(model, output, Options.of(**settings), is_timed=True)
     print_summary(result.report)
     console.print(plain(f"Wrote {output} in {result.report.seconds:.1f} s."), soft_wrap=True)
     if report:

@@ -178,15 +178,13 @@ def ablate(
     load_tensorflow()
     from eqsat.authoring import ablation
     from eqsat.authoring.explaining.record import UNITS
-    from eqsat.files import read_model, using_layers
-    from eqsat.models import load_op_libraries
     from eqsat.options import Options
-    from eqsat.rulebook import select_rules
+    from eqsat.pipeline import read
+    from eqsat.rewriting import rules_for
 
     options = Options.of(**settings)
-    load_op_libraries(options.op_libraries)
-    with using_layers(options.custom_layers):
-        original, rules = read_model(model, options.checkpoint), select_rules(options)
+    original = read(model, options)
+    rules = rules_for(original, options)
     with working("Ablating"):
         full, *others = ablation.ablate(original, rules, options, seconds)
     headings = ("nodes", f"cost, {UNITS[options.objective]}", "relative", "measured latency")

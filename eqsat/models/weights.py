@@ -10,9 +10,10 @@ from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import Slice, read_slice, stored_bytes, stored_shapes
 from eqsat.files.restoring import Restoring
-from eqsat.functions.freeze import Freezer
 from eqsat.functions.handles import Tracer
 from eqsat.graphs.edits import Nodes, opaque_of
+from eqsat.graphs.interface import Interface
+from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.graphs.variables import variable_key
 from eqsat.models.entries import Entry
@@ -35,6 +36,11 @@ def variables_in(graphs: Iterable[Nodes]) -> dict[str, NodeDef]:
     return {name: node for nodes in graphs for name, node in nodes.items() if node.op in VARIABLES}
 
 
+def unfed_variables(nodes: Nodes, interface: Interface) -> Nodes:
+    found = variables_in([nodes]).items()
+    return {name: node for name, node in found if Edge(name, 0) not in interface.feeds}
+
+
 def read_only(
     entries: Sequence[Entry], loading: Nodes, restoring: Restoring, tracer: Tracer
 ) -> Slices:
@@ -46,12 +52,6 @@ def read_only(
     variables = variables_in(entry.nodes for entry in entries)
     read_only = set(map(variable_key, variables.values())) - written
     return {key: found for key, found in restoring.variables().items() if key in read_only}
-
-
-def frozen(nodes: Nodes, slices: Slices, checkpoint: Path | None, tracer: Tracer) -> Nodes:
-    if checkpoint is None:
-        return nodes
-    return Freezer(tracer).freeze(nodes, frozen_values(variables_in([nodes]), slices, checkpoint))
 
 
 def within_budget(slices: Slices, checkpoint: Path, budget: int, leave: bool = False) -> Slices:
@@ -84,10 +84,16 @@ def frozen_values(variables: Nodes, slices: Slices, checkpoint: Path) -> Nodes:
     """A Const for each of the variables that has a slice, under the variable's name."""
     values, shapes = {}, stored_shapes(checkpoint) if slices else {}
     for name, node in variables.items():
-        wanted = slices.get(variable_key(node))
-        if wanted and wanted.dtype == node.attr["dtype"].type and _has_values(wanted.dtype):
+        if wanted := slice_of(node, slices):
             values[name] = _constant(node, wanted, checkpoint, _store(wanted, shapes, checkpoint))
     return values
+
+
+def slice_of(variable: NodeDef, slices: Slices) -> Slice | None:
+    """None if it cannot be frozen."""
+    found = slices.get(variable_key(variable))
+    fits = found and found.dtype == variable.attr["dtype"].type and _has_values(found.dtype)
+    return found if fits else None
 
 
 def _store(wanted: Slice, shapes: Mapping[str, list[int]], checkpoint: Path) -> Store | None:

@@ -1,19 +1,15 @@
-"""Carrying a plan out on each graph that the engine returns."""
+"""Carrying a plan out on each flat graph that the rules have optimized."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-import numpy as np
-
-from eqsat.functions.library import Library
-from eqsat.graphs.edits import names_of, needed, nodes_of
-from eqsat.graphs.interface import Interface
-from eqsat.models.nested import Engine
+from eqsat.graphs.edits import names_of, needed
+from eqsat.models.assembly import Flat
 from eqsat.precision.forms.lowering import lowered
 from eqsat.precision.forms.recipes import Form, Plan
 from eqsat.precision.forms.sites import Layer, Lookup, Site, sites_of
 from eqsat.precision.forms.view import View
 from eqsat.reports.precision import Part
-from eqsat.tfapi import GraphDef
+from eqsat.stages.context import Context
 
 
 def parts_of(sites: Collection[Site], plan: Plan, where: str = "") -> list[Part]:
@@ -41,30 +37,22 @@ class Finisher:
         self.unmeasured: dict[str, None] = {}
         """The signatures and methods that stay float32 for want of requests."""
 
-    def after(self, engine: Engine) -> Engine:
-        def run(
-            graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
-        ) -> GraphDef:
-            return self._finished(engine(graph, interface, examples), interface)
-
-        return run
-
-    def _finished(self, graph: GraphDef, interface: Interface) -> GraphDef:
+    def lower(self, graph: Flat, context: Context) -> None:
+        """A stage."""
+        interface = graph.interface
         origin = interface.origin
         if origin.kind == "function":
-            return graph
-        library = Library(graph)
-        view = View(needed(nodes_of(graph), names_of(interface)), interface, library)
+            return
+        view = View(needed(graph.nodes, names_of(interface)), interface, context.library)
         sites = sites_of(view)
         if origin.kind != "graph" and origin.name not in self._entries:
             if sites:
                 self.unmeasured[origin.name] = None
-            return graph
+            return
         # A graph may come again with more inlined, and then has its wide layers still.
         self.parts = [
             p for p in self.parts if (p.entry, p.precision) != (origin.name, Form.FLOAT32)
         ]
         self.parts += parts_of(sites, self._plan, origin.name)
-        if not any(site.key in self._plan for site in sites):
-            return graph
-        return library.graph(lowered(view, sites, self._plan))
+        if any(site.key in self._plan for site in sites):
+            graph.nodes, graph.whole = lowered(view, sites, self._plan), None

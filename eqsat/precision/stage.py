@@ -9,7 +9,6 @@ from eqsat.checking.differential.trial import repeatable
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.models.nested import Engine
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher, parts_of
 from eqsat.precision.forms.sites import Lookup
@@ -26,6 +25,7 @@ from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
 from eqsat.running.pairing import Pair
 from eqsat.running.session import Subject
+from eqsat.stages.context import Stage
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +37,8 @@ BACKING_OFF = 0.95
 class Source:
     """What this stage needs of the optimization around it."""
 
-    rewrite: Callable[[Callable[[Engine], Engine]], Model]
-    """Optimizes the original again, with the engine so wrapped."""
+    rewrite: Callable[[Stage], Model]
+    """Optimizes the original again, with this stage to lower it."""
     pairs: Callable[[Model], list[Pair]]
     """The original and a result, for each MetaGraph."""
 
@@ -87,7 +87,7 @@ def _narrowed(
                 break
             log.info("narrowing %d sites", len(plan))
             finisher = Finisher(plan, judged)
-            model = source.rewrite(finisher.after)
+            model = source.rewrite(finisher.lower)
             found = replace(record, parts=finisher.parts, unmeasured=list(finisher.unmeasured))
             if not found.narrow:
                 raise Declined(f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}")

@@ -7,38 +7,12 @@ from dataclasses import dataclass, field
 from eqsat.checking.verdict import Misserved, Verdict
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.interface import Origin
-from eqsat.graphs.outline import Outline
+from eqsat.graphs.runs import Run
 from eqsat.reports.latency import Latency, Speed, Timing, Tuning
 from eqsat.reports.precision import Precision
 from eqsat.reports.requests import Request
 from eqsat.running.footprint import Footprint
 from eqsat.tfapi import GraphDef
-
-
-@dataclass(frozen=True)
-class Run:
-    """One pass of the engine, over a model's graph or over the body of one of its functions."""
-
-    origin: Origin
-    cost_before: float
-    cost_after: float
-    rules: dict[str, int]
-    """How often each rule shaped the result."""
-    fired: dict[str, int]
-    """How often each rule found an equality, be it used or not."""
-    outline: Outline = field(repr=False, compare=False)
-    stop_reason: str
-    growth: list[int]
-    """The number of e-nodes at the start, and after each round."""
-    backed_off: list[str]
-    faults: dict[str, str]
-    declined: dict[str, str] = field(default_factory=dict)
-    """For the rules that the engine watches, where and why each first declined."""
-
-    @property
-    def made_by(self) -> dict[str, str]:
-        """The rule behind each new node."""
-        return {node.name: node.rule for node in self.outline.after if node.rule}
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from eqsat.rulebook.loading import installed_rules
 from eqsat.rulebook.selecting import named
 from rewrites.language import Rule
 from rewrites.language.kinds import screens_of
+from rewrites.layers.patches import SPARING
 from rewrites.registry import built_in_rules
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,11 @@ def why_off(rule: Rule, options: Options) -> str:
         return "It runs only where --forbid-ops names its outermost op."
     if rule.level > options.level:
         return f"It runs from level {rule.level}: try --level {rule.level} or --enable {rule.name}."
+    if rule.ruleset == SPARING and not options.only:
+        return (
+            "It runs only where a SavedModel's filters would take too much memory as constants: "
+            f"try --enable {rule.name}."
+        )
     return "It is switched off by --only."
 
 

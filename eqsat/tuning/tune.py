@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from eqsat.costs import CostModel, Kernel
 from eqsat.costs.kernels import signature
@@ -12,7 +12,8 @@ from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import Tuning
-from eqsat.reports.report import Census, Run
+from eqsat.reports.report import Census
+from eqsat.rewriting import Candidate
 from eqsat.shields.mended import changes_answers
 from eqsat.tuning.bench import Untimed, time_models
 from eqsat.tuning.compiling import compiled
@@ -25,16 +26,6 @@ MEASURING_SHARE = 0.5
 
 SESSIONS = 5
 SECONDS_A_CONTENDER = 0.5
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A model, and how it came about."""
-
-    model: Model
-    runs: Sequence[Run]
-    rules: Sequence[Rule]
-    costs: CostModel
 
 
 Rewrite = Callable[[Sequence[Rule], CostModel], Candidate]

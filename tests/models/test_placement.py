@@ -13,11 +13,11 @@ import eqsat
 from eqsat.costs import weights as prices
 from eqsat.errors import InputError
 from eqsat.files import checkpoints, read_model, write_model
-from eqsat.models import optimize_model, saved_model
-from eqsat.models.placement.placer import Placer
+from eqsat.models import splitting
 from eqsat.ops.store import value_of, weight
 from eqsat.options import Options
-from eqsat.tfapi import GraphDef
+from eqsat.rewriting import rewrite
+from eqsat.stages.preparing import freeze, inline
 from tests.graph_making import (
     graph_of,
     ops_in,
@@ -119,7 +119,7 @@ def test_a_result_with_variables_is_a_layer_and_can_be_converted_and_optimized(e
 
 def test_a_result_owns_its_variables(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "SHARD_BYTES", 1)
-    monkeypatch.setattr(saved_model, "FROZEN_BYTES", 0)  # They need no room in the graph.
+    monkeypatch.setattr(splitting, "FROZEN_BYTES", 0)  # They need no room in the graph.
     result = optimized(encoder, None, weights="variables")
     copy, folder = pickle.loads(pickle.dumps(result)), result._model.checkpoint.parent
     del result
@@ -236,26 +236,24 @@ def test_a_signature_that_only_converts_its_ids_shares_the_work(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["qint8", "bfloat16"])
-def test_a_stage_can_read_a_stored_weight_and_add_a_narrow_one(encoder, tmp_path, dtype):
+def test_a_stage_can_read_a_stored_weight_and_add_a_smaller_one(encoder, tmp_path, dtype):
     kind, seen = tf.as_dtype(dtype), []
 
-    def narrowing(graph, interface, examples):
-        result = GraphDef()
-        result.CopyFrom(graph)
-        for node in (n for n in result.node if n.op == "Const"):
-            if value_of(node).shape == (WORDS, WIDTH):
-                seen.append(node.ByteSize())
-                narrow = (value_of(node) * 100).astype("int8").astype(kind.as_numpy_dtype)
-                added = weight(f"{node.name}/narrow", narrow, dtype)
-                types = {"SrcT": added.attr["dtype"], "DstT": node.attr["dtype"]}
-                cast = type(node)(name=node.name, op="Cast", input=[added.name], attr=types)
-                node.CopyFrom(cast)
-                result.node.append(added)
-                return result
-        raise AssertionError
+    def lower(graph, context):
+        node = next(
+            n
+            for n in graph.nodes.values()
+            if n.op == "Const" and value_of(n).shape == (WORDS, WIDTH)
+        )
+        seen.append(node.ByteSize())
+        lowered = (value_of(node) * 100).astype("int8").astype(kind.as_numpy_dtype)
+        added = weight(f"{node.name}/lowered", lowered, dtype)
+        types = {"SrcT": added.attr["dtype"], "DstT": node.attr["dtype"]}
+        cast = type(node)(name=node.name, op="Cast", input=[added.name], attr=types)
+        graph.nodes = {added.name: added} | graph.nodes | {cast.name: cast}
 
-    model, options = read_model(encoder), Options(weights="variables")
-    result = optimize_model(model, options, narrowing, Placer(model, options, float))
+    options = Options(weights="variables")
+    result = rewrite(read_model(encoder), options, (), stages=(freeze, inline, lower)).model
     write_model(result, out := tmp_path / "out")
     stored = tf.train.load_checkpoint(str(out / "variables" / "variables"))
     assert kind in stored.get_variable_to_dtype_map().values() and max(seen) < 1000

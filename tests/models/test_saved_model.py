@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.models import saved_model
+from eqsat.models import splitting
 from tests.graph_making import (
     ops_in,
     python_loader,
@@ -139,7 +139,7 @@ def test_weights_that_do_not_fit_keep_their_large_table_as_a_variable(tmp_path, 
     table, weights = tf.Variable(np.arange(300_000, dtype="f").reshape(-1, 3)), tf.Variable(WEIGHTS)
     serve = (lambda i: {"y": tf.gather(table, i) @ weights}, tf.TensorSpec([None], tf.int32, "i"))
     source = save_module(tmp_path / "in", {"f": serve}, table=table, weights=weights)
-    monkeypatch.setattr(saved_model, "FROZEN_BYTES", 1_000_000)
+    monkeypatch.setattr(splitting, "FROZEN_BYTES", 1_000_000)
     out = optimized(source, tmp_path, weights="constants")
     stored = tf.train.list_variables(str(out / "variables" / "variables"))
     assert [shape for _, shape in stored] == [[100_000, 3]]

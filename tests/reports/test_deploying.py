@@ -9,11 +9,12 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.attempts import timing
 from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.cli.batch_summary import print_batch
 from eqsat.cli.summary import print_summary
 from eqsat.errors import InputError
+from eqsat.options import Options
+from eqsat.pipeline import run
 from eqsat.reports.data import report_data
 from eqsat.reports.page import page_html
 from eqsat.rules import EXACT, Rewrite, Tensor, op, rule
@@ -56,8 +57,7 @@ def test_a_function_counts_once_for_each_call_and_not_without_one():
 
 
 def test_what_is_not_run_is_estimated_and_marked(capsys):
-    with timing():
-        report = eqsat.optimize(blocks(), verify=False).report
+    report = run(blocks(), None, Options(verify=False), is_timed=True).report
     print_summary(report)
     assert "ESTIMATED: --no-verify" in capsys.readouterr().out
     assert report.latency is None and report.speed.before == report.cost.before / 1e6
@@ -67,8 +67,7 @@ def test_what_is_not_run_is_estimated_and_marked(capsys):
 def test_a_pinned_model_is_timed_but_only_when_asked():
     graph = build(lambda: v1.placeholder("float32", [2], "x") * v1.placeholder("float32", [], "k"))
     assert eqsat.optimize(graph, pin={"k": 2}).report.latency is None
-    with timing():
-        assert eqsat.optimize(graph, pin={"k": 2}).report.speed.measured
+    assert run(graph, None, Options(pin={"k": 2}), is_timed=True).report.speed.measured
 
 
 def test_a_batch_ranks_new_reports_and_early_ones(capsys):
@@ -89,7 +88,7 @@ def test_a_batch_ranks_new_reports_and_early_ones(capsys):
 
 @pytest.mark.parametrize("setting", ["example_inputs", "pin", "input_shapes"])
 def test_a_wrong_key_lists_the_right_ones_before_any_work(export, monkeypatch, setting):
-    monkeypatch.delattr("eqsat.attempts.optimize_model")
+    monkeypatch.delattr("eqsat.pipeline.rewrite")
     with pytest.raises(InputError, match=r"'image' is no input.*its inputs are 'features'$"):
         eqsat.optimize_file(export, None, **{setting: {"image": np.ones(1, int)}})
     with pytest.raises(InputError, match=r"its inputs are 'x'$"):

@@ -1,9 +1,8 @@
 """Optimizing a model while keeping each e-graph, and what each rule made of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from eqsat.costs import CostModel
 from eqsat.egraph.apply.credit import shaping
@@ -11,10 +10,9 @@ from eqsat.egraph.apply.saturate import Saturation
 from eqsat.egraph.lift.graph import Lifted
 from eqsat.egraph.select.selection import Selection, select
 from eqsat.egraph.terms.enodes import AFTER, EClass, Firing, Term
-from eqsat.engine import Engine
-from eqsat.files import read_model
-from eqsat.models import load_op_libraries, optimize_model
+from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.rewriting import rewrite
 from rewrites.language import Declined, Rule
 
 UNITS = {"latency": "µs", "nodes": "nodes", "size": "bytes"}
@@ -144,9 +142,7 @@ class _Recorder:
         self.refusals = {}
 
 
-def record(source: Path, rules: Sequence[Rule], options: Options) -> list[Record]:
-    load_op_libraries(options.op_libraries)
+def record(model: Model, rules: Sequence[Rule], options: Options) -> list[Record]:
     recorder = _Recorder(CostModel(options), options)
-    engine = Engine(rules, recorder.costs, options, witness=recorder)
-    optimize_model(read_model(source, options.checkpoint), options, engine)
+    rewrite(model, replace(options, weights="constants"), rules, recorder.costs, witness=recorder)
     return recorder.records

@@ -4,29 +4,23 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from eqsat.checking.proof.joint import SECOND, Joint, join
 from eqsat.checking.verdict import Verdict
-from eqsat.costs import CostModel
-from eqsat.egraph.apply.credit import shaping
 from eqsat.egraph.apply.saturate import Saturator
-from eqsat.egraph.emit.edges import wire
-from eqsat.egraph.emit.nodes import emit
 from eqsat.egraph.lift.graph import lift
-from eqsat.egraph.select.selection import select
 from eqsat.egraph.terms.enodes import Firing
 from eqsat.errors import InputError
 from eqsat.files import Model
-from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
-from eqsat.models import optimize_model
-from eqsat.models.nested import Engine
+from eqsat.graphs.runs import Run
 from eqsat.options import Options
+from eqsat.rewriting import rewrite, stages
 from eqsat.rulebook import select_rules
 from eqsat.running.pairing import Pair
 from eqsat.running.session import Subject
-from eqsat.tfapi import GraphDef
+from eqsat.stages.callees import optimize_callees
+from eqsat.stages.context import Stage
+from eqsat.stages.preparing import freeze, inline
 from rewrites.language import EXACT, Rule
 from rewrites.registry import built_in_rules
 
@@ -82,28 +76,20 @@ class Prover:
         An e-graph computes weights only once they are extracted, so that saturation alone cannot
         see that the second model holds the very weights that a rule would fold.
         """
-        firings: list[Firing] = []
-        first = self._cheapest(self._pair.first, rules, firings)
+        first, used = self._cheapest(self._pair.first, rules)
         if self._meet(_joints(first, self._second), []) is None:
             both_ways = [rule for rule in rules if not rule.rewrite.wins]
-            second = self._cheapest(self._pair.second, both_ways, firings)
+            second, more = self._cheapest(self._pair.second, both_ways)
             if self._meet(_joints(first, second), []) is None:
                 return None
-        return _rules_of(firings)
+            used |= more
+        return [rule for rule in rules if rule.name in used]
 
-    def _cheapest(self, subject: Subject, rules: Sequence[Rule], firings: list[Firing]) -> Subject:
-        """The optimized subject. What shaped it is added to `firings`."""
-
-        def engine(
-            graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
-        ) -> GraphDef:
-            lifted = lift(graph, interface, self._options, examples)
-            run = Saturator(lifted.table, rules, self._options, deadline=self._deadline).run()
-            chosen = select(lifted, CostModel(self._options), self._options, self._deadline)
-            firings.extend(shaping(run.firings, (t for c in chosen.chains.values() for t in c)))
-            return emit(lifted, wire(lifted, chosen))
-
-        return _flattened(_rewritten(subject, self._options, engine))
+    def _cheapest(self, subject: Subject, rules: Sequence[Rule]) -> tuple[Subject, set[str]]:
+        """The optimized subject, and the rules that shaped it."""
+        options = replace(self._options, time_limit=max(self._deadline - time.monotonic(), 0))
+        result, runs = _rewritten(subject, options, rules, stages())
+        return _flattened(result), {name for run in runs for name in run.rules}
 
     def _meet(self, joints: Sequence[Joint], rules: Sequence[Rule]) -> list[Rule] | None:
         """The rules that fired until the halves of each joint graph were equal."""
@@ -156,26 +142,28 @@ def _runs_backwards(firing: Firing) -> bool:
 
 def _flattened(subject: Subject) -> Subject:
     """With calls inlined and a SavedModel's variables frozen, which changes no bit."""
-    return _rewritten(subject, Options(level=1), lambda graph, interface, examples: graph)
+    return _rewritten(subject, Options(level=1), (), (freeze, inline, optimize_callees))[0]
 
 
-def _rewritten(subject: Subject, options: Options, engine: Engine) -> Subject:
+def _rewritten(
+    subject: Subject, options: Options, rules: Sequence[Rule], stages: Sequence[Stage]
+) -> tuple[Subject, Sequence[Run]]:
     entries = [entry for entry in subject.entries.values() if not entry.optional]
     if not subject.model.is_saved_model:
         inputs = tuple(edge.tensor for entry in entries for edge in entry.feeds.values())
         fetches = [edge for entry in entries for edge in entry.fetches.values()]
         outputs = tuple(edge.tensor if edge.port >= 0 else str(edge) for edge in fetches)
         options = replace(options, inputs=inputs, outputs=outputs)
-        return replace(subject, graph=optimize_model(Model(subject.graph), options, engine).graph)
+        found = rewrite(Model(subject.graph), options, rules, stages=stages)
+        return replace(subject, graph=found.model.graph), found.runs
     signatures = tuple(entry.signature or "" for entry in entries)
+    options = replace(options, signatures=signatures, tags=subject.tags or (), weights="constants")
     try:
-        model = optimize_model(
-            subject.model, replace(options, signatures=signatures, tags=subject.tags or ()), engine
-        )
+        found = rewrite(subject.model, options, rules, stages=stages)
     except InputError:
-        return subject  # What cannot be frozen is not proved, and can still be run.
+        return subject, ()  # What cannot be frozen is not proved, and can still be run.
     before = {s.key: s for s in subject.model.signatures if s.tags == subject.tags}
-    after = {s.key: s for s in model.signatures}
+    after = {s.key: s for s in found.model.signatures}
 
     def moved(edges: Mapping[str, Edge], old: Mapping, new: Mapping) -> dict[str, Edge]:
         names = {Edge.parse(old[key].name): Edge.parse(new[key].name) for key in new}
@@ -188,4 +176,4 @@ def _rewritten(subject: Subject, options: Options, engine: Engine) -> Subject:
         renamed[name] = replace(
             entry, feeds=feeds, fetches=moved(entry.fetches, old.outputs, new.outputs)
         )
-    return replace(subject, model=model, graph=model.graph, entries=renamed)
+    return replace(subject, model=found.model, graph=found.model.graph, entries=renamed), found.runs

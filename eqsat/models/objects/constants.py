@@ -4,72 +4,71 @@ As arguments they would be slower in Python, where oneDNN could no longer keep t
 layout. So a weight with several readers is a function of its own, which the runtime inlines.
 """
 
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from eqsat.functions.callers import call_to
-from eqsat.graphs.edits import Nodes, edges_of, make_node
+from eqsat.graphs.edits import Nodes, edges_of, edited, make_node
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.fingerprint import content
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef
+from eqsat.graphs.names import Edge
+from eqsat.tfapi import FunctionDef, NodeDef
 
 SMALL_BYTES = 1024
 """Up to this size, a copy in each function takes little more than a call would."""
 
-_NUMBER = "_weight"
-
 
 class Weights:
+    """Counts each once."""
+
     def __init__(self) -> None:
-        self._numbers: dict[bytes, int] = {}
-        self._nodes: list[NodeDef] = []
-        self.bytes = 0
+        self._sizes: dict[bytes, int] = {}
 
-    def growth(self, nodes: Nodes) -> int:
-        """The bytes that these nodes would add."""
-        new = (n for n in nodes.values() if not _is_weight(n) or content(n) not in self._numbers)
-        return sum(map(node_bytes, new))
+    def bytes_with(self, nodes: Nodes) -> int:
+        """Of the weights so far, and of what these nodes would add."""
+        new = (n for n in nodes.values() if not _is_weight(n) or content(n) not in self._sizes)
+        return sum(self._sizes.values()) + sum(map(node_bytes, new))
 
-    def lightened(self, node: NodeDef) -> NodeDef | None:
-        """For a weight, a Const that holds its number, which spares copying it until `fill`."""
+    def add(self, node: NodeDef) -> None:
+        self._sizes[content(node)] = node_bytes(node)
+
+    def copied(self, node: NodeDef) -> NodeDef:
+        """A weight is counted, and loses its annotations."""
         if not _is_weight(node):
-            return None
-        attrs = {"dtype": node.attr["dtype"], _NUMBER: AttrValue(i=self.add(node))}
-        return make_node(node.name, "Const", edges_of(node), node.device, **attrs)
+            return edited(node)
+        self.add(node)
+        return _plain(node, node.name, edges_of(node))
 
-    def add(self, node: NodeDef) -> int:
-        """Count a weight as stored, here or elsewhere, and return its number."""
-        number = self._numbers.setdefault(content(node), len(self._nodes))
-        if number == len(self._nodes):
-            self._nodes.append(node)
-            self.bytes += node_bytes(node)
-        return number
 
-    def fill(self, graph: GraphDef, new_name: Callable[[str], str]) -> None:
-        """Put the weights into the graph's functions."""
-        inner = (node for function in graph.library.function for node in function.node_def)
-        light = [(node, node.attr[_NUMBER].i) for node in inner if _NUMBER in node.attr]
-        readers = Counter(number for _, number in light)
-        holders = {}
-        for node, number in light:
-            del node.attr[_NUMBER]
-            if readers[number] == 1:
-                node.attr["value"].CopyFrom(self._nodes[number].attr["value"])
-                continue
-            if number not in holders:
-                holders[number] = holder = graph.library.function.add(ret={"weight": "w:output:0"})
-                holder.signature.name = new_name("weight")
-                holder.signature.output_arg.add(name="weight", type=node.attr["dtype"].type)
-                value = holder.node_def.add(name="w", op="Const", device=node.device)
-                for key in ("dtype", "value"):
-                    value.attr[key].CopyFrom(self._nodes[number].attr[key])
+def bytes_beside_weights(function: FunctionDef) -> int:
+    return function.ByteSize() - sum(n.ByteSize() for n in function.node_def if _is_weight(n))
+
+
+def store_once(functions: Sequence[FunctionDef], name: Callable[[str], str]) -> list[FunctionDef]:
+    """Make calls of the weights that these have more than once. Returns the functions to call."""
+    readers = defaultdict(list)
+    for node in filter(_is_weight, chain.from_iterable(f.node_def for f in functions)):
+        readers[content(node)].append(node)
+    holders = []
+    for nodes in (nodes for nodes in readers.values() if len(nodes) > 1):
+        holder = FunctionDef(ret={"weight": "w:output:0"}, node_def=[_plain(nodes[0], "w")])
+        tensor = holder.node_def[0].attr["value"].tensor
+        holder.signature.name = name("weight")
+        holder.signature.output_arg.add(name="weight", type=tensor.dtype)
+        holders.append(holder)
+        for node in nodes:
             # Its readers need no change, since a call names its output as a Const does.
             waits = list(node.input)
-            node.CopyFrom(call_to(holders[number], node.name, ()))
+            node.CopyFrom(call_to(holder, node.name, ()))
             node.input[:] = waits
-            shape = self._nodes[number].attr["value"].tensor.tensor_shape
-            node.attr["_output_shapes"].list.shape.append(shape)
-        self._nodes.clear()
+            node.attr["_output_shapes"].list.shape.append(tensor.tensor_shape)
+    return holders
+
+
+def _plain(node: NodeDef, name: str, inputs: Iterable[Edge] = ()) -> NodeDef:
+    attrs = {key: node.attr[key] for key in ("dtype", "value")}
+    return make_node(name, "Const", inputs, node.device, **attrs)
 
 
 def _is_weight(node: NodeDef) -> bool:

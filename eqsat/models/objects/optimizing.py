@@ -1,16 +1,17 @@
-"""Optimizing the signatures and methods of a SavedModel into functions that they share."""
+"""The signatures and methods of a SavedModel, which become functions that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, stored_bytes, stored_slices
 from eqsat.functions.callers import call_to
 from eqsat.functions.handles import Tracer
-from eqsat.graphs.edits import make_node, needed
+from eqsat.graphs.edits import Nodes, make_node, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.graphs.union import Union
+from eqsat.models.assembly import Assembly, Flat
 from eqsat.models.manifest import (
     copy_loading,
     copy_restoring,
@@ -18,16 +19,14 @@ from eqsat.models.manifest import (
     copy_signature,
     loading_nodes,
 )
-from eqsat.models.nested import Engine, NestedOptimizer
 from eqsat.models.objects.rebuilding import rebuild
 from eqsat.models.objects.sharing import Shared, Sharing, Wrapper
 from eqsat.models.objects.traces import Traces
 from eqsat.models.objects.work import Work
 from eqsat.models.placement.placer import Placer
 from eqsat.models.placement.saving import add_restoring
-from eqsat.models.weights import Slices, frozen, read_only, within_budget
+from eqsat.models.weights import read_only, within_budget
 from eqsat.options import Options
-from eqsat.shields.mended import Mended
 from eqsat.tfapi import MetaGraphDef, tf
 from eqsat.tfapi.objects import TrackableObjectGraph
 from eqsat.tfapi.saved_models import SavedModel
@@ -43,75 +42,99 @@ def shares_work(chosen: Sequence[Work]) -> bool:
     return has_methods or has_casts or len(keys) < len(chosen)
 
 
-def optimize_object(
-    traces: Traces,
-    chosen: Sequence[Work],
-    budget: int,
-    options: Options,
-    engine: Engine,
-    placer: Placer,
-) -> Model:
-    model, meta, library = traces.model, traces.meta, traces.library
-    assert model.saved_model is not None and model.checkpoint
-    saved = SavedModel(saved_model_schema_version=model.saved_model.saved_model_schema_version)
-    into = saved.meta_graphs.add()
-    copy_loading(meta, into)
-    loading = needed(traces.nodes, loading_nodes(meta, traces.nodes))
-    mended = Mended()
-    tracer, optimizer = Tracer(library), NestedOptimizer(library, options, engine, mended)
-    slices: Slices = {}
-    notes = []
-    if options.freeze:
-        entries = [work.as_entry for work in chosen]
-        found = read_only(entries, loading, traces.restoring, tracer)
-        slices = within_budget(found, model.checkpoint, budget, placer.frees_graph)
-        notes += _variables_held(chosen, tracer)
+class ObjectAssembly(Assembly):
+    """It adds the only MetaGraph to `saved`."""
 
-    union = Union(into.graph_def)
-    union.add(loading, {name: name for name in loading})
-    sharing = Sharing(traces, union, placer, options.level < 2)
-    room = meta.ByteSize() + stored_bytes(model.checkpoint) + options.fold_limit
-    objects = {edge: at for work in chosen for edge, at in work.trace.captures.items()}
-    done: list[tuple[Work, Shared]] = []
-    wrappers: list[Wrapper] = []
-    for work in chosen:
-        shared = next((shared for first, shared in done if first.covers(work)), None)
-        if shared is None:
-            entry = work.as_entry
-            nodes = optimizer.optimize(
-                frozen(entry.nodes, slices, model.checkpoint, tracer),
-                entry.interface,
-                entry.examples,
-            )
-            is_inner = work.trace.is_method and len(work.trace.path) > 1
-            if is_inner and done and sharing.bytes_with(nodes) > room:
-                traces.lost[entry.signature.key] = "the file would grow by its weights"
-                continue
-            shared = sharing.share(work, nodes)
-            done.append((work, shared))
-            del nodes
-        wrappers.append(sharing.wrap(work, shared, objects))
-    for wrapper in wrappers:
-        _connect(wrapper, traces, sharing, union, options, into)
-    rebuilt = rebuild(traces, wrappers, sharing, into)
-    read = copy_restoring(meta, traces.restoring, library, union, into)
-    add_restoring(placer.variables, union, into)
-    if not into.HasField("saver_def"):
-        _restore_nothing(meta, union, into)
-    sharing.complete(into.graph_def, rebuilt.functions)
-    if rebuilt.attributes_lost:
-        notes.append(f"attributes not kept: {_listed(rebuilt.attributes_lost)}")
-    own = {work.trace.signature.key for work, _ in done if work.trace.is_method}
-    keys = {wrapper.function: wrapper.work.trace.signature.key for wrapper in wrappers}
-    return replace(
-        model,
-        graph=into.graph_def,
-        saved_model=saved,
-        restored=_restored(model, read, rebuilt.stored),
-        checkpoint_objects=rebuilt.stored.SerializeToString(deterministic=True),
-        methods={function: key for function, key in keys.items() if key in own},
-        notes=(*methods_lost(traces), *notes, *mended.notes),
-    )
+    def __init__(
+        self,
+        traces: Traces,
+        chosen: Sequence[Work],
+        budget: int,
+        options: Options,
+        placer: Placer,
+        saved: SavedModel,
+    ) -> None:
+        super().__init__(traces.library)
+        meta, checkpoint = traces.meta, traces.model.checkpoint
+        assert checkpoint
+        self._traces, self._chosen, self._options, self._placer = traces, chosen, options, placer
+        self._saved, self._into, self._notes = saved, saved.meta_graphs.add(), list[str]()
+        copy_loading(meta, self._into)
+        loading = needed(traces.nodes, loading_nodes(meta, traces.nodes))
+        if options.freeze:
+            found = read_only([w.as_entry for w in chosen], loading, traces.restoring, self.tracer)
+            self.slices = within_budget(found, checkpoint, budget, placer.frees_graph)
+            self._notes += _variables_held(chosen, self.tracer)
+        self._union = Union(self._into.graph_def)
+        self._union.add(loading, {name: name for name in loading})
+        self._sharing = Sharing(traces, self._union, placer, options.level < 2)
+        self._room = meta.ByteSize() + stored_bytes(checkpoint) + options.fold_limit
+        self._done: list[tuple[Work, Shared]] = []
+        self._wrappers: list[Wrapper] = []
+
+    def graphs(self) -> Iterator[Flat]:
+        objects = {edge: at for work in self._chosen for edge, at in work.trace.captures.items()}
+        for work in self._chosen:
+            if not self._shared(work):
+                self._work, entry = work, work.as_entry
+                yield Flat(entry.nodes, entry.interface, entry.examples)
+            if shared := self._shared(work):
+                self._wrappers.append(self._sharing.wrap(work, shared, objects))
+
+    def accept(self, graph: Flat) -> bool:
+        trace = self._work.trace
+        is_inner = trace.is_method and len(trace.path) > 1
+        if is_inner and self._done and self._sharing.bytes_with(graph.nodes) > self._room:
+            self._traces.lost[trace.signature.key] = "the file would grow by its weights"
+            return False
+        graph.nodes = self._work.body.holding(graph.nodes).nodes
+        return True
+
+    def add(self, graph: Flat, placed: Nodes) -> None:
+        self._done.append((self._work, self._sharing.share(self._work, graph.nodes, placed)))
+
+    def finish(self, result: Model) -> Model:
+        traces, union, into = self._traces, self._union, self._into
+        for wrapper in self._wrappers:
+            self._connect(wrapper)
+        rebuilt = rebuild(traces, self._wrappers, self._sharing, into)
+        read = copy_restoring(traces.meta, traces.restoring, self.library, union, into)
+        add_restoring(self._placer.variables, union, into)
+        if not into.HasField("saver_def"):
+            _restore_nothing(traces.meta, union, into)
+        self._sharing.complete(into.graph_def, rebuilt.functions)
+        if rebuilt.attributes_lost:
+            self._notes.append(f"attributes not kept: {_listed(rebuilt.attributes_lost)}")
+        own = {work.trace.signature.key for work, _ in self._done if work.trace.is_method}
+        keys = {wrapper.function: wrapper.work.trace.signature.key for wrapper in self._wrappers}
+        return replace(
+            result,
+            graph=into.graph_def,
+            saved_model=self._saved,
+            restored=_restored(result, read, rebuilt.stored),
+            checkpoint_objects=rebuilt.stored.SerializeToString(deterministic=True),
+            methods={function: key for function, key in keys.items() if key in own},
+            notes=(*methods_lost(traces), *self._notes),
+        )
+
+    def _shared(self, work: Work) -> Shared | None:
+        return next((shared for first, shared in self._done if first.covers(work)), None)
+
+    def _connect(self, wrapper: Wrapper) -> None:
+        """Give the main graph a signature's call, and a method's state, which is restored too."""
+        work, trace, keep = wrapper.work, wrapper.work.trace, self._sharing.keep
+        if trace.is_method:
+            for edge, at in wrapper.captures.items():
+                if at is not None and not self._traces.objects.nodes[at].HasField("asset"):
+                    keep(edge)
+            return
+        captures = [edge if at is None else keep(edge) for edge, at in wrapper.captures.items()]
+        feeds = needed(work.entry.nodes, (edge.node for edge in work.shapes))
+        names = self._union.add(feeds, {edge.node: edge.node for edge in work.shapes})
+        inputs = [*(Edge(names[edge.node], 0) for edge in work.shapes), *captures]
+        call = call_to(self.library.functions[wrapper.function], trace.call.name, inputs)
+        names[call.name] = self._union.append(call)
+        copy_signature(self._traces.meta, work.entry, names, self._options, self._into)
 
 
 def methods_lost(traces: Traces) -> list[str]:
@@ -133,30 +156,6 @@ def _variables_held(chosen: Sequence[Work], tracer: Tracer) -> list[str]:
     anyway = set().union(*(keys for work, keys in pairs if not work.trace.is_method))
     writers = [work.trace.signature.key for work, keys in pairs if keys - anyway]
     return [f"variables are not frozen, since written by {_listed(writers)}"] if writers else []
-
-
-def _connect(
-    wrapper: Wrapper,
-    traces: Traces,
-    sharing: Sharing,
-    union: Union,
-    options: Options,
-    into: MetaGraphDef,
-) -> None:
-    """Give the main graph a signature's call, and the state of a method, which is restored too."""
-    work, trace = wrapper.work, wrapper.work.trace
-    if trace.is_method:
-        for edge, at in wrapper.captures.items():
-            if at is not None and not traces.objects.nodes[at].HasField("asset"):
-                sharing.keep(edge)
-        return
-    captures = [edge if at is None else sharing.keep(edge) for edge, at in wrapper.captures.items()]
-    feeds = needed(work.entry.nodes, (edge.node for edge in work.shapes))
-    names = union.add(feeds, {edge.node: edge.node for edge in work.shapes})
-    inputs = [*(Edge(names[edge.node], 0) for edge in work.shapes), *captures]
-    call = call_to(traces.library.functions[wrapper.function], trace.call.name, inputs)
-    names[call.name] = union.append(call)
-    copy_signature(traces.meta, work.entry, names, options, into)
 
 
 def _restore_nothing(meta: MetaGraphDef, union: Union, into: MetaGraphDef) -> None:

@@ -13,7 +13,7 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import UNKNOWN_SHAPE, placeholder
 from eqsat.graphs.union import Union
 from eqsat.models.objects.arguments import result_shapes
-from eqsat.models.objects.constants import Weights
+from eqsat.models.objects.constants import Weights, bytes_beside_weights, store_once
 from eqsat.models.objects.traces import Traces
 from eqsat.models.objects.work import Work, calling
 from eqsat.models.placement.placer import Placer
@@ -54,16 +54,14 @@ class Sharing:
 
     def bytes_with(self, nodes: Nodes) -> int:
         """Roughly what would be stored, with these too."""
-        return self._bytes + self._weights.bytes + self._weights.growth(nodes)
+        return self._bytes + self._weights.bytes_with(nodes)
 
-    def share(self, work: Work, nodes: Nodes) -> Shared:
-        """`nodes` are those of the work's body, optimized."""
-        body = work.body.holding(nodes)
-        placed = self._placer.place(body.nodes, body.interface, self._library)
-        for name, node in body.nodes.items():
+    def share(self, work: Work, nodes: Nodes, placed: Nodes) -> Shared:
+        """The nodes of the work's body, optimized, before and after their weights were placed."""
+        for name, node in nodes.items():
             if placed[name].op == "ReadVariableOp" and node.op == "Const":
                 self._weights.add(node)
-        body = body.holding(placed)
+        body = work.body.holding(placed)
         variables = {edge.node for edge in work.trace.captures}
         is_outside = self._placer.belongs_in_main_graph
         inner: Nodes = {}
@@ -82,14 +80,14 @@ class Sharing:
                 tensor = node.attr["value"].tensor
                 inner[name] = placeholder(name, tensor.dtype, tensor.tensor_shape)
             else:  # A copy, lest it hold on to all of a graph whose weights are here already.
-                inner[name] = self._weights.lightened(node) or edited(node)
+                inner[name] = self._weights.copied(node)
         inputs = {name: at for at, name in enumerate(body.arguments)} | captures
         body = _in_order_of_use(replace(body, nodes=inner, arguments=tuple(inputs)))
         wanted = self._name("optimized")
         function = self._library.add(body, wanted)
         if function == wanted:
             _declare_shapes(self._library.functions[function], body)
-            self._bytes += self._library.functions[function].ByteSize()
+            self._bytes += bytes_beside_weights(self._library.functions[function])
         shared = Shared(function, tuple(inputs[name] for name in body.arguments))
         self._declare_variables(self._library.functions[function], shared.inputs)
         return shared
@@ -147,7 +145,8 @@ class Sharing:
     def complete(self, graph: GraphDef, methods: Iterable[str]) -> None:
         """Give the main graph the functions that it and the methods need."""
         self._library.complete(graph, methods)
-        self._weights.fill(graph, self._name)
+        made = [f for f in graph.library.function if f.signature.name in self._made]
+        graph.library.function.extend(store_once(made, self._name))
         if self._placer.is_crowded and not self._same_bits:
             # Inlined before Grappler runs, its Consts take half the memory and time to load.
             for node in chain(graph.node, *(f.node_def for f in graph.library.function)):

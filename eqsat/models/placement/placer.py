@@ -1,7 +1,7 @@
 """Choosing the weights that become variables, and making graphs read them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from hashlib import sha256
 from itertools import chain
@@ -13,8 +13,6 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import declared_shapes, retargeted
-from eqsat.functions.library import Library
-from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.edits import (
     Nodes,
     control_inputs,
@@ -29,14 +27,14 @@ from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
+from eqsat.models.assembly import Flat
 from eqsat.models.placement.uses import Uses, is_weight
 from eqsat.models.weights import FROZEN_BYTES, checkpoint_bytes
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
-from eqsat.ops.operations import MARK
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
-from eqsat.shields.hazards import Exposure, hazards_in, shielded
+from eqsat.shields.hazards import Shielder
 from eqsat.tfapi import AttrValue, NodeDef, TensorShapeProto, tf
 from rewrites.ops import ENTERS, WHILES
 
@@ -72,9 +70,8 @@ def has_heavy_filters(model: Model, options: Options) -> bool:
 class Placer:
     """A weight stays where the first graph that reads it has put it."""
 
-    def __init__(self, model: Model, options: Options, cost: Callable[[], float]) -> None:
-        """`cost` gives the microseconds of the signature that was optimized last."""
-        self._options, self._cost = options, cost
+    def __init__(self, model: Model, options: Options) -> None:
+        self._options = options
         self.is_active = has_variables(model, options)
         in_loops = any(node.op in ENTERS for graph in model.graphs for node in graph.node)
         self.frees_graph = self.is_active and not in_loops
@@ -104,13 +101,14 @@ class Placer:
         """There a Const takes less, but Python passes it to a function as it does a variable."""
         return self.is_crowded and is_weight(node) and _identified(node)[0] in self._passable
 
-    def place(self, nodes: Nodes, interface: Interface, library: Library) -> Nodes:
-        """The graph in which the chosen Consts are reads of variables."""
+    def place(self, graph: Flat, interface: Interface, shielder: Shielder) -> Nodes:
+        """Its nodes, of which the chosen Consts are reads of variables."""
         if not self.is_active:
-            return nodes
-        uses = Uses(library, self._options)
-        self._choose(uses.within(nodes, interface))
-        nodes, moved = self._leaving(nodes, interface, uses)
+            return graph.nodes
+        uses = Uses(shielder.library, self._options)
+        microseconds = graph.cost if self._options.objective == "latency" else 0.0
+        self._choose(uses.within(graph.nodes, interface), microseconds)
+        nodes, moved = self._leaving(graph.nodes, interface, uses, shielder)
         if not moved:
             return nodes
         for name, variable in moved.items():
@@ -120,7 +118,7 @@ class Placer:
             nodes[name] = make_node(name, "ReadVariableOp", inputs, old.device, dtype=dtype)
         return needed(nodes, nodes)
 
-    def _choose(self, found: Iterable[tuple[NodeDef, set[Role]]]) -> None:
+    def _choose(self, found: Iterable[tuple[NodeDef, set[Role]]], microseconds: float) -> None:
         constants: dict[Hashable, Constant] = {}
         roles: dict[Hashable, set[Role]] = defaultdict(set)
         for node, own in found:
@@ -130,7 +128,7 @@ class Placer:
         runtime = runtime_name(self._options.onednn)
         sizes = {key: constant.size * constant.dtype.size for key, constant in constants.items()}
         rates = {key: gain(roles[key], size, runtime) / size for key, size in sizes.items()}
-        least = least_rate(sum(sizes[key] for key in sizes if rates[key]), self._cost())
+        least = least_rate(sum(sizes[key] for key in sizes if rates[key]), microseconds)
         self._filters |= {key for key in roles if Role.FILTER in roles[key]}
         self._passable |= roles.keys() - self._homes.keys()
         self._passable -= {key for key in roles if not roles[key] <= _PLAIN - {Role.FILTER}}
@@ -144,27 +142,29 @@ class Placer:
             self._homes[key], self.variables[name] = name, constants[key]
 
     def _leaving(
-        self, nodes: Nodes, interface: Interface, uses: Uses
+        self, nodes: Nodes, interface: Interface, uses: Uses, shielder: Shielder
     ) -> tuple[Nodes, dict[str, str]]:
         """A graph whose functions hold none of the chosen Consts, and the variable of each."""
         nodes = dict(nodes)
         for name, node in list(nodes.items()):
-            nodes[name] = self._handing_over(node, nodes, uses)
+            nodes[name] = self._handing_over(node, nodes, uses, shielder)
         weights = uses.weights(nodes, interface).items()
         moved = {
             name: home for name, node in weights if (home := self._homes[_identified(node)[0]])
         }
         if moved and not _PLAIN.issuperset(chain(*map(uses.roles(nodes).__getitem__, moved))):
-            nodes = _shielded_anew(nodes, interface, moved, uses)
+            nodes = shielder.as_variables(nodes, interface, moved)
         return nodes, moved
 
-    def _handing_over(self, node: NodeDef, around: Nodes, uses: Uses) -> NodeDef:
+    def _handing_over(
+        self, node: NodeDef, around: Nodes, uses: Uses, shielder: Shielder
+    ) -> NodeDef:
         """The node whose functions take their chosen Consts, which are added `around` it."""
         found = uses.callees(node)
         if found is None:
             return node
         call, bodies = found
-        inner = [self._leaving(body.nodes, body.interface, uses) for body in bodies]
+        inner = [self._leaving(body.nodes, body.interface, uses, shielder) for body in bodies]
         handed = {home: nodes[name] for nodes, moved in inner for name, home in moved.items()}
         if not handed:
             return node
@@ -226,18 +226,3 @@ def _taking(body: Body, moved: Mapping[str, str], handed: Nodes, returns: bool) 
     return replace(body, nodes=nodes, arguments=tuple(arguments), results=tuple(results)).holding(
         nodes
     )
-
-
-def _shielded_anew(nodes: Nodes, interface: Interface, moved: Container[str], uses: Uses) -> Nodes:
-    """With shields on the hazards that arise only once these Consts are no longer constant."""
-    library, roots = uses.library, defaultdict(list)
-    for entry, root in hazards_in(library.graph(nodes), interface):
-        roots[entry].append(root)
-    hidden = {name: edited(node) for name, node in nodes.items() if name in moved}
-    for node in hidden.values():
-        node.attr[MARK].b = True  # The runtime would not fold it, as it does not a variable.
-    shapes, before = CallShapes(library), Exposure(roots, nodes, roots)
-    found = shielded(
-        needed(nodes | hidden, nodes), interface, library, shapes, before, uses.options
-    )
-    return found | {name: nodes[name] for name in hidden}

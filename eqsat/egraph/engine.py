@@ -22,8 +22,8 @@ from eqsat.egraph.terms.enodes import Firing, Term
 from eqsat.files import Model, write_model
 from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.interface import Interface
+from eqsat.graphs.runs import Run
 from eqsat.options import Options
-from eqsat.reports.report import Run
 from eqsat.tfapi import GraphDef
 from rewrites.language import Declined, Rule
 
@@ -46,19 +46,20 @@ class Engine:
     costs: CostModel
     options: Options
     deadline: float | None = None
-    runs: list[Run] = field(default_factory=list)
     witness: Witness | None = None
     watched: Collection[str] = ()
     """The rules whose reasons for declining are kept, which slows matching."""
+    runs: list[Run] = field(default_factory=list)
 
     def __call__(
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
-    ) -> GraphDef:
+    ) -> tuple[GraphDef, Run]:
+        """The cheapest form, and the last run that it took."""
         result, is_cleared = self._run(graph, interface, examples)
         is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED
         if is_due and not has_many_weights(result):
             result, _ = self._run(result, interface.rerun, examples)
-        return result
+        return result, self.runs[-1]
 
     def _run(
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]

@@ -1,0 +1,76 @@
+"""Which parts of a model are kept, and in which way they are put together again."""
+
+from collections.abc import Iterator, Sequence
+
+from eqsat.errors import InputError, suggestion
+from eqsat.files import Model, Signature
+from eqsat.files.objects import object_graph
+from eqsat.files.signatures import signatures_of
+from eqsat.graphs.names import Edge
+from eqsat.models.assembly import Assembly
+from eqsat.models.graph import GraphAssembly
+from eqsat.models.objects.choosing import choose
+from eqsat.models.objects.optimizing import (
+    ObjectAssembly,
+    methods_lost,
+    shares_work,
+)
+from eqsat.models.objects.traces import Traces
+from eqsat.models.placement.placer import Placer
+from eqsat.models.saved_model import SignatureAssembly
+from eqsat.models.weights import FROZEN_BYTES
+from eqsat.options import Options
+from eqsat.tfapi import MetaGraphDef
+from eqsat.tfapi.saved_models import SavedModel
+
+Chosen = list[tuple[MetaGraphDef, list[Signature]]]
+
+
+def split(model: Model, options: Options, placer: Placer) -> Iterator[Assembly]:
+    if model.saved_model is None:
+        yield GraphAssembly(model, options)
+        return
+    objects = object_graph(model)
+    traces = None if objects is None else Traces(model, objects)
+    methods = [trace.signature for trace in traces.methods.values()] if traces else []
+    chosen = _chosen(model, options, methods)
+    budget = (FROZEN_BYTES - sum(meta.ByteSize() for meta, _ in chosen)) // len(chosen)
+    saved = SavedModel(saved_model_schema_version=model.saved_model.saved_model_schema_version)
+    work = choose(traces, chosen[0][1], options) if traces else []
+    if traces and shares_work(work):
+        yield ObjectAssembly(traces, work, budget, options, placer, saved)
+        return
+    notes = methods_lost(traces) if traces else []
+    if not chosen[0][1]:
+        cause = "; ".join(notes) or "export it with one"
+        raise InputError(
+            f"the SavedModel has no signatures, and no method that can be kept; {cause}"
+        )
+    for meta, signatures in chosen:
+        yield SignatureAssembly(model, meta, signatures, budget, options, placer, saved, notes)
+
+
+def _chosen(model: Model, options: Options, methods: Sequence[Signature]) -> Chosen:
+    """The MetaGraphs and signatures to keep. Every name in the options must be in one of them."""
+    if options.inputs or options.outputs or options.checkpoint:
+        raise InputError(
+            "a SavedModel brings its own inputs, outputs and checkpoint; narrow it with --signature"
+        )
+    metas = [model.tagged(options.tags)] if options.tags else model.meta_graphs
+    keys = dict.fromkeys(signature.key for meta in metas for signature in signatures_of(meta))
+    for key in options.signatures:
+        if key not in keys:
+            raise InputError(
+                f"there is no signature {key!r}; there is {', '.join(map(repr, keys)) or 'none'}"
+            )
+    wanted = options.signatures or keys
+    chosen = [(meta, [s for s in signatures_of(meta) if s.key in wanted]) for meta in metas]
+    chosen = [(meta, signatures) for meta, signatures in chosen if signatures] or chosen[:1]
+    known = {key for _, signatures in chosen for s in signatures for key in s.inputs}
+    known |= {key for method in methods for key in method.inputs}
+    known |= {node.name for meta, _ in chosen for node in meta.graph_def.node}
+    named = (options.pin, options.input_shapes, options.example_inputs, options.protected)
+    for name in (name for names in named for name in names):
+        if name not in known and Edge.parse(name).node not in known:
+            raise InputError(f"{name!r} is no input or node{suggestion(name, sorted(known))}")
+    return chosen

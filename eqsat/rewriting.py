@@ -1,0 +1,104 @@
+"""Rewriting a model once: split → the stages, on each flat graph → place → assemble."""
+
+import gc
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+
+from eqsat.costs import CostModel
+from eqsat.egraph.engine import Engine, Witness
+from eqsat.files import Model
+from eqsat.graphs.runs import Run
+from eqsat.models.placement.placer import Placer, has_heavy_filters
+from eqsat.models.saved_model import with_files
+from eqsat.models.splitting import split
+from eqsat.ops.store import storing
+from eqsat.options import Options
+from eqsat.rulebook import select_rules
+from eqsat.shields.mended import Mended
+from eqsat.stages.callees import optimize_callees
+from eqsat.stages.context import Context, Stage, repeated
+from eqsat.stages.optimizing import close_loops, inline_more, saturate, shield
+from eqsat.stages.preparing import (
+    freeze,
+    inline,
+    inline_convolutions,
+    note_hazards,
+    open_loops,
+    protect,
+)
+from rewrites.language import Rule
+
+
+def stages(*lower: Stage) -> tuple[Stage, ...]:
+    """What each flat graph goes through. `precision/` has the stage that lowers it."""
+    return (
+        freeze,
+        inline,
+        protect,
+        note_hazards,
+        inline_convolutions,
+        open_loops,
+        repeated(saturate, *lower, inline_more, close_loops),
+        shield,
+        optimize_callees,
+    )
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model, and how it came about."""
+
+    model: Model
+    runs: Sequence[Run]
+    rules: Sequence[Rule]
+    costs: CostModel
+
+
+@contextmanager
+def rarely_collecting() -> Iterator[None]:
+    """By default Python would spend a third of the time scanning a large graph for garbage."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(2_000_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@rarely_collecting()
+def rewrite(
+    model: Model,
+    options: Options,
+    rules: Sequence[Rule],
+    costs: CostModel | None = None,
+    stages: Sequence[Stage] = stages(),
+    *,
+    witness: Witness | None = None,
+    watched: Collection[str] = (),
+) -> Candidate:
+    deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
+    engine = Engine(rules, costs or CostModel(options), options, deadline, witness, watched)
+    placer, mended, result = Placer(model, options), Mended(), model
+    is_seen = options.can_merge or options.can_fold or options.debug  # Users get whole nodes.
+    with storing() if model.is_saved_model and not is_seen else nullcontext():
+        for assembly in split(model, options, placer):
+            context = Context(stages, assembly, model.checkpoint, engine, mended)
+            for graph in assembly.graphs():
+                interface = graph.interface
+                context.run(graph)
+                if assembly.accept(graph):
+                    assembly.add(graph, placer.place(graph, interface, context.shielder))
+                graph.nodes = {}  # The next one's weights need the room.
+            result = assembly.finish(result)
+        result = replace(result, notes=(*result.notes, *mended.notes))
+        if model.is_saved_model:
+            result = with_files(result, model, placer)
+    return Candidate(result, engine.runs, rules, engine.costs)
+
+
+def rules_for(model: Model, options: Options, known: Sequence[Rule] | None = None) -> list[Rule]:
+    is_lowered = options.precision not in (None, "float32")  # Quantized filters are light.
+    spares_filters = not is_lowered and has_heavy_filters(model, options)
+    return select_rules(options, known, spares_filters=spares_filters)

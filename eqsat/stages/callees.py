@@ -1,0 +1,126 @@
+"""The stage that sends the bodies of the branches, loops and calls that stay through all stages."""
+
+from collections.abc import Collection, Container, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from eqsat.functions.arguments import (
+    BOUND,
+    constant_arguments,
+    count_readers,
+    still_waiting,
+    with_bound,
+    with_constants,
+    without_arguments,
+    without_results,
+)
+from eqsat.functions.bodies import Body
+from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.compiled import only_convolves, still_compiles, uncompiled
+from eqsat.functions.library import IMPLEMENTS, Library
+from eqsat.functions.marks import is_for_another_tool
+from eqsat.functions.shapes import Sketch, with_shapes
+from eqsat.functions.staying import is_compiled, rounds_its_own_way
+from eqsat.graphs.amplifying import amplified_nodes
+from eqsat.graphs.calls import call_of
+from eqsat.graphs.edits import names_of, needed, opaque_of, rewired
+from eqsat.graphs.fingerprint import fingerprint
+from eqsat.graphs.interface import Origin
+from eqsat.graphs.names import Edge
+from eqsat.models.assembly import Flat
+from eqsat.ops.targets import may_reshape_loops
+from eqsat.stages.context import Context
+from eqsat.tfapi import NodeDef, tf
+from rewrites.ops import CALLS, WHILES
+
+
+def convolves(node: NodeDef, library: Library) -> bool:
+    """Whether it is a compiled call of nothing but a convolution."""
+    found = opened(node, library) if node.op in CALLS else None
+    body = found[1][0] if found else None
+    return bool(body and is_compiled(node, body) and only_convolves(body, "Conv2D"))
+
+
+def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | None = None) -> None:
+    nodes, interface = graph.nodes, graph.interface
+    library, level, shielder = context.library, context.options.level, context.shielder
+    calls = [name for name in nodes if library.functions and (chosen is None or name in chosen)]
+    if not (calls := [name for name in calls if call_of(nodes[name], library.functions)]):
+        return
+    sketches = context.shapes.arguments(nodes, interface.feeds, graph.examples)
+    readers, opaque, named = count_readers(nodes), opaque_of(interface), set(names_of(interface))
+    amplifying = library.amplifying(library.used_by(nodes[name] for name in calls))
+    amplified = amplified_nodes(nodes, interface, amplifying)
+    result = dict(nodes)
+    moves: dict[Edge, Edge] = {}
+    for name in calls:
+        node = nodes[name]
+        if (level < 2 and rounds_its_own_way(node, library)) or is_for_another_tool(node, library):
+            if shielder.variables or level >= 2:
+                result[name] = shielder.within(node, nodes, sketches[name])
+            continue
+        found = opened(node, library)
+        if found is None:
+            _optimize_in_place(node, context)
+            continue
+        call, bodies = found
+        compiled = any(is_compiled(node, body) for body in bodies)
+        if compiled and level < 2:
+            continue  # XLA rounds a computation differently as soon as it changes at all.
+        constants = {}
+        is_fixed = name in named or not may_reshape_loops(context.options.target)
+        if level >= 1 and not (node.op in WHILES and is_fixed):
+            constants = constant_arguments(node, call, bodies, nodes, readers, opaque)
+        if node.op in WHILES and BOUND in constants:
+            bodies[0] = with_bound(bodies[0], constants.pop(BOUND))
+        given = [sketch for at, sketch in enumerate(sketches[name]) if at not in constants]
+        if node.op in WHILES:
+            bodies[1] = without_results(bodies[1], constants)
+        passed = {body.arguments[at] for body in bodies for at in constants}
+        bodies = [with_constants(body, constants) for body in bodies]
+        reads_itself = node.op in WHILES and not amplifying.isdisjoint(call.functions)
+        is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
+        optimized = [_optimized(b, given, name, context, is_amplified, passed) for b in bodies]
+        if compiled and not all(map(still_compiles, bodies, optimized)):
+            continue
+        shorter, moved = without_arguments(node, call, constants)
+        if convolves(node, library) and only_convolves(optimized[0], "DepthwiseConv2dNative"):
+            optimized = [uncompiled(shorter, optimized[0])]
+        result[name] = retargeted(shorter, call, optimized, library)
+        moves |= moved
+    graph.nodes = needed(rewired(result, moves), names_of(interface))
+
+
+def _optimize_in_place(node: NodeDef, context: Context) -> None:
+    """One implementation among several must go on serving any caller, under its own name."""
+    call = call_of(node, context.library.functions)
+    for name in call.functions if call else ():
+        body = context.library.body(name)
+        is_due = name not in context.replaced and body and not is_compiled(node, body)
+        if is_due and body and IMPLEMENTS in body.attrs:
+            context.replaced.add(name)
+            unknown = [Sketch()] * len(body.arguments)
+            context.library.replace(name, _optimized(body, unknown, node.name, context))
+
+
+def _optimized(
+    body: Body,
+    given: Sequence[Sketch],
+    caller: str,
+    context: Context,
+    is_amplified: bool = False,
+    passed: Collection[str] = (),
+) -> Body:
+    key = (fingerprint(body.nodes, body.interface), is_amplified, *given)
+    if key not in context.bodies:
+        nodes, examples = with_shapes(body, given), {}
+        for name, (_, example) in zip(body.arguments, given, strict=True):
+            dtype = tf.as_dtype(nodes[name].attr["dtype"].type)
+            if example and dtype.is_numpy_compatible:
+                examples[f"{name}:0"] = np.broadcast_to(np.ones((), dtype.as_numpy_dtype), example)
+        origin = Origin("function", caller)
+        interface = replace(body.interface, origin=origin, is_amplified=is_amplified)
+        context.run(graph := Flat(nodes, interface, examples, passed))
+        context.bodies[key] = still_waiting(body.for_any_caller(graph.nodes), body)
+    return replace(context.bodies[key], attrs=body.attrs)

@@ -1,0 +1,84 @@
+"""The stages that lay a graph open to the rules."""
+
+from eqsat.functions import loops
+from eqsat.functions.branches import take_branches
+from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.compiled import may_have_groups, uncompiled
+from eqsat.functions.freeze import Freezer
+from eqsat.functions.idioms import with_idioms_protected
+from eqsat.functions.marks import with_marks_protected
+from eqsat.functions.staying import XLA, escapes_onednn, is_marked
+from eqsat.graphs.edits import Nodes, edited, opaque_of
+from eqsat.graphs.interface import Interface
+from eqsat.models.assembly import Flat
+from eqsat.models.weights import frozen_values, unfed_variables
+from eqsat.stages.callees import convolves, optimize_callees
+from eqsat.stages.context import Context
+from rewrites.ops import CALLS
+
+
+def freeze(graph: Flat, context: Context) -> None:
+    """Variables that are only read become constants. A body has its caller's already."""
+    slices, checkpoint = context.assembly.slices, context.checkpoint
+    if slices and checkpoint and graph.interface.origin.kind != "function":
+        values = frozen_values(unfed_variables(graph.nodes, graph.interface), slices, checkpoint)
+        graph.nodes = Freezer(context.assembly.tracer).freeze(graph.nodes, values)
+
+
+def inline(graph: Flat, context: Context) -> None:
+    """Calls, and the branches that constants choose. The nodes stay the same object if none."""
+    library, level, opaque = context.library, context.options.level, opaque_of(graph.interface)
+    while library.functions:
+        graph.nodes = nodes = context.inliner.inline(graph.nodes, graph.interface)
+        fixed = [name for name in nodes if level < 2 and escapes_onednn(nodes[name], library)]
+        if level >= 1:
+            graph.nodes = take_branches(nodes, {*opaque, *fixed})
+        if "xla" in context.inliner.also:
+            graph.nodes = _uncompile_ungrouped(graph.nodes, graph.interface, context)
+        if graph.nodes is nodes:
+            break
+
+
+def protect(graph: Flat, context: Context) -> None:
+    """What another tool has marked, or understands in one form only, stays as it is."""
+    marked = with_marks_protected(graph.nodes, graph.interface)
+    graph.interface = with_idioms_protected(graph.nodes, marked, context.options.target)
+
+
+def note_hazards(graph: Flat, context: Context) -> None:
+    graph.hazards = context.shielder.exposure(graph.nodes, graph.interface, graph.passed)
+
+
+def inline_convolutions(graph: Flat, context: Context) -> None:
+    """Once a compiled one no longer needs XLA it is inlined, and the rules see through it."""
+    library, nodes = context.library, graph.nodes
+    if context.options.level >= 2 and (found := {n for n in nodes if convolves(nodes[n], library)}):
+        optimize_callees(graph, context, found)
+        inline(graph, context)
+
+
+def open_loops(graph: Flat, context: Context) -> None:
+    """Loops that count become scans."""
+    if loops.opens_loops(context.options):
+        closed = graph.nodes
+        graph.nodes = loops.open_loops(
+            closed,
+            graph.interface,
+            context.shapes,
+            lambda name: (body := context.library.body(name)) and context.inliner.flat(name, body),
+        )
+        context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
+
+
+def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -> Nodes:
+    """Release the compiled convolutions, which the inliner cannot judge without shapes."""
+    library, shapes, released = context.library, context.shapes, {}
+    for name, given in shapes.arguments(nodes, interface.feeds, {}).items():
+        found = opened(nodes[name], library) if nodes[name].op in CALLS else None
+        if found and is_marked(nodes[name], found[1][0], XLA):
+            call, (body,) = found
+            flat = context.inliner.flat(call.functions[0], body)
+            if name not in opaque_of(interface) and not may_have_groups(flat, given, shapes):
+                node = edited(nodes[name])
+                released[name] = retargeted(node, call, [uncompiled(node, flat)], library)
+    return nodes | released if released else nodes

@@ -1,0 +1,95 @@
+"""Verifying a result, and rewriting again without a rule that has changed the answers."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from eqsat.checking.bisection import bisect_guilty, by_suspicion
+from eqsat.checking.verdict import Verdict
+from eqsat.checking.verify import verify
+from eqsat.errors import UnverifiedError, VerificationError
+from eqsat.files import Model
+from eqsat.models.objects.traces import with_methods
+from eqsat.options import Options
+from eqsat.rewriting import Candidate
+from eqsat.rulebook.given import beyond_level
+from eqsat.running.footprint import Footprint
+from eqsat.tuning.tune import Rewrite
+from rewrites.language import Numerics
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    candidate: Candidate
+    verdict: Verdict | None
+    footprint: Footprint | None = None
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.verdict is not None and self.verdict.status == "different"
+
+
+def verified(model: Model, candidate: Candidate, options: Options, rewrite: Rewrite) -> Attempt:
+    """The candidate if it agrees with the model, or else one without the guilty rules."""
+    attempt = _verified(model, candidate, options)
+    if attempt.is_wrong:
+        attempt = _without_the_guilty(model, options, rewrite, attempt)
+    if options.strict and not attempt.verdict:
+        reason = attempt.verdict.reason if attempt.verdict is not None else "verification is off"
+        raise UnverifiedError(f"the result is unverified, which strict refuses: {reason}")
+    return attempt
+
+
+def _verified(model: Model, candidate: Candidate, options: Options) -> Attempt:
+    log.info("verifying" if options.verify else "not verifying")
+    if not options.verify:
+        return Attempt(candidate, None)
+    used = {name for run in candidate.runs for name in run.rules}
+    looser = beyond_level(candidate.rules, used, options)
+    level = int(max((rule.numerics for rule in looser), default=options.level))
+    measured: list[Footprint] = []
+    models = callable_alike(model, candidate.model, replace(options, level=level))
+    verdict = verify(*models, measured.append)
+    if looser and verdict:
+        names = ", ".join(rule.name for rule in looser if rule.numerics == level)
+        held = f"held to level {level} ({Numerics(level).name}), the numerics of {names}"
+        verdict = replace(verdict, reason=f"{verdict.reason}; {held}")
+    return Attempt(candidate, verdict, next(iter(measured), None))
+
+
+def callable_alike(
+    model: Model, result: Model, options: Options, *, every: bool = True
+) -> tuple[Model, Model, Options]:
+    """With methods as signatures: `every` one, or only if there is nothing else to call."""
+    if result.methods and (every or not result.signatures):
+        result = with_methods(result, set(result.methods.values()))
+        options = replace(options, signatures=tuple(s.key for s in result.signatures))
+        model = with_methods(model, options.signatures)
+    return model, result, options
+
+
+def _without_the_guilty(
+    model: Model, options: Options, rewrite: Rewrite, wrong: Attempt
+) -> Attempt:
+    """Find the rules that change the results, and optimize again without them."""
+    rules, costs = wrong.candidate.rules, wrong.candidate.costs
+    sound: dict[frozenset[str], Attempt] = {}
+
+    def agrees(without: frozenset[str]) -> bool:
+        others = [rule for rule in rules if rule.name not in without]
+        attempt = _verified(model, rewrite(others, costs), options)
+        if not attempt.is_wrong:
+            sound.clear()
+            sound[without] = attempt
+        return not attempt.is_wrong
+
+    fired = {name for run in wrong.candidate.runs for name in run.fired}
+    guilty = bisect_guilty(by_suspicion(rules, fired), agrees)
+    if guilty is None or not (guilty in sound or agrees(guilty)):
+        assert wrong.verdict is not None
+        reason, place = wrong.verdict.reason, wrong.verdict.first_parting
+        reason += f"; they first part at {place!r}" if place else ""
+        raise VerificationError(f"the result differs from the original, and is not used: {reason}")
+    return replace(sound[guilty], left_out=tuple(sorted(guilty)))
