@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -41,13 +41,12 @@ from eqsat.resources import naming_shortages
 from eqsat.result import Result
 from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
 from eqsat.rulebook import known_rules
-from eqsat.rulebook.given import Fates, given_rules, unused_rules
+from eqsat.rulebook.given import given_rules, unused_rules
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
 from eqsat.tuning.glance import glance
 from eqsat.tuning.tune import tune
 from eqsat.verifying import Attempt, callable_alike, verified
-from rewrites.language import Rule
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +64,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             check_keys(model, options)
             goal, known = goal_of(model, options), known_rules(options.rules)
             rules, given = rules_for(model, options, known), given_rules(options, known)
-            watched = {rule.name for rule in rules} & {r.name for of in given.values() for r in of}
+            watched = [rule.name for of in given.values() for rule in of]
             rewritten = partial(rewrite, model, options, watched=watched)
 
             if options.tune:
@@ -85,9 +84,12 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                 result, precision = narrowed(result, again, goal, options)
 
             report = with_precision(_report(model, result, attempt, tuning, options), precision)
-            report = replace(report, unused_rules=_unused(given, rules, report, options))
+            if is_kept := report.tuning and report.tuning.kept_original:
+                unused = dict.fromkeys(given, "Tuning kept the original.")
+            else:
+                unused = unused_rules(given, rules, candidate.runs, attempt.left_out, options)
+            report = replace(report, unused_rules=unused)
 
-            is_kept = report.tuning and report.tuning.kept_original
             if is_timed and not (report.latency or is_kept or options.cpu_features):
                 log.info("timing")
                 original, called, calling = callable_alike(model, result, options, every=False)
@@ -181,19 +183,3 @@ def _report(
         notes=result.notes,
         lacking_ops={name: ops for name in targets if (ops := lacking.get(TOOLS[name].name))},
     )
-
-
-def _unused(
-    given: Mapping[str, Sequence[Rule]], rules: Sequence[Rule], report: Report, options: Options
-) -> dict[str, str]:
-    if report.tuning and report.tuning.kept_original:
-        return dict.fromkeys(given, "Tuning kept the original.")
-    fates = Fates(
-        ran={rule.name for rule in rules},
-        used=report.rules,
-        fired={name for run in report.runs for name in run.fired},
-        declined={name: why for run in report.runs for name, why in run.declined.items()},
-        faults=report.faults,
-        left_out=report.left_out,
-    )
-    return unused_rules(given, fates, options)

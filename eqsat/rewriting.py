@@ -79,11 +79,13 @@ def rewrite(
     watched: Collection[str] = (),
 ) -> Candidate:
     deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
+    watched = {rule.name for rule in rules} & {*watched}
     engine = Engine(rules, costs or CostModel(options), options, deadline, witness, watched)
-    placer, mended, result = Placer(model, options), Mended(), model
+    placer, mended = Placer(model, options), Mended()
     is_seen = options.can_merge or options.can_fold or options.debug  # Users get whole nodes.
     with storing() if model.is_saved_model and not is_seen else nullcontext():
-        for assembly in split(model, options, placer):
+        result, assemblies = split(model, options, placer)
+        for assembly in assemblies:
             context = Context(stages, assembly, model.checkpoint, engine, mended)
             for graph in assembly.graphs():
                 interface = graph.interface

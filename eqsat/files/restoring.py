@@ -30,7 +30,7 @@ class Restoring:
     """The part of a graph that its saver runs, with the calls in it inlined."""
 
     def __init__(self, meta: MetaGraphDef, nodes: Nodes, library: Library) -> None:
-        saver = meta.saver_def
+        self.meta, self.library, saver = meta, library, meta.saver_def
         self.op = Edge.parse(saver.restore_op_name).node
         self.prefix = Edge.parse(saver.filename_tensor_name)
         self._nodes: Nodes = {}

@@ -14,7 +14,6 @@ from eqsat.files.signatures import (
     main_op,
     rename_tensors,
 )
-from eqsat.functions.library import Library
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import UNKNOWN_SHAPE, narrowed_shape
 from eqsat.graphs.union import Union
@@ -56,10 +55,9 @@ def copy_loading(meta: MetaGraphDef, into: MetaGraphDef) -> None:
         into.collection_def[MAIN_OP].node_list.value.append(main)
 
 
-def copy_restoring(
-    meta: MetaGraphDef, restoring: Restoring, library: Library, union: Union, into: MetaGraphDef
-) -> list[Slice] | None:
+def copy_restoring(restoring: Restoring, union: Union, into: MetaGraphDef) -> list[Slice] | None:
     """Add what restores the graph's resources. Returns what that reads, if it can be told."""
+    meta, library = restoring.meta, restoring.library
     resources = [node for node in union.nodes.values() if makes_resource(node)]
     for function in library.used_by(union.nodes.values()):
         resources += filter(makes_resource, library.functions[function].node_def)

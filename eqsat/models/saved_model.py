@@ -1,7 +1,8 @@
-"""A MetaGraph of a SavedModel: each signature by itself, and then all of them in one graph."""
+"""The MetaGraphs of a SavedModel."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from eqsat.files import Model, Signature
 from eqsat.files.checkpoints import Slice
@@ -24,33 +25,54 @@ from eqsat.tfapi import MetaGraphDef
 from eqsat.tfapi.saved_models import SavedModel
 
 
-class SignatureAssembly(Assembly):
-    """It adds one MetaGraph to `saved`."""
+@dataclass(frozen=True)
+class Blank:
+    """What the MetaGraphs of a SavedModel share while they are assembled."""
+
+    saved: SavedModel
+    checkpoint: Path | None
+    budget: int
+    """The bytes that each may freeze."""
+    options: Options
+    placer: Placer
+
+
+class MetaGraphAssembly(Assembly):
+    """It loads and restores as the original does. A subclass gives it the signatures."""
 
     def __init__(
-        self,
-        model: Model,
-        meta: MetaGraphDef,
-        signatures: Sequence[Signature],
-        budget: int,
-        options: Options,
-        placer: Placer,
-        saved: SavedModel,
-        notes: Sequence[str],
+        self, blank: Blank, restoring: Restoring, nodes: Nodes, entries: Sequence[Entry]
     ) -> None:
-        super().__init__(Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op))
-        self._meta, self._options, self._placer, self._notes = meta, options, placer, notes
-        self._saved, self._into = saved, saved.meta_graphs.add()
-        nodes, producer = nodes_of(meta.graph_def), meta.graph_def.versions.producer
-        self._entries = [cut_entry(nodes, signature, options, producer) for signature in signatures]
-        loading = needed(nodes, loading_nodes(meta, nodes))
-        self._restoring = Restoring(meta, nodes, self.library)
-        if options.freeze and model.checkpoint:
-            found = read_only(self._entries, loading, self._restoring, self.tracer)
-            self.slices = within_budget(found, model.checkpoint, budget, placer.frees_graph)
+        super().__init__(restoring.library)
+        self._blank, self._restoring, self._meta = blank, restoring, restoring.meta
+        self._into = blank.saved.meta_graphs.add()
+        copy_loading(self._meta, self._into)
+        loading = needed(nodes, loading_nodes(self._meta, nodes))
+        if blank.options.freeze and blank.checkpoint:
+            found = read_only(entries, loading, restoring, self.tracer)
+            frees = blank.placer.frees_graph
+            self.slices = within_budget(found, blank.checkpoint, blank.budget, frees)
         # Loaders find these nodes by name, so they go in first and as they are.
         self._union = Union(self._into.graph_def)
         self._union.add(loading, {name: name for name in loading})
+
+    def _add_restoring(self) -> list[Slice] | None:
+        """Returns what the result reads from the checkpoint, or None if that cannot be told."""
+        read: list[Slice] | None = []
+        if self._blank.checkpoint:
+            read = copy_restoring(self._restoring, self._union, self._into)
+        add_restoring(self._blank.placer.variables, self._union, self._into)
+        return read
+
+
+class SignatureAssembly(MetaGraphAssembly):
+    """Each signature by itself, and then all of them in one plain graph."""
+
+    def __init__(self, blank: Blank, meta: MetaGraphDef, signatures: Sequence[Signature]) -> None:
+        library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
+        nodes, producer = nodes_of(meta.graph_def), meta.graph_def.versions.producer
+        self._entries = [cut_entry(nodes, each, blank.options, producer) for each in signatures]
+        super().__init__(blank, Restoring(meta, nodes, library), nodes, self._entries)
 
     def graphs(self) -> Iterator[Flat]:
         for twins in _twins(self._entries, self.library):
@@ -63,25 +85,13 @@ class SignatureAssembly(Assembly):
             own = dict(zip(first, names_of(entry.interface), strict=True))
             names = self._union.add(placed, own)
             renamed = {own[name]: names[name] for name in own}
-            copy_signature(self._meta, entry, renamed, self._options, self._into)
+            copy_signature(self._meta, entry, renamed, self._blank.options, self._into)
 
     def finish(self, result: Model) -> Model:
-        meta, union, into = self._meta, self._union, self._into
-        read: Sequence[Slice] | None = []
-        if result.checkpoint:
-            read = copy_restoring(meta, self._restoring, self.library, union, into)
-        add_restoring(self._placer.variables, union, into)
-        copy_loading(meta, into)
-        self.library.complete(into.graph_def)
-        earlier = result.restored if result.saved_model is self._saved else ()
+        read, earlier = self._add_restoring(), result.restored
+        self.library.complete(self._into.graph_def)
         restored = None if read is None or earlier is None else (*dict.fromkeys([*earlier, *read]),)
-        return replace(
-            result,
-            graph=self._saved.meta_graphs[0].graph_def,
-            saved_model=self._saved,
-            restored=restored,
-            notes=tuple(self._notes),
-        )
+        return replace(result, graph=self._blank.saved.meta_graphs[0].graph_def, restored=restored)
 
 
 def with_files(result: Model, original: Model, placer: Placer) -> Model:

@@ -1,6 +1,7 @@
 """Which parts of a model are kept, and in which way they are put together again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from eqsat.errors import InputError, suggestion
 from eqsat.files import Model, Signature
@@ -10,14 +11,10 @@ from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Assembly
 from eqsat.models.graph import GraphAssembly
 from eqsat.models.objects.choosing import choose
-from eqsat.models.objects.optimizing import (
-    ObjectAssembly,
-    methods_lost,
-    shares_work,
-)
+from eqsat.models.objects.optimizing import ObjectAssembly, methods_lost, shares_work
 from eqsat.models.objects.traces import Traces
 from eqsat.models.placement.placer import Placer
-from eqsat.models.saved_model import SignatureAssembly
+from eqsat.models.saved_model import Blank, SignatureAssembly
 from eqsat.models.weights import FROZEN_BYTES
 from eqsat.options import Options
 from eqsat.tfapi import MetaGraphDef
@@ -26,35 +23,35 @@ from eqsat.tfapi.saved_models import SavedModel
 Chosen = list[tuple[MetaGraphDef, list[Signature]]]
 
 
-def split(model: Model, options: Options, placer: Placer) -> Iterator[Assembly]:
+def split(model: Model, options: Options, placer: Placer) -> tuple[Model, list[Assembly]]:
+    """An empty result, and the assemblies that fill it."""
     if model.saved_model is None:
-        yield GraphAssembly(model, options)
-        return
+        return model, [GraphAssembly(model, options)]
     objects = object_graph(model)
     traces = None if objects is None else Traces(model, objects)
     methods = [trace.signature for trace in traces.methods.values()] if traces else []
     chosen = _chosen(model, options, methods)
     budget = (FROZEN_BYTES - sum(meta.ByteSize() for meta, _ in chosen)) // len(chosen)
     saved = SavedModel(saved_model_schema_version=model.saved_model.saved_model_schema_version)
+    blank = Blank(saved, model.checkpoint, budget, options, placer)
+    result = replace(model, saved_model=saved, restored=())
     work = choose(traces, chosen[0][1], options) if traces else []
     if traces and shares_work(work):
-        yield ObjectAssembly(traces, work, budget, options, placer, saved)
-        return
+        return result, [ObjectAssembly(blank, traces, work)]
     notes = methods_lost(traces) if traces else []
     if not chosen[0][1]:
         cause = "; ".join(notes) or "export it with one"
         raise InputError(
             f"the SavedModel has no signatures, and no method that can be kept; {cause}"
         )
-    for meta, signatures in chosen:
-        yield SignatureAssembly(model, meta, signatures, budget, options, placer, saved, notes)
+    return replace(result, notes=(*notes,)), [SignatureAssembly(blank, *each) for each in chosen]
 
 
 def _chosen(model: Model, options: Options, methods: Sequence[Signature]) -> Chosen:
     """The MetaGraphs and signatures to keep. Every name in the options must be in one of them."""
     if options.inputs or options.outputs or options.checkpoint:
         raise InputError(
-            "a SavedModel brings its own inputs, outputs and checkpoint; narrow it with --signature"
+            "a SavedModel brings its own inputs, outputs and checkpoint; use --signature instead"
         )
     metas = [model.tagged(options.tags)] if options.tags else model.meta_graphs
     keys = dict.fromkeys(signature.key for meta in metas for signature in signatures_of(meta))

@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
+from eqsat.graphs.runs import Run
 from eqsat.options import Options
 from eqsat.rulebook.loading import installed_rules
 from eqsat.rulebook.selecting import named
@@ -13,18 +13,6 @@ from rewrites.layers.patches import SPARING
 from rewrites.registry import built_in_rules
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Fates:
-    """What became of the rules in an optimization, by their names."""
-
-    ran: Collection[str]
-    used: Collection[str]
-    fired: Collection[str]
-    declined: Mapping[str, str]
-    faults: Mapping[str, str]
-    left_out: Collection[str]
 
 
 def given_rules(options: Options, known: Sequence[Rule]) -> dict[str, list[Rule]]:
@@ -60,35 +48,36 @@ def why_off(rule: Rule, options: Options) -> str:
 
 
 def unused_rules(
-    given: Mapping[str, Sequence[Rule]], fates: Fates, options: Options
+    given: Mapping[str, Sequence[Rule]],
+    ran: Sequence[Rule],
+    runs: Sequence[Run],
+    left_out: Collection[str],
+    options: Options,
 ) -> dict[str, str]:
     """Why each shaped nothing, which is logged too. A set has the reason of its nearest rule."""
-    unused = {}
+    names, unused = {rule.name for rule in ran}, {}
+
+    def why(rule: Rule) -> tuple[int, str]:
+        """With a rank: the lower, the nearer it came to being used."""
+        if rule.name in left_out:
+            return 0, "It changed the results, so verification left it out."
+        if any(rule.name in run.fired for run in runs):
+            return 1, "It applied, but lost on cost or size; `eqsat explain` says by how much."
+        if faults := [run.faults[rule.name] for run in runs if rule.name in run.faults]:
+            return 2, f"It failed {faults[-1]}."
+        if places := [run.declined[rule.name] for run in runs if rule.name in run.declined]:
+            return 3, f"It matched, but declined {places[-1]}."
+        if rule.name in names:
+            screens = " and ".join(screen.shown for screen in screens_of(rule.rewrite))
+            where = screens and f" where {screens}"
+            return 4, f"It found no match{where}; `eqsat explain` shows the nearest."
+        return 5, why_off(rule, options)
+
     for name, rules in given.items():
-        if not any(rule.name in fates.used for rule in rules):
-            _, unused[name] = min(_why_unused(rule, fates, options) for rule in rules)
+        if not any(rule.name in run.rules for rule in rules for run in runs):
+            _, unused[name] = min(map(why, rules))
             # Of a file of rules, most match nothing in any one model.
-            is_off = not any(rule.name in fates.ran for rule in rules)
-            level = (
-                logging.WARNING if is_off and not options.only + options.disable else logging.INFO
-            )
+            is_odd = names.isdisjoint(r.name for r in rules) and not options.only + options.disable
+            level = logging.WARNING if is_odd else logging.INFO
             log.log(level, "rule %s was not used. %s", name, unused[name])
     return unused
-
-
-def _why_unused(rule: Rule, fates: Fates, options: Options) -> tuple[int, str]:
-    """With a rank: the lower, the nearer it came to being used."""
-    name = rule.name
-    if name in fates.left_out:
-        return 0, "It changed the results, so verification left it out."
-    if name in fates.fired:
-        return 1, "It applied, but lost on cost or size; `eqsat explain` says by how much."
-    if name in fates.faults:
-        return 2, f"It failed {fates.faults[name]}."
-    if name in fates.declined:
-        return 3, f"It matched, but declined {fates.declined[name]}."
-    if name in fates.ran:
-        screens = " and ".join(screen.shown for screen in screens_of(rule.rewrite))
-        where = screens and f" where {screens}"
-        return 4, f"It found no match{where}; `eqsat explain` shows the nearest."
-    return 5, why_off(rule, options)

@@ -126,7 +126,7 @@ def test_a_pinned_input_leaves_the_signature_and_a_shape_narrows_it(ranker, tmp_
         ({"signatures": "nope"}, "no signature 'nope'; there is 'serving_default', 'peek', 'tick'"),
         ({"tags": "train"}, "no MetaGraph has the tags 'train'; there is 'serve'"),
         ({"example_inputs": {"wrd": ["a"]}}, "did you mean 'word'"),
-        ({"outputs": "y"}, "narrow it with --signature"),
+        ({"outputs": "y"}, "use --signature instead"),
     ],
 )
 def test_an_unknown_name_lists_what_is_there(ranker, tmp_path, options, cause):

@@ -11,25 +11,18 @@ from eqsat.graphs.edits import Nodes, make_node, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.graphs.union import Union
-from eqsat.models.assembly import Assembly, Flat
+from eqsat.models.assembly import Flat
 from eqsat.models.manifest import (
-    copy_loading,
-    copy_restoring,
     copy_saver,
     copy_signature,
-    loading_nodes,
 )
 from eqsat.models.objects.rebuilding import rebuild
 from eqsat.models.objects.sharing import Shared, Sharing, Wrapper
 from eqsat.models.objects.traces import Traces
 from eqsat.models.objects.work import Work
-from eqsat.models.placement.placer import Placer
-from eqsat.models.placement.saving import add_restoring
-from eqsat.models.weights import read_only, within_budget
-from eqsat.options import Options
+from eqsat.models.saved_model import Blank, MetaGraphAssembly
 from eqsat.tfapi import MetaGraphDef, tf
 from eqsat.tfapi.objects import TrackableObjectGraph
-from eqsat.tfapi.saved_models import SavedModel
 
 LISTED = 6
 
@@ -42,33 +35,14 @@ def shares_work(chosen: Sequence[Work]) -> bool:
     return has_methods or has_casts or len(keys) < len(chosen)
 
 
-class ObjectAssembly(Assembly):
-    """It adds the only MetaGraph to `saved`."""
-
-    def __init__(
-        self,
-        traces: Traces,
-        chosen: Sequence[Work],
-        budget: int,
-        options: Options,
-        placer: Placer,
-        saved: SavedModel,
-    ) -> None:
-        super().__init__(traces.library)
-        meta, checkpoint = traces.meta, traces.model.checkpoint
-        assert checkpoint
-        self._traces, self._chosen, self._options, self._placer = traces, chosen, options, placer
-        self._saved, self._into, self._notes = saved, saved.meta_graphs.add(), list[str]()
-        copy_loading(meta, self._into)
-        loading = needed(traces.nodes, loading_nodes(meta, traces.nodes))
-        if options.freeze:
-            found = read_only([w.as_entry for w in chosen], loading, traces.restoring, self.tracer)
-            self.slices = within_budget(found, checkpoint, budget, placer.frees_graph)
-            self._notes += _variables_held(chosen, self.tracer)
-        self._union = Union(self._into.graph_def)
-        self._union.add(loading, {name: name for name in loading})
-        self._sharing = Sharing(traces, self._union, placer, options.level < 2)
-        self._room = meta.ByteSize() + stored_bytes(checkpoint) + options.fold_limit
+class ObjectAssembly(MetaGraphAssembly):
+    def __init__(self, blank: Blank, traces: Traces, chosen: Sequence[Work]) -> None:
+        super().__init__(blank, traces.restoring, traces.nodes, [work.as_entry for work in chosen])
+        assert blank.checkpoint
+        self._traces, self._chosen, options = traces, chosen, blank.options
+        self._notes = _variables_held(chosen, self.tracer) if options.freeze else []
+        self._sharing = Sharing(traces, self._union, blank.placer, options.level < 2)
+        self._room = self._meta.ByteSize() + stored_bytes(blank.checkpoint) + options.fold_limit
         self._done: list[tuple[Work, Shared]] = []
         self._wrappers: list[Wrapper] = []
 
@@ -98,8 +72,7 @@ class ObjectAssembly(Assembly):
         for wrapper in self._wrappers:
             self._connect(wrapper)
         rebuilt = rebuild(traces, self._wrappers, self._sharing, into)
-        read = copy_restoring(traces.meta, traces.restoring, self.library, union, into)
-        add_restoring(self._placer.variables, union, into)
+        read = self._add_restoring()
         if not into.HasField("saver_def"):
             _restore_nothing(traces.meta, union, into)
         self._sharing.complete(into.graph_def, rebuilt.functions)
@@ -110,7 +83,6 @@ class ObjectAssembly(Assembly):
         return replace(
             result,
             graph=into.graph_def,
-            saved_model=self._saved,
             restored=_restored(result, read, rebuilt.stored),
             checkpoint_objects=rebuilt.stored.SerializeToString(deterministic=True),
             methods={function: key for function, key in keys.items() if key in own},
@@ -134,7 +106,7 @@ class ObjectAssembly(Assembly):
         inputs = [*(Edge(names[edge.node], 0) for edge in work.shapes), *captures]
         call = call_to(self.library.functions[wrapper.function], trace.call.name, inputs)
         names[call.name] = self._union.append(call)
-        copy_signature(self._traces.meta, work.entry, names, self._options, self._into)
+        copy_signature(self._meta, work.entry, names, self._blank.options, self._into)
 
 
 def methods_lost(traces: Traces) -> list[str]:
