@@ -202,6 +202,19 @@ def test_a_heavy_filter_on_a_small_image_becomes_a_variable(tmp_path, monkeypatc
     assert_answers_alike(source, out, x=drawn(2, 4, 5, 64))
 
 
+def test_explain_runs_the_rules_that_optimize_would(tmp_path, monkeypatch, eqsat_command):
+    kernel = tf.Variable(drawn(3, 3, 64, 48))
+    spec = tf.TensorSpec([None, 4, 5, 64], name="x")
+    answer = {"f": (lambda x: {"y": tf.nn.conv2d(x, kernel, 1, "SAME")}, spec)}
+    source = save_module(tmp_path / "in", answer, held=[kernel])
+    asked = ("explain", source, "--rule", "convolution_as_product")
+    roomy = " ".join(eqsat_command(*asked)[1].split())
+    assert "--enable convolution_as_product" in roomy and "--only" not in roomy
+    monkeypatch.setattr(prices, "BYTES_A_NODE", 0)
+    monkeypatch.setattr(prices, "FREE_BYTES", 0)
+    assert "Used at 1 place" in eqsat_command(*asked)[1]
+
+
 def test_a_method_keeps_its_arguments_and_its_gradient(tmp_path):
     m = tf.Module()
     m.w = tf.Variable(drawn(WIDTH, WIDTH))
