@@ -1,4 +1,4 @@
-"""Measure kernels on this machine, and fit the prices of the default cost model to them.
+"""Measure kernels on this machine, and fit the prices of its instruction set to them.
 
     TF_ENABLE_ONEDNN_OPTS=0 python -m benchmarks.costs build/eigen.json
     TF_ENABLE_ONEDNN_OPTS=1 python -m benchmarks.costs build/onednn.json
@@ -20,9 +20,10 @@ from scipy.optimize import nnls
 
 from benchmarks.costs.samples import samples
 from eqsat.costs.kernels import Work, signature
-from eqsat.costs.prices import PRICES_FILE, runtime_name
+from eqsat.costs.machine import PRICES_FILE, Machine
 from eqsat.costs.work import work_of
-from eqsat.tuning.kernels import measure
+from eqsat.options import Options
+from eqsat.tuning.kernels import time_of
 
 
 def fit(works: Sequence[Work], times: np.ndarray) -> tuple[dict[str, float], np.ndarray]:
@@ -36,7 +37,7 @@ def fit(works: Sequence[Work], times: np.ndarray) -> tuple[dict[str, float], np.
         prices = nnls(relative / scale * weights[:, None], weights, maxiter=50_000)[0] / scale
         ratios = np.maximum(relative @ prices, 0.05)
         weights = (ratios * np.maximum(np.abs(np.log(ratios)), 0.15)) ** -0.5
-    return {kind: float(f"{p:.4g}") for kind, p in zip(kinds, prices, strict=True) if p}, ratios
+    return {kind: float(f"{p:.4g}") for kind, p in zip(kinds, prices, strict=True)}, ratios
 
 
 def main() -> None:
@@ -51,15 +52,15 @@ def main() -> None:
         for family, kernels in samples():
             key = signature(kernels)
             if key not in known or arguments.again:
-                known[key] = min(filter(None, (measure(kernels), known.get(key))), default=None)
+                known[key] = min(filter(None, (time_of(kernels), known.get(key))), default=None)
             if known[key]:
                 rows.append((family, work_of(kernels), known[key]))
     finally:
         path.write_text(json.dumps(known, indent=0))
     families, works, times = zip(*rows, strict=True)
     prices, ratios = fit(works, np.array(times))
-    stored = json.loads(PRICES_FILE.read_text())
-    stored["microseconds"][runtime_name()] = prices
+    stored, machine = json.loads(PRICES_FILE.read_text()), Machine.of(Options())
+    stored["tables"][machine.table][machine.runtime] |= prices
     PRICES_FILE.write_text(json.dumps(stored, indent=1) + "\n")
     errors = defaultdict(list)
     for family, error in zip(families, np.expm1(np.abs(np.log(ratios))), strict=True):

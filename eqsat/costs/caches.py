@@ -24,9 +24,9 @@ def cold_code(times: Mapping[str, float]) -> float:
     return COLD_CALL * sum(time for kind, time in times.items() if kind.endswith("call"))
 
 
-def cold_weights(kernels: Sequence[Kernel], runtime: str) -> float:
+def cold_weights(kernels: Sequence[Kernel], onednn: bool) -> float:
     layer = kernels[0]
     # Each of oneDNN's fused kernels keeps a reordered copy of its own.
-    is_copied = runtime == "onednn" and len(kernels) > 1
+    is_copied = onednn and len(kernels) > 1
     weights = [x for x in layer.inputs if x.is_const and (is_copied or not x.is_shared)]
     return COLD_BYTE * min(sum(x.bytes for x in weights), WARM_BYTES) * (layer.op in WEIGHTED)

@@ -13,7 +13,10 @@ LANES = 8
 """The 32-bit elements in a vector register, which Eigen calls a packet."""
 
 EMULATED = 6.0
-"""The half types are converted to float32 and back for each operation."""
+"""The half types are converted to float32 and back for each operation.
+
+A layer that is lowered for a CPU with instructions for them costs what `CostModel.layer` says.
+"""
 
 
 class Operand(NamedTuple):

@@ -16,8 +16,8 @@ ANY_OP = "*"
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-class Machine(BaseModel, frozen=True):
-    """All that a kernel's time depends on, besides the kernel."""
+class Host(BaseModel, frozen=True):
+    """Where it was measured: all that a kernel's time depends on, besides the kernel."""
 
     cpu: str
     tensorflow: str
@@ -31,9 +31,9 @@ class Machine(BaseModel, frozen=True):
 
 class Profile(BaseModel, frozen=True):
     version: Literal[1]
-    machine: Machine
+    machine: Host
     microseconds: dict[str, Positive | None] = {}
-    """By the signature of a node or a fused chain; None for one that could not be measured."""
+    """By the signature of a node, a fused chain or a layer's form; None if that does not run."""
     factors: dict[str, Positive] = {}
     """Measured over fitted time, by op and under ANY_OP, for the kernels that are not listed."""
 

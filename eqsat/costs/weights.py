@@ -1,11 +1,9 @@
-"""What a weight gains as a Const, and what that costs the server. docs/saved-models.md has why."""
+"""What a weight must gain as a Const, and what room there is. docs/saved-models.md has why."""
 
-import math
-from collections.abc import Collection
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 
-class Role(Enum):
+class Role(StrEnum):
     """What reads a weight."""
 
     TABLE = auto()
@@ -18,12 +16,6 @@ class Role(Enum):
     PRODUCT = auto()
     OTHER = auto()
 
-
-READ = 1.0
-"""Microseconds to read a variable, whatever its size."""
-
-PER_BYTE = {Role.FOLDED: 5e-4, Role.PACKED: 1.1e-4}
-"""Microseconds that a request spends on a byte of a variable, and not of a Const."""
 
 LEAST_GAIN = 0.02
 """Of a request, if all weights gained as much for each byte."""
@@ -39,16 +31,6 @@ IN_FUNCTION = 3
 
 HEAVY_FILTERS = 2
 """Filters that take so many times the room for Consts are worth some latency to be rid of."""
-
-
-def gain(roles: Collection[Role], size: int, runtime: str) -> float:
-    """The microseconds by which a request is quicker if these bytes are a Const."""
-    if Role.FILTER in roles:
-        return math.inf
-    if Role.TABLE in roles:
-        return 0.0
-    paying = (role for role in roles if role is Role.FOLDED or runtime == "onednn")
-    return READ + size * max((PER_BYTE.get(role, 0.0) for role in paying), default=0.0)
 
 
 def least_rate(size: int, request: float) -> float:

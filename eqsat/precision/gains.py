@@ -1,15 +1,12 @@
-"""The seconds that a narrow form saves: timed here, or estimated for a CPU that a user names."""
+"""What a site takes in each form: timed here, or estimated for a CPU that a user names."""
 
-import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
-from functools import partial
+from collections.abc import Sequence
 from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from eqsat.deadlines import within
+from eqsat.costs import CostModel
 from eqsat.graphs.edits import data_inputs, edited, needed
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
@@ -19,45 +16,15 @@ from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Code, Form, Recipe, Rounded
 from eqsat.precision.forms.sites import Layer, Site
 from eqsat.precision.forms.view import FLOAT, Draft, View
-from eqsat.running.session import PATIENCE, SECONDS
-from eqsat.tfapi import GraphDef, tf
+from eqsat.running.kernels import Specimen, clock, measure
 from eqsat.tfapi.calls import session_config
-from eqsat.tfapi.runtime import Runtime
+from eqsat.tuning.profiling import open_profile, save_times
 
 Shapes = Sequence[tuple[int, ...]]
 """Of a site's inputs, and of its result."""
 
-PASS, OP = 2.5e-10, 2e-6
-"""Seconds to convert an element, and to start an op."""
-PRODUCT, WEIGHT = 2.5e-11, 1.5e-10
-"""Seconds in float32 for a product and its sum, and to read a weight."""
-INT8_SPEEDS = {"amx_int8": 6.0, "avx512_vnni": 3.5, "avx_vnni": 3.5, "avx512f": 1.5, "avx2": 2.0}
-BFLOAT16_SPEEDS = {"amx_bf16": 4.0, "avx512_bf16": 1.6}
-"""Against float32. The first feature that a CPU has counts."""
-ROUNDS, IN_A_ROW = 3, 4
-LONG = 0.1
-"""Seconds. A call that takes so long is not repeated at once."""
-
-WIDE = Recipe(Form.FLOAT32)
-
-
-def clock(threads: int) -> Callable[[], float]:
-    """The time of a single thread does not depend on what else the machine is doing."""
-    return time.process_time if threads == 1 else time.perf_counter
-
-
-def least(call: Callable[[], object], now: Callable[[], float]) -> float:
-    """Of a few calls in a row, since the first finds the caches as another model left them."""
-    times: list[float] = []
-    while len(times) < IN_A_ROW and sum(times) < LONG:
-        start = now()
-        call()
-        times.append(now() - start)
-    return min(times)
-
-
-def conversion(shape: Sequence[int]) -> float:
-    return PASS * prod(shape) + 2 * OP
+PASSES = {Form.FLOAT32: 0, Form.BFLOAT16: 1, Form.INT8: 1, Form.INT8_BY_ROW: 3}
+"""That a form makes over each of those tensors, to convert it."""
 
 
 def products(site: Site, shapes: Shapes) -> int:
@@ -73,67 +40,56 @@ class Ends(NamedTuple):
 
 
 class Timer:
-    def __init__(self, view: View, options: Options) -> None:
-        self._view, self._threads, self._named = view, options.threads, options.cpu_features
-        self._known: dict[object, list[float]] = {}
+    """With tuning, which is for an idle machine, its times are kept in the profile."""
 
-    def seconds(
+    def __init__(self, view: View, costs: CostModel, options: Options) -> None:
+        self._view, self._costs = view, costs
+        self._profile = open_profile(options) if options.tune else None
+        self._known = dict(self._profile[1].microseconds) if self._profile else {}
+
+    def microseconds(
         self, site: Site, shapes: Shapes, recipes: Sequence[Recipe], ends: Ends
     ) -> list[float]:
         """In float32, and then in each form with the conversions that it needs."""
-        recipes = [WIDE, *recipes]
-        if self._named:
+        recipes, machine = [Recipe(Form.FLOAT32), *recipes], self._costs.machine
+        if machine.named_features:
             return [self._estimate(site, shapes, recipe.form) for recipe in recipes]
         kind = (site.filter_shape, site.window) if isinstance(site, Layer) else ()
-        forms, op = tuple(recipe.form for recipe in recipes), self._view.nodes[site.name].op
-        key = (op, kind, forms, ends.takes_bytes, bool(ends.gives), *shapes)
-        if key not in self._known:
-            loads = [partial(self._load, site, shapes, recipe, ends) for recipe in recipes]
-            self._known[key] = within(PATIENCE * SECONDS * len(loads), partial(self._timed, loads))
-        return self._known[key]
+        layer = (*shapes, *kind, ends.takes_bytes, bool(ends.gives))
+        keys = [f"{self._view.nodes[site.name].op}{layer} in {r.form}" for r in recipes]
+        if not all(key in self._known for key in keys):
+            specimens = [self._specimen(site, shapes, recipe, ends) for recipe in recipes]
+            config = session_config(optimizers=True, threads=machine.threads)
+            times = measure(specimens, config, clock(machine.threads))
+            found = {key: t if 0 < t < inf else None for key, t in zip(keys, times, strict=True)}
+            self._known |= found
+            if self._profile:
+                save_times(*self._profile, found, {})
+        return [self._known[key] or inf for key in keys]  # This TensorFlow may lack a kernel.
 
     def _estimate(self, site: Site, shapes: Shapes, form: Form) -> float:
-        weights = WEIGHT * site.weights.size if isinstance(site, Layer) else 0
-        work, passes = PRODUCT * products(site, shapes), sum(map(conversion, shapes))
-        if form == Form.FLOAT32:
-            return work + weights
-        speeds, shrinks = (BFLOAT16_SPEEDS, 2) if form == Form.BFLOAT16 else (INT8_SPEEDS, 4)
-        speed = next((speed for name, speed in speeds.items() if name in self._named), 1.0)
-        return work / speed + weights / shrinks + passes * (3 if form == Form.INT8_BY_ROW else 1)
+        weights = site.weights.size if isinstance(site, Layer) else 0
+        dtype = Form.INT8 if form == Form.INT8_BY_ROW else form
+        converting = PASSES[form] * sum(self._costs.conversion(prod(shape)) for shape in shapes)
+        return self._costs.layer(products(site, shapes), weights, dtype) + converting
 
-    def _timed(self, loads: Sequence[Callable[[Runtime], Callable[[], object]]]) -> list[float]:
-        now, times = clock(self._threads), [inf] * len(loads)
-        with ExitStack() as stack:
-            calls = {}
-            for at, load in enumerate(loads):
-                with suppress(tf.errors.OpError):  # This TensorFlow may lack the kernel.
-                    call = load(stack.enter_context(closing(Runtime())))
-                    call()
-                    calls[at] = call
-            for at, call in [*calls.items()] * ROUNDS:
-                times[at] = min(times[at], least(call, now))
-        return times
-
-    def _load(
-        self, site: Site, shapes: Shapes, recipe: Recipe, ends: Ends, runtime: Runtime
-    ) -> Callable[[], object]:
+    def _specimen(self, site: Site, shapes: Shapes, recipe: Recipe, ends: Ends) -> Specimen:
         draft = Draft(self._view)
         draft.beside(site.name)
         fixed = recipe if isinstance(recipe, Rounded) and recipe.form == Form.INT8 else None
         dtype = BYTE if fixed and ends.takes_bytes else FLOAT
-        fed = [draft.op("Placeholder", dtype=dtype, shape=encode(s, "shape")) for s in shapes[:-1]]
+        fed = {
+            draft.op("Placeholder", dtype=dtype, shape=encode(s, "shape")): s for s in shapes[:-1]
+        }
         if fixed and isinstance(site, Layer):
-            result = _chained(draft, site, fixed, ends, fed[0])
+            result = _chained(draft, site, fixed, ends, *fed)
         else:
-            result = alone(draft, site, recipe, fed)
+            result = alone(draft, site, recipe, [*fed])
         own = draft.nodes.keys() - self._view.nodes.keys()
         nodes = {name: edited(draft.nodes[name], data_inputs(draft.nodes[name])) for name in own}
-        graph = GraphDef(node=needed(nodes, [result.node, *(x.node for x in fed)]).values())
-        graph.versions.producer = tf.version.GRAPH_DEF_VERSION
-        config = session_config(optimizers=True, threads=self._threads)
-        runtime.open(graph.SerializeToString(), config)
-        handle = runtime.prepare([x.tensor for x in fed], [result.tensor])
-        return partial(runtime.run, handle, [np.ones(shape, dtype.numpy) for shape in shapes[:-1]])
+        nodes = needed(nodes, [result.node, *(x.node for x in fed)])
+        feeds = {x.tensor: np.ones(shape, dtype.numpy) for x, shape in fed.items()}
+        return Specimen([*nodes.values()], fetches=[result.tensor], feeds=feeds)
 
 
 def _chained(draft: Draft, layer: Layer, recipe: Rounded, ends: Ends, x: Edge) -> Edge:

@@ -1,9 +1,10 @@
-"""The narrow forms that pay, and what each is worth."""
+"""The lower precisions that pay, and what each is worth."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import isfinite, prod
 
+from eqsat.costs import CostModel
 from eqsat.options import Options
 from eqsat.precision.forms import kernels
 from eqsat.precision.forms.chains import origin
@@ -12,8 +13,8 @@ from eqsat.precision.forms.recipes import Code, Form, Recipe
 from eqsat.precision.forms.regions import is_long_sum
 from eqsat.precision.forms.sites import Layer, Lookup, Site
 from eqsat.precision.forms.tables import int8_form
-from eqsat.precision.gains import Ends, Shapes, Timer, conversion
-from eqsat.precision.lab import Lab, Observations
+from eqsat.precision.gains import Ends, Shapes, Timer
+from eqsat.precision.lab import Lab, Menu, Observations
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.settings import Goal
 from eqsat.tfapi import registered_op
@@ -37,7 +38,7 @@ def worths_of(lab: Lab, seen: Observations, goal: Goal, options: Options) -> Wor
         for key, recipes in menu.items()
     }
     if options.objective != "size":
-        saved = _time_saved(lab, seen, menu, options)
+        saved = _time_saved(lab, seen, menu, goal.costs, options)
         tables = {site.key for site in sites if isinstance(site, Lookup)}
         for key, own in worths.items():
             for recipe, share in own.items():
@@ -81,36 +82,36 @@ def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> dict[st
 
 
 def _time_saved(
-    lab: Lab, seen: Observations, menu: Mapping[str, Sequence[Recipe]], options: Options
+    lab: Lab, seen: Observations, menu: Menu, costs: CostModel, options: Options
 ) -> dict[tuple[str, Recipe], float]:
-    """Each site is timed by itself. Among narrow neighbours, it is the wide one that converts."""
+    """Each site is timed by itself. Among lowered neighbours, the float32 one converts."""
     sites = [site for site in seen.shapes if menu[site.key] and not isinstance(site, Lookup)]
     fixed = {key: r for key, recipes in menu.items() for r in recipes if r.form == Form.INT8}
     layers = [site for site in sites if isinstance(site, Layer)]
     chains = chains_of(lab.view, layers, fixed)
     codes: dict[Site, Code | None] = {a: chains.given(a) for a in layers if a.key in fixed}
-    narrow_results = {
+    lowered = {
         Form.INT8: {layer.last for layer in layers if codes.get(layer)},
         Form.BFLOAT16: {layer.last for layer in layers},
     }
-    timer, total = Timer(lab.view, options), 0.0
+    timer, total = Timer(lab.view, costs, options), 0.0
     saved: dict[tuple[str, Recipe], float] = defaultdict(float)
     for site in sites:
         shapes, recipes = typical(seen.shapes[site]), menu[site.key]
         source = origin(lab.view, site.inputs[0])
-        is_fed = source in narrow_results[Form.INT8]
-        wide, *narrow = timer.seconds(site, shapes, recipes, Ends(is_fed, codes.get(site)))
+        is_fed = source in lowered[Form.INT8]
+        wide, *lower = timer.microseconds(site, shapes, recipes, Ends(is_fed, codes.get(site)))
         if not isfinite(wide):
             continue
         total += wide
-        times = {recipe.form: seconds for recipe, seconds in zip(recipes, narrow, strict=True)}
+        times = {recipe.form: time for recipe, time in zip(recipes, lower, strict=True)}
         if Form.INT8_BY_ROW in times:  # It does more, whatever a noisy clock says.
             times[Form.INT8_BY_ROW] = max(times[Form.INT8_BY_ROW], 1.05 * times[Form.INT8])
         for recipe in recipes:
-            seconds = times[recipe.form]
-            if source in narrow_results.get(recipe.form, ()):
-                seconds -= conversion(shapes[0])
+            time = times[recipe.form]
+            if source in lowered.get(recipe.form, ()):
+                time -= costs.conversion(prod(shapes[0]))
             if recipe.form == Form.INT8 and codes.get(site):
-                seconds -= conversion(shapes[-1])
-            saved[site.key, recipe] += (1 - LEAST_SAVING) * wide - seconds
-    return {key: seconds / (total or 1) for key, seconds in saved.items()}
+                time -= costs.conversion(prod(shapes[-1]))
+            saved[site.key, recipe] += (1 - LEAST_SAVING) * wide - time
+    return {key: time / (total or 1) for key, time in saved.items()}

@@ -7,12 +7,13 @@ from math import isfinite
 
 from eqsat.precision.forms.recipes import Plan
 from eqsat.precision.forms.sites import Lookup
-from eqsat.precision.gains import PRODUCT, products
+from eqsat.precision.gains import products
 from eqsat.precision.lab import Observations, Trial
 from eqsat.precision.ladder import Harms, fastest, highest, ladder
 from eqsat.precision.menu import Worths, typical
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Answer, Measure
+from eqsat.precision.settings import Goal
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,11 @@ class Search:
         worths: Worths,
         seen: Observations,
         measure: Measure,
-        budget: float,
+        goal: Goal,
         calls: tuple[Sequence[Call], Sequence[Call]],
     ) -> None:
         self._trial, self._worths, self._seen = trial, worths, seen
-        self._measure, self._budget = measure, budget
+        self._measure, self._budget, self._costs = measure, goal.budget, goal.costs
         self._calibrating, self._held_out = calls
         self._loads: dict[frozenset[object], float] = {}
 
@@ -48,7 +49,7 @@ class Search:
         key = frozenset(plan.items())
         if key not in self._loads:
             found = self._measure.score(self._answers(plan, self._held_out))
-            log.info("%d narrow sites: an error of %.3g", len(plan), found.error)
+            log.info("%d lowered sites: an error of %.3g", len(plan), found.error)
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
@@ -75,7 +76,8 @@ class Search:
     def _ranking_calls(self, trials: int) -> list[Call]:
         shapes = self._seen.shapes
         work = sum(products(s, typical(shapes[s])) for s in shapes if not isinstance(s, Lookup))
-        count = min(int(RANKING_SECONDS / (trials * PRODUCT * max(work, 1))), MOST_RANKING_CALLS)
+        seconds = trials * self._costs.layer(max(work, 1), 0, "float32") / 1e6
+        count = min(int(RANKING_SECONDS / seconds), MOST_RANKING_CALLS)
         entries = dict.fromkeys(call.entry for call in self._calibrating)
         each = max(count // len(entries), 2)
         return [c for e in entries for c in [c for c in self._calibrating if c.entry == e][:each]]

@@ -3,20 +3,17 @@
 import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from cpuinfo import get_cpu_info
-
 from eqsat.checking.inputs.keys import check_keys
+from eqsat.costs import CostModel
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.ops.targets import TOOLS
-from eqsat.options import CHOICES, Options
+from eqsat.options import Options
 from eqsat.precision.requests import Request, read_requests
 
 DEFAULT_ERROR = 0.05
-BFLOAT16 = ("avx512_bf16", "amx_bf16")
 
 
 @dataclass(frozen=True)
@@ -25,19 +22,18 @@ class Goal:
     budget: float
     requests: list[Request]
     metric: Callable[..., float] | None
-    features: frozenset[str]
-    """Of the CPU that will serve."""
+    costs: CostModel
 
     @property
     def has_bfloat16(self) -> bool:
-        return not self.features.isdisjoint(BFLOAT16)
+        return self.costs.machine.has_bfloat16
 
 
 def goal_of(model: Model, options: Options) -> Goal | None:
     """None if the result is to stay as it is."""
     if options.precision is None:
-        for name in ("calibration", "max_error", "metric", "cpu_features"):
-            if getattr(options, name) not in (None, ()):
+        for name in ("calibration", "max_error", "metric"):
+            if getattr(options, name) is not None:
                 raise InputError(f"{name} has no use without a precision, such as --precision auto")
     if options.precision in (None, "float32"):
         return None
@@ -64,14 +60,8 @@ def goal_of(model: Model, options: Options) -> Goal | None:
         DEFAULT_ERROR if options.max_error is None else options.max_error,
         requests,
         _metric_in(options.metric) if isinstance(options.metric, Path) else options.metric,
-        frozenset(options.cpu_features) or features_here(),
+        CostModel(options),
     )
-
-
-@cache
-def features_here() -> frozenset[str]:
-    flags = {flag.replace("_", "") for flag in get_cpu_info().get("flags", ())}
-    return frozenset(name for name in CHOICES["cpu_features"] if name.replace("_", "") in flags)
 
 
 def _metric_in(path: Path) -> Callable[..., float]:

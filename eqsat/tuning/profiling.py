@@ -9,18 +9,20 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from cpuinfo import get_cpu_info
 from platformdirs import user_cache_path
 
-from eqsat.costs import Kernel
-from eqsat.costs.profile import ANY_OP, Machine, Profile
+from eqsat.costs import Kernel, Machine
+from eqsat.costs.machine import this_cpu
+from eqsat.costs.profile import ANY_OP, Host, Profile
 from eqsat.errors import InputError
 from eqsat.options import Options
 from eqsat.tfapi import tf
-from eqsat.tfapi.timing import uses_onednn
-from eqsat.tuning.kernels import measure
+from eqsat.tfapi.runtime import uses_onednn
+from eqsat.tuning.kernels import time_of
 
 log = logging.getLogger(__name__)
+
+Times = dict[str, float | None]
 
 
 class Estimate(NamedTuple):
@@ -30,24 +32,21 @@ class Estimate(NamedTuple):
 
 def open_profile(options: Options) -> tuple[Path, Profile]:
     """The one that was named, or the user's cached one for this machine. It may be new."""
-    if options.onednn not in (None, uses_onednn()):
+    machine = Machine.of(options)
+    if machine.onednn != uses_onednn():
         raise InputError(
             "tuning measures the kernels of this process; "
-            f"start it with TF_ENABLE_ONEDNN_OPTS={int(options.onednn)}"
+            f"start it with TF_ENABLE_ONEDNN_OPTS={int(machine.onednn)}"
         )
-    machine = Machine(
-        cpu=get_cpu_info().get("brand_raw", "unknown CPU"),
-        tensorflow=tf.__version__,
-        onednn=uses_onednn(),
-        threads=options.threads,
-    )
-    new = Profile(version=1, machine=machine)
+    cpu, version = this_cpu()[0], tf.__version__
+    host = Host(cpu=cpu, tensorflow=version, onednn=machine.onednn, threads=machine.threads)
+    new = Profile(version=1, machine=host)
     digest = hashlib.sha256(new.model_dump_json().encode()).hexdigest()[:12]
     path = options.profile or user_cache_path("eqsat") / f"profile-{digest}.json"
     profile = Profile.read(path) if path.exists() else new
-    if profile.machine != machine:
+    if profile.machine != host:
         raise InputError(
-            f"{path} was measured with {profile.machine}, and this is {machine}; "
+            f"{path} was measured with {profile.machine}, and this is {host}; "
             "name another file, or use this one without tuning"
         )
     return path, profile
@@ -65,9 +64,13 @@ def extend_profile(
             break
         chain = estimates[key].chain
         log.debug("measuring %s", chain[0].op, extra={"progress": (done, len(wanted))})
-        found[key] = measure(chain, profile.machine.threads)
-    if not found:
-        return profile
+        found[key] = time_of(chain, profile.machine.threads)
+    return save_times(path, profile, found, estimates) if found else profile
+
+
+def save_times(
+    path: Path, profile: Profile, found: Times, estimates: Mapping[str, Estimate]
+) -> Profile:
     # Another model of a batch may have added to the file in the meantime.
     profile = Profile.read(path) if path.exists() else profile
     times = dict(sorted((profile.microseconds | found).items()))
@@ -77,9 +80,7 @@ def extend_profile(
     return profile
 
 
-def _factors(
-    times: Mapping[str, float | None], estimates: Mapping[str, Estimate]
-) -> dict[str, float]:
+def _factors(times: Times, estimates: Mapping[str, Estimate]) -> dict[str, float]:
     """Without them, a machine slower than the fitted one would favour what was not measured."""
     ratios = defaultdict(list)
     for key, (chain, fitted) in estimates.items():

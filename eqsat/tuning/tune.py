@@ -1,4 +1,4 @@
-"""Measure the candidates, extract again, and let the finalists race the original."""
+"""Measure the kernels, extract again, and let the candidates race the original."""
 
 import os
 import time
@@ -63,49 +63,49 @@ def tune(
     start = time.monotonic()
     path, profile = open_profile(options)
     recording = _Recording(options)
-    finalists = [rewrite([rule for rule in rules if not rule.tuned_only], recording)]
+    candidates = [rewrite([rule for rule in rules if not rule.tuned_only], recording)]
     measured_by = start + MEASURING_SHARE * options.tune_budget
     if any(rule.tuned_only for rule in rules) and time.monotonic() < measured_by:
-        finalists.append(rewrite(rules, recording))
+        candidates.append(rewrite(rules, recording))
     # A kernel that takes much longer than the whole original cannot win.
-    most = 2 * sum(run.cost_before for run in finalists[0].runs)
+    most = 2 * sum(run.cost_before for run in candidates[0].runs)
     estimates = {key: found for key, found in recording.asked.items() if found.microseconds < most}
     profile = extend_profile(path, profile, estimates, measured_by)
     measured = sum(profile.microseconds.get(key) is not None for key in estimates)
     if measured:
-        finalists.append(rewrite(rules, CostModel(options, profile)))
-    if by_xla := compiled(finalists[0].model, options):
-        finalists.append(replace(finalists[0], model=by_xla))
-    original = _original(model, options, rewrite, changes_answers(finalists[0].model.notes))
-    winner, tuning = _winner(original, _distinct(finalists), options, start + options.tune_budget)
+        candidates.append(rewrite(rules, CostModel(options, profile)))
+    if by_xla := compiled(candidates[0].model, options):
+        candidates.append(replace(candidates[0], model=by_xla))
+    original = _original(model, options, rewrite, changes_answers(candidates[0].model.notes))
+    winner, tuning = _winner(original, _distinct(candidates), options, start + options.tune_budget)
     return winner, replace(tuning, kernels=len(estimates), measured=measured)
 
 
 def _original(model: Model, options: Options, rewrite: Rewrite, is_misserved: bool) -> Candidate:
     """With only the changes that were asked for by name, and the shields that it needs."""
     costs = CostModel(options)
-    narrowing = (options.pin, options.input_shapes, options.signatures, options.tags)
-    if any(narrowing) or is_misserved or (model.checkpoint and not model.is_saved_model):
+    restrictions = (options.pin, options.input_shapes, options.signatures, options.tags)
+    if any(restrictions) or is_misserved or (model.checkpoint and not model.is_saved_model):
         return rewrite((), costs)
     return Candidate(model, (), (), costs)
 
 
-def _distinct(finalists: Sequence[Candidate]) -> list[Candidate]:
-    graphs = [finalist.model.graphs for finalist in finalists]
-    return [finalist for i, finalist in enumerate(finalists) if graphs[i] not in graphs[:i]]
+def _distinct(candidates: Sequence[Candidate]) -> list[Candidate]:
+    graphs = [candidate.model.graphs for candidate in candidates]
+    return [candidate for i, candidate in enumerate(candidates) if graphs[i] not in graphs[:i]]
 
 
 def _winner(
-    original: Candidate, finalists: Sequence[Candidate], options: Options, deadline: float
+    original: Candidate, candidates: Sequence[Candidate], options: Options, deadline: float
 ) -> tuple[Candidate, Tuning]:
-    models = [finalist.model for finalist in finalists]
+    models = [candidate.model for candidate in candidates]
     seconds = min(SECONDS_A_CONTENDER * (len(models) + 1), options.tune_budget / 4 / SESSIONS)
     fed = replace(options, inputs=tuple(name for name in options.inputs if name not in options.pin))
     try:
         latencies = time_models(original.model, models, fed, seconds, SESSIONS, deadline)
     except Untimed as error:
-        return finalists[0], Tuning(f"the untuned result stays, since nothing was timed: {error}")
-    latency, best = max(zip(latencies, finalists, strict=True), key=lambda pair: pair[0].ratio)
+        return candidates[0], Tuning(f"the untuned result stays, since nothing was timed: {error}")
+    latency, best = max(zip(latencies, candidates, strict=True), key=lambda pair: pair[0].ratio)
     if latency.is_gain:
         return best, Tuning(f"the fastest of {len(models)} forms was kept", latency=latency)
     if Census.of(original.model.graphs).ops.keys() & set(options.forbid_ops):

@@ -11,16 +11,13 @@ from rewrites.runtime.entries import BOTH, ONEDNN, Entry, Outcome
 from rewrites.runtime.hazards import RECTIFIERS, pads_explicitly
 from rewrites.runtime.parts import SUM
 
-PRICED_AS: dict[int, str | None] = {}
-"""By the id of a part: the op whose share of the kernel it costs, if not its own; or none."""
 
-
-def _inner(ops: Pattern, *inputs: Pattern, priced_as: str | None = None) -> Op:
+def _inner(ops: Pattern, *inputs: Pattern, priced_as: str = "") -> Op:
     """A part that loses its own kernel. A number among its inputs need only be close."""
     operands = [near(x, 1e-5) if isinstance(x, float) else x for x in inputs]
     is_symmetric = ops in (SUM, "Mul")
     part = CommutativeOp(ops, *operands) if is_symmetric else Op(ops, *operands)
-    PRICED_AS[id(part)] = priced_as
+    part.priced_as = names(priced_as)
     return part
 
 

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.costs import CostModel, Kernel, Operand
-from eqsat.costs.prices import PRICES_FILE
 from eqsat.options import Options
 from rewrites.language import EXACT, DType, Tensor, op, rule
 from tests.graphs import build, ops, optimized, v1
@@ -27,12 +25,6 @@ def cost(name, inputs, output, device="", attrs=None, **settings):
 
 def matmul(m, k, n, **settings):
     return cost("MatMul", [f32(m, k), f32(k, n)], f32(m, n), **settings)
-
-
-def test_prices_are_positive_for_both_runtimes():
-    runtimes = json.loads(PRICES_FILE.read_text())["microseconds"]
-    assert set(runtimes) == {"eigen", "onednn"}
-    assert all(price > 0 for prices in runtimes.values() for price in prices.values())
 
 
 @both_runtimes

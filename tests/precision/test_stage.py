@@ -3,6 +3,7 @@
 import json
 import re
 from itertools import count
+from math import inf
 from pathlib import Path
 from threading import Event
 
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.errors import InputError
-from eqsat.precision import stage
+from eqsat.precision import gains, stage
 from tests.graph_making import run, serving_loader
 from tests.graphs import build, ops, v1
 from tests.precision.models import CONV, VNNI, dense, error, int8, perceptron, requests, weights
@@ -67,7 +68,7 @@ def test_a_result_that_loses_the_race_is_not_used(ratio, layers, monkeypatch):
     raced = stage.speedup
     monkeypatch.setattr(stage, "speedup", lambda *given: raced(*given) > 0 and ratio)
     monkeypatch.setattr("eqsat.precision.serving.SECONDS", 0)
-    monkeypatch.setattr("eqsat.precision.gains.Timer._timed", lambda *_: [3.0, 1.0, 2.0])
+    monkeypatch.setattr("eqsat.precision.gains.measure", lambda *_: [3e3, 1e3, 2e3])
     result = int8(perceptron(), cpu_features=None)
     assert ops(result.graph_def)[CONV] == layers
     assert result.report.precision.speedup == (ratio if layers else None)
@@ -75,19 +76,52 @@ def test_a_result_that_loses_the_race_is_not_used(ratio, layers, monkeypatch):
 
 def test_a_kernel_that_hangs_leaves_the_float32_result(monkeypatch):
     released = Event()
-    monkeypatch.setattr("eqsat.precision.gains.SECONDS", 0.01)
-    monkeypatch.setattr("eqsat.precision.gains.Timer._timed", lambda *_: released.wait())
+    monkeypatch.setattr("eqsat.running.kernels.SECONDS", 0.01)
+    monkeypatch.setattr("eqsat.running.kernels._in_turns", lambda *_: released.wait())
     result = int8(perceptron(), cpu_features=None)
     released.set()
     assert "deadline" in result.report.precision.declined and not ops(result.graph_def)[CONV]
 
 
-def test_a_tiny_layer_is_only_narrowed_if_that_was_timed_to_pay():
+@pytest.mark.parametrize(
+    ("times", "form"),
+    [
+        ([100.0, 50.0, 80.0], "int8"),
+        ([100.0, 96.0, 120.0], "float32"),
+        ([100.0, inf, inf], "float32"),
+    ],
+)
+def test_a_layer_is_only_lowered_if_that_was_timed_to_pay(times, form, monkeypatch):
+    """Each form is run, and then its time is dictated. The estimate would leave it float32."""
+
+    def measure(*given):
+        assert all(0 <= time < inf for time in timed(*given))
+        return times
+
+    timed = gains.measure
+    monkeypatch.setattr(gains, "measure", measure)
+    monkeypatch.setattr(stage, "speedup", lambda *_: 2.0)
     graph = build(lambda: tf.identity(dense(v1.placeholder(tf.float32, [1, 4], "x"), 1, 4), "y"))
-    result = int8(graph, requests(shape=(1, 4)), cpu_features=None)
-    found = result.report.precision
-    assert ops(result.graph_def)[CONV] == (not found.declined)
-    assert found.declined or found.speedup > 1
+    result = int8(graph, requests(shape=(1, 4)), cpu_features=None, max_error=0.5)
+    found, is_lowered = result.report.precision, form == "int8"
+    assert [part.precision for part in found.parts] == [form]
+    assert ops(result.graph_def)[CONV] == is_lowered
+    assert is_lowered or "no layer is faster" in found.declined
+
+
+def test_only_tuning_keeps_the_times_of_layers_in_the_profile(tmp_path, monkeypatch):
+    calls, path = [], tmp_path / "profile.json"
+    monkeypatch.setattr(gains, "measure", lambda *_: calls.append(1) or [1e3, 2e3, inf])
+    settings = {"cpu_features": None, "profile": path, "tune_budget": 0}
+    int8(perceptron(), tune=True, **settings)
+    stored, count = path.read_text(), len(calls)
+    assert set(json.loads(stored)["microseconds"].values()) == {1e3, 2e3, None}
+    assert (
+        "no layer is faster" in int8(perceptron(), tune=True, **settings).report.precision.declined
+    )
+    assert len(calls) == count
+    int8(perceptron(), **settings)
+    assert len(calls) == 2 * count and path.read_text() == stored
 
 
 def test_bfloat16_is_only_for_a_cpu_that_has_it():

@@ -1,6 +1,7 @@
 """The choices of tuning, with the clock's verdicts dictated."""
 
 import json
+from itertools import cycle
 from types import SimpleNamespace
 
 import numpy as np
@@ -50,8 +51,8 @@ def machine(monkeypatch, tmp_path):
         ratios = [1.0 if ops(graph)["Abs"] else state.gain for graph in graphs]
         return [Latency(r, 1, r, r - 0.05, r + 0.05, 1, 1, 1) for r in ratios]
 
-    monkeypatch.setattr("eqsat.tuning.profiling.measure", measure)
-    monkeypatch.setattr("eqsat.tuning.profiling.get_cpu_info", lambda: {"brand_raw": "Test CPU"})
+    monkeypatch.setattr("eqsat.tuning.profiling.time_of", measure)
+    monkeypatch.setattr("eqsat.tuning.profiling.this_cpu", lambda: ("Test CPU", frozenset()))
     monkeypatch.setattr("eqsat.tuning.profiling.user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr("eqsat.tuning.bench.race", race)
     return state
@@ -145,13 +146,14 @@ def test_only_latency_can_be_tuned(machine):
         tuned(objective="size")
 
 
-def test_a_kernel_that_does_not_run_has_no_time(monkeypatch):
-    def product(k):
-        x, y, out = (Operand(DType("float32"), s, False, None) for s in ((2, 3), (k, 4), (2, 4)))
+def test_a_kernel_that_does_not_run_as_in_the_model_has_no_time(monkeypatch):
+    def product(k=3, n=4):
+        x, y, out = (Operand(DType("float32"), s, False, None) for s in ((2, 3), (k, 4), (2, n)))
         flags = dict.fromkeys(("transpose_a", "transpose_b", "grad_a", "grad_b"), False)
         return [Kernel("MatMul", {"T": x.dtype, **flags}, (x, y), (out,), "")]
 
-    times = iter([65e-6, 1e-6])
-    monkeypatch.setattr(kernels, "_least_time", lambda call, _: (call(), next(times))[1])
-    assert kernels.measure(product(3)) == pytest.approx(64 / kernels.MOST_COPIES)
-    assert kernels.measure(product(5)) is None
+    times = cycle([65e-6, 1e-6])
+    monkeypatch.setattr("eqsat.running.kernels.least", lambda call, _: (call(), next(times))[1])
+    assert kernels.time_of(product()) == pytest.approx(64 / kernels.MOST_COPIES)
+    assert kernels.time_of(product(k=5)) is None
+    assert kernels.time_of(product(n=5)) is None

@@ -19,37 +19,26 @@ MANY_LAYERS = 8
 class Kernels:
     """It remembers each class's facts, so it serves only while the e-graph stands still."""
 
-    def __init__(self, numbers: dict[Hashable, int]) -> None:
+    def __init__(self) -> None:
         self._operands: dict[EClass, Operand] = {}
-        self._by_facts: dict[Facts, Operand] = {}
-        self._likenesses: dict[Call, int] = {}
-        self._numbers = numbers
 
     def of(self, call: Call) -> Kernel:
         operation, outputs = call.operation, tuple(map(_operand, call.outputs))
         return Kernel(call.op, operation.all_attrs, self._inputs(call), outputs, operation.device)
 
-    def likeness(self, call: Call) -> int:
-        """A number that is the same for calls of equal kernels."""
-        if (number := self._likenesses.get(call)) is None:
-            operation = call.operation
-            key: Hashable
-            if constant := operation.constant:
-                key = (operation.device, constant.dtype, constant.shape, call.outputs[0].items)
-            else:
-                key = (operation, self._inputs(call), *map(self._of_facts, call.outputs))
-            number = self._likenesses[call] = self._numbers.setdefault(key, len(self._numbers))
-        return number
+    def likeness(self, call: Call) -> Hashable:
+        """The same for calls of equal kernels, in any graph."""
+        operation = call.operation
+        if constant := operation.constant:
+            return operation.device, constant.dtype, constant.shape, call.outputs[0].items
+        return operation.digest, self._inputs(call), *map(_operand, call.outputs)
 
     def _inputs(self, call: Call) -> tuple[Operand, ...]:
         known = self._operands
         return tuple([known.get(x.eclass) or self._learn(x.eclass) for x in call.inputs])
 
-    def _of_facts(self, facts: Facts) -> Operand:
-        return self._by_facts.get(facts) or self._by_facts.setdefault(facts, _operand(facts))
-
     def _learn(self, eclass: EClass) -> Operand:
-        operand = self._of_facts(eclass.facts)
+        operand = _operand(eclass.facts)
         if operand.is_const and len(eclass.readers) >= MANY_LAYERS:
             layers = {call.inputs[0].eclass for call in eclass.readers if call.op == "MatMul"}
             operand = operand._replace(is_shared=len(layers) >= MANY_LAYERS)

@@ -1,9 +1,6 @@
 """What terms cost, alone and in the groups that the runtime fuses."""
 
 from collections import Counter
-from collections.abc import Hashable
-from functools import cache
-from weakref import WeakKeyDictionary
 
 from eqsat.costs import CostModel
 from eqsat.egraph.select.kernels import Kernels, rounds_of
@@ -11,7 +8,6 @@ from eqsat.egraph.select.runtime import Chain, Groups, fusion_breakers
 from eqsat.egraph.terms.enodes import AFTER, Call, EClass, Term
 from eqsat.egraph.terms.table import TermTable
 from eqsat.options import Options
-from rewrites.language.wellformed import needed_ops
 from rewrites.ops import PLACEHOLDERS
 
 FREE = PLACEHOLDERS | {AFTER}
@@ -19,21 +15,15 @@ FREE = PLACEHOLDERS | {AFTER}
 FUSION_SHARE = 0.1
 """About how much slower a graph runs in which nothing is fused."""
 
-_Priced = tuple[dict[Hashable, int], dict[Hashable, float | None]]
-_PRICED: WeakKeyDictionary[TermTable, dict[CostModel, _Priced]] = WeakKeyDictionary()
-"""A graph is priced before the rules and after them, and most of its kernels are the same."""
-
-_needs = cache(needed_ops)
-
 
 class Prices:
     """They hold only while the e-graph stands still."""
 
     def __init__(self, table: TermTable, costs: CostModel, options: Options) -> None:
         ops = {call.op for call in table.made}
-        fusions = [f for f in costs.fusions if not any(map(ops.isdisjoint, _needs(f.pattern)))]
-        numbers, self._known = _PRICED.setdefault(table, {}).setdefault(costs, ({}, {}))
-        self._costs, self._groups, self._kernels = costs, Groups(fusions), Kernels(numbers)
+        fusions = [f for f in costs.fusions if not any(map(ops.isdisjoint, f.needs))]
+        self._costs, self._known = costs, costs.known
+        self._groups, self._kernels = Groups(fusions), Kernels()
         self._counts_rounds = options.objective == "latency"
 
     def alone(self, call: Call) -> float:
@@ -41,7 +31,7 @@ class Prices:
             return 0.0
         key = self._kernels.likeness(call)
         if (cost := self._known.get(key)) is None:
-            cost = self._known[key] = self._costs.cost(self._kernels.of(call)) or 0.0
+            cost = self._known[key] = self._costs.cost(self._kernels.of(call))
         if call.operation.constant:
             return cost + self._costs.byte_cost * call.operation.constant.stored_bytes
         return cost * rounds_of(call) if self._counts_rounds else cost

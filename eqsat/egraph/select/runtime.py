@@ -3,6 +3,7 @@
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from eqsat.egraph.lift.graph import Lifted
@@ -10,9 +11,9 @@ from eqsat.egraph.terms.enodes import Call, EClass, Term
 from eqsat.egraph.terms.views import Trail, View
 from eqsat.graphs.edits import control_inputs, data_inputs
 from eqsat.tfapi import NodeDef
-from rewrites.language import Node
+from rewrites.language import Node, Op
 from rewrites.language.evaluation import Match
-from rewrites.language.wellformed import first_inputs
+from rewrites.language.wellformed import first_inputs, walk
 from rewrites.runtime import hazards
 from rewrites.runtime.entries import AVOID, Entry
 
@@ -28,10 +29,10 @@ class Scene(Trail):
         self.readers: dict[EClass, list[Term]] = defaultdict(list)
 
     def matches(self, entry: Entry, term: Term) -> Iterator[Match]:
-        if term.call.op in entry.ops:
-            node = self.node(term)
-            match = Match(node.output)
-            yield from (match for _ in entry.ways(match, node))
+        """At a term of one of the entry's ops."""
+        node = self.node(term)
+        match = Match(node.output)
+        return (match for _ in entry.ways(match, node))
 
 
 class _SceneView(View):
@@ -48,8 +49,8 @@ class _SceneView(View):
 
 class Group(NamedTuple):
     entry: Entry
-    parts: tuple[int, ...]
-    """The id of the pattern that each term has matched."""
+    parts: tuple[Op, ...]
+    """The pattern that each term has matched."""
     terms: Chain
 
 
@@ -71,7 +72,13 @@ class Groups:
                 for match in () if below.isdisjoint(needed) else self._scene.matches(entry, last):
                     terms = tuple([node.term for node in match.ops.values()])
                     if len({term.eclass for term in terms}) == len(terms):
-                        yield Group(entry, tuple(match.ops), terms)
+                        yield Group(entry, tuple(map(_parts(entry).__getitem__, match.ops)), terms)
+
+
+@cache
+def _parts(entry: Entry) -> dict[int, Op]:
+    """By the keys that a match has for them."""
+    return {id(part): part for part in walk(entry.pattern) if isinstance(part, Op)}
 
 
 def _may_be_fused(term: Term) -> bool:
@@ -83,17 +90,19 @@ def misfused(lifted: Lifted) -> set[Term]:
     """The terms that would bring about a fusion that goes wrong, and did not happen before."""
     scene, found = Scene(lambda term: not term.loses), set()
     terms = [term for term in lifted.table.terms if term.is_loaded]
+    made = [term for term in terms if term.call.source is None]
     present = {term.call.op for term in terms}
     for entry in hazards.HAZARDS:
         if entry.way_round == AVOID and not any(map(present.isdisjoint, entry.needs)):
-            made = (term for term in terms if term.call.source is None)
-            found |= {term for term in made if any(scene.matches(entry, term))}
-    if "Pad" in present:
-        merged = _merged_pads(lifted)
-        for term in terms:
-            for match in scene.matches(hazards.stray_padding, term):
-                pad = next(node.term for node in match.ops.values() if node.op == "Pad")
-                found |= {pad} if merged.get(pad.call) is not term.call else set()
+            found |= {t for t in made if t.call.op in entry.ops and any(scene.matches(entry, t))}
+    padded = [
+        (next(node.term for node in match.ops.values() if node.op == "Pad"), term)
+        for term in (terms if "Pad" in present else ())
+        if term.call.op in hazards.stray_padding.ops
+        for match in scene.matches(hazards.stray_padding, term)
+    ]
+    merged = _merged_pads(lifted) if padded else {}
+    found |= {pad for pad, conv in padded if merged.get(pad.call) is not conv.call}
     scene.close()
     return found
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.tfapi.timing import uses_onednn
+from eqsat.tfapi.runtime import uses_onednn
 from rewrites.language.families import NOT_REGROUPED
 from tests.graphs import build, ops, optimized, v1
 
