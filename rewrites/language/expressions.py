@@ -106,6 +106,8 @@ class Op(Expr):
         """Whether attrs that the pattern leaves out must be at their defaults."""
         self.name: str | None = None
         """What to call the node, if it is built and the name is free."""
+        self.priced_as: frozenset[str] | None = None
+        """In a fusion: the ops whose share of the kernel this part costs, if not its own."""
 
     def __getitem__(self, port: typing.Any) -> Op:
         """One of the op's outputs, unless the index is a slice or has several parts."""
