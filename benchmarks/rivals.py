@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from benchmarks.exporting import OptimizeGraph
 from eqsat.tfapi import GraphDef, MetaGraphDef, tf
-from eqsat.tfapi.exporting import OptimizeGraph
 
 
 def grappler(graph: GraphDef, outputs: Sequence[str]) -> GraphDef:

@@ -23,8 +23,8 @@ def optimize(model: Path, target: Path, request: Request, onednn: bool) -> None:
 def _frozen(model: Path) -> tuple[Any, list[str], list[str]]:
     """The graph, whose inputs are named by their keys; these, and its outputs by theirs."""
     resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+    from benchmarks.exporting import convert_variables_to_constants_v2
     from eqsat.tfapi import tf
-    from eqsat.tfapi.exporting import convert_variables_to_constants_v2
 
     loaded = tf.saved_model.load(str(model))
     function = convert_variables_to_constants_v2(loaded.signatures["serving_default"])

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from benchmarks.exporting import convert_variables_to_constants_v2
 from benchmarks.speed.models import MODELS, VOCABULARY
 from eqsat.files import Model, write_model
-from eqsat.tfapi.exporting import convert_variables_to_constants_v2
 
 
 def export(name: str, graph_file: Path, request_file: Path) -> None:

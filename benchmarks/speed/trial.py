@@ -13,15 +13,17 @@ import numpy as np
 from benchmarks.speed.export import export
 from benchmarks.speed.forms import OUTPUT, RIVALS, Request
 from eqsat.atomic import atomic_path
-from eqsat.costs.prices import runtime_name
+from eqsat.costs.machine import RUNTIMES
 from eqsat.files import Model, read_model, write_model
 from eqsat.reports.report import Census
 from eqsat.running.subjects import MAIN, graph_subject
 from eqsat.tfapi import tf
+from eqsat.tfapi.runtime import uses_onednn
 from eqsat.tuning.bench import serving
 from eqsat.tuning.race import Contender, race
 
 SECONDS_A_CONTENDER = 0.3
+RUNTIME = RUNTIMES[uses_onednn()]
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,7 @@ class Trial:
         return json.loads(notes.read_text())
 
     def time(self, rivals: Sequence[str], sessions: int) -> None:
-        runtime = runtime_name()
-        file = self.results / f"{self.name}.{runtime}.{self.threads}.json"
+        file = self.results / f"{self.name}.{RUNTIME}.{self.threads}.json"
         if file.exists():
             return
         forms = {rival: self.prepare(rival) for rival in rivals}
@@ -57,11 +58,11 @@ class Trial:
         latencies = race([*map(self._contender, models)], self.threads, seconds, sessions)
         for rival, latency in zip(running, latencies, strict=True):
             forms[rival] |= asdict(latency)
-        setting = {"model": self.name, "runtime": runtime, "threads": self.threads}
+        setting = {"model": self.name, "runtime": RUNTIME, "threads": self.threads}
         _save(file, {"version": 1, **setting, "forms": forms})
 
     def _form_file(self, rival: str) -> Path:
-        setting = {"eqsat": runtime_name(), "tuned": f"{runtime_name()}.{self.threads}"}
+        setting = {"eqsat": RUNTIME, "tuned": f"{RUNTIME}.{self.threads}"}
         return self.results / "forms" / f"{self.name}.{rival}.{setting.get(rival, 'any')}.pb"
 
     @cached_property

@@ -23,11 +23,10 @@ import extract
 import rewrites
 from eqsat.atomic import atomic_path
 from eqsat.batch.jobs import Job
-from eqsat.costs.prices import runtime_name
+from eqsat.costs import Machine
 from eqsat.files.checkpoints import find_checkpoint
 from eqsat.files.keras.stored import format_of
 from eqsat.options import Options
-from eqsat.precision.settings import features_here
 from eqsat.rulebook.loading import ENTRY_POINTS
 from eqsat.tfapi import tf
 from eqsat.tfapi.keras import PACKAGES
@@ -83,10 +82,10 @@ def recipe_of(source: Path, options: Options) -> str:
     if isinstance(options.calibration, Path):  # Each may be a link to anywhere.
         settings["calibration"] = sorted(options.calibration.glob("*.npz"))
     if options.precision not in (None, "float32") and not options.cpu_features:
-        settings["cpu"] = sorted(features_here())
+        settings["cpu"] = sorted(Machine.of(options).features)
     if format_of(source):
         settings["keras"] = {name: version(name) for name in PACKAGES if find_spec(name)}
-    parts = [content(source), _optimizer(), runtime_name(options.onednn), settings]
+    parts = [content(source), _optimizer(), Machine.of(options).runtime, settings]
     return _digest(json.dumps(_described(parts), sort_keys=True).encode())
 
 

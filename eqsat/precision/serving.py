@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
-from eqsat.precision.gains import clock, least
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Measure, Outputs, Score
 from eqsat.precision.sessions import Declined, session_of
+from eqsat.running.kernels import clock, least
 from eqsat.running.session import Failure, Session, Subject
 from eqsat.tuning.bench import serving
 

@@ -79,7 +79,7 @@ def _narrowed(
         raise Declined(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
     with lab.trying({key: list(own) for key, own in worths.items()}) as trial:
-        search = Search(trial, worths, seen, measure, goal.budget, (calibrating, held_out))
+        search = Search(trial, worths, seen, measure, goal, (calibrating, held_out))
         load, without, reason = 1.0, frozenset[str](), "no narrow form is within the budget"
         fallbacks = [tables, frozenset(worths) - tables]
         for _ in range(ATTEMPTS):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from eqsat.costs.prices import runtime_name
+from eqsat.costs import Machine
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.library import Library
@@ -121,7 +121,7 @@ def shielded(
     graph = Graph(nodes, interface, library, shapes)
     marks: set[str] = set()
     bars: dict[str, dict[int, _Copy]] = defaultdict(dict)
-    runtime = runtime_name(options.onednn)
+    runtime = Machine.of(options).runtime
     for entry in _SHIELDED:
         if entry.outcome is Outcome.UNFUSES and runtime not in entry.runtimes:
             continue  # It only costs time, and so does its shield under the other runtime.

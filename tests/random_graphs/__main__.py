@@ -10,7 +10,7 @@ from contextlib import closing
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
-from eqsat.tfapi.timing import uses_onednn
+from eqsat.tfapi.runtime import uses_onednn
 from tests.random_graphs.judging import Verdict, judge, replay
 from tests.random_graphs.promises import share_saved
 from tests.random_graphs.workers import Failure, Worker

@@ -11,7 +11,7 @@ import numpy as np
 
 import eqsat
 from eqsat.checking.tolerance import Tolerance, compare
-from eqsat.tfapi.timing import uses_onednn
+from eqsat.tfapi.runtime import uses_onednn
 from rewrites.language import Phase
 from rewrites.registry import built_in_rules
 from tests.random_graphs.agreement import has_no_answer, problem_with

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework.test_util import IsMklEnabled
 
-from eqsat.costs import prices
+from eqsat.costs import machine
 from tests.graphs import ops
 from tests.rewrites.blocks import dense, in_default_runtime, layer_norm, nn, rewritten, weights
 
@@ -15,9 +15,9 @@ TOKENS = (2, 24, 32)
 ANY_LENGTH = (None, None, 32)
 
 
-@pytest.fixture(params=[False, True], ids=["avx512", "avx2"])
+@pytest.fixture(params=["avx512f", "avx2"])
 def any_cpu(request, monkeypatch):
-    monkeypatch.setattr(prices, "has_only_avx2", lambda: request.param)
+    monkeypatch.setattr(machine, "_vector_extensions", lambda: {request.param})
 
 
 def constants(graph):

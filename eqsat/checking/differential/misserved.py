@@ -12,7 +12,7 @@ from eqsat.checking.differential.replay import Mismatch, repeat
 from eqsat.checking.differential.serving import SETTINGS, Servers
 from eqsat.checking.tolerance import Regime
 from eqsat.checking.verdict import Misserved
-from eqsat.costs.prices import runtime_name
+from eqsat.costs.machine import RUNTIMES
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
@@ -141,7 +141,7 @@ class _Search:
         """The entry of the catalogue that occurs at the node, or nearest before it."""
         feeds = self._subject.entries[self._call.entry].feeds.values()
         interface = Interface(tuple(feeds), (way.output,))
-        runtime = runtime_name(self._onednn)
+        runtime = RUNTIMES[self._onednn]
         found = [
             pair
             for pair in hazards_in(self._subject.graph, interface)

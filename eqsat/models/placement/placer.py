@@ -7,8 +7,8 @@ from hashlib import sha256
 from itertools import chain
 from math import prod
 
-from eqsat.costs.prices import runtime_name
-from eqsat.costs.weights import HEAVY_FILTERS, IN_FUNCTION, Role, gain, least_rate, room
+from eqsat.costs import CostModel
+from eqsat.costs.weights import HEAVY_FILTERS, IN_FUNCTION, Role, least_rate, room
 from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.bodies import Body
@@ -127,9 +127,9 @@ class Placer:
             key, constant = _identified(node)
             constants[key] = constant
             roles[key] |= own
-        runtime = runtime_name(self._options.onednn)
+        costs = CostModel(self._options)
         sizes = {key: constant.size * constant.dtype.size for key, constant in constants.items()}
-        rates = {key: gain(roles[key], size, runtime) / size for key, size in sizes.items()}
+        rates = {key: costs.as_variable(roles[key], size) / size for key, size in sizes.items()}
         least = least_rate(sum(sizes[key] for key in sizes if rates[key]), self._cost())
         self._filters |= {key for key in roles if Role.FILTER in roles[key]}
         self._passable |= roles.keys() - self._homes.keys()
