@@ -11,28 +11,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from eqsat.errors import InputError, suggestion
-from eqsat.options import Options, is_file_name
+from eqsat.options import Many, Options, is_file_name
+from eqsat.passes.spellings import CLEANS_UP, SYNONYMS, cleanup_of, respelled
 from eqsat.paths import reads
 
 Parsed = TypeVar("Parsed")
 
 VERSION = 1
 
-SYNONYMS = {
-    "output_nodes": "outputs",
-    "protected_nodes": "protected",
-    "passes": "only",
-    "add_passes": "enable",
-    "remove_passes": "disable",
-    "cleanup_passes": "cleanup",
-}
-OWN_KEYS = ("version", "input_graph", "output_graph", "run_cleanup_between_passes")
+OWN_KEYS = ("version", "input_graph", "output_graph", CLEANS_UP)
 PATHS = {"input_graph", "output_graph", "rules", "example_inputs", "calibration", "metric"}
-PATHS |= {option.name for option in fields(Options) if "Path" in str(option.type)}
-
-NO_RULES = ("common_subexpression_elimination",)
-DEFAULT_CLEANUP = ("constant_folding", "identity_removal")
-DEFAULT_DEBUG = "eqsat-debug"
+PATHS |= {option.name for option in fields(Options) if option.type in (Path | None, Many[Path])}
 
 
 @dataclass(frozen=True)
@@ -52,21 +41,10 @@ class Config:
             raise InputError(
                 f"version {given['version']!r} is not known; only the number {VERSION} is"
             )
-        settings: dict[str, Any] = {}
-        for key, value in given.items():
-            name = SYNONYMS.get(key, key)
-            if key not in known:
-                raise InputError(f"there is no setting {key!r}{suggestion(str(key), known)}")
-            if value is None:
-                continue
-            if name in settings:
-                raise InputError(f"{name} is given twice, under two of its names")
-            settings[name] = NO_RULES if key == "passes" and value in ([], ()) else value
+        for key in (key for key in given if key not in known):
+            raise InputError(f"there is no setting {key!r}{suggestion(str(key), known)}")
+        settings = respelled(given)
         _, source, target, cleans_up = (settings.pop(key, None) for key in OWN_KEYS)
-        if not isinstance(cleans_up, bool | None):
-            raise InputError(f"run_cleanup_between_passes must be true or false: {cleans_up!r}")
-        if isinstance(settings.get("debug"), bool):
-            settings["debug"] = DEFAULT_DEBUG if settings["debug"] else None
         if isinstance(settings.get("example_inputs"), str | PathLike):
             settings["example_inputs"] = read_arrays(Path(settings["example_inputs"]))
         options = Options.of(**settings)
@@ -81,8 +59,7 @@ class Config:
                 settings[name] = {**self.settings.get(name, {}), **value}
         cleans_up = self.cleans_up if winner.cleans_up is None else winner.cleans_up
         if cleans_up is not None:
-            by_default = DEFAULT_CLEANUP if settings.get("level") != 0 else ()
-            settings["cleanup"] = settings.get("cleanup", by_default) if cleans_up else ()
+            settings["cleanup"] = cleanup_of(settings, cleans_up)
         return Config(winner.source or self.source, winner.target or self.target, settings)
 
 

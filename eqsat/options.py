@@ -1,27 +1,19 @@
 """Every setting of an optimization, as one object."""
 
-from __future__ import annotations
-
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, ValidationError
+from pydantic.types import StrictBool, StrictFloat, StrictInt, StrictStr
 
 from eqsat.errors import InputError, suggestion
-
-Module = Path | str | ModuleType
-"""A Python file, the name of a module to import, or the module."""
-
-Requests = Path | Sequence[Mapping[str, Any]]
-"""A folder of .npz files, or the inputs of each request by name."""
-
-Metric = Path | Callable[[Any, Any], float]
-"""A Python file that defines `metric`, or the function."""
 
 MOST_REQUESTS = 256
 """No more are read, so that a stream of them need not end."""
@@ -40,116 +32,17 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "inline_device": ("caller", "body"),
 }
 
-KINDS: dict[str, tuple[Any, str]] = {
-    "str": (str, "text"),
-    "int": (Integral, "a whole number"),
-    "float": (Real, "a number"),
-    "bool": (bool, "true or false"),
-    "Path": (str | PathLike, "a path"),
-    "Module": (str | PathLike | ModuleType, "a Python file or a module"),
-    "Mapping": (Mapping, "a mapping from names"),
-    "Callable": (Callable, "a function"),
-    "Requests": (Iterable | PathLike, "a folder, or an iterable of dicts"),
-    "Metric": (str | PathLike | Callable, "a function or a Python file"),
-    "Any": (object, "anything"),
+MUST_BE = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "path_type": "a path",
+    "dict_type": "a mapping from names",
+    "callable_type": "a function",
+    "greater_than_equal": "at least {ge:g}",
 }
-VALUE_KINDS = {"priorities": "int", "op_costs": "float"}
-
-
-@dataclass(frozen=True)
-class Options:
-    """The keywords of `optimize`. docs/optimizing.md says what each does."""
-
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
-    protected: tuple[str, ...] = ()
-    level: int = 2
-    example_inputs: Mapping[str, Any] = field(default_factory=dict)
-    batch_size: int | None = None
-    verify: bool = True
-    strict: bool = False
-    allow_outside: bool = False
-    force: bool = False
-
-    rules: tuple[Any, ...] = ()
-    enable: tuple[str, ...] = ()
-    disable: tuple[str, ...] = ()
-    only: tuple[str, ...] = ()
-    cleanup: tuple[str, ...] = ()
-    priorities: Mapping[str, int] = field(default_factory=dict)
-    can_merge: Callable[[Any], bool] | None = None
-    can_fold: Callable[[Any], bool] | None = None
-    fold_limit: int = 0
-    target: str = "portable"
-    forbid_ops: tuple[str, ...] = ()
-
-    objective: str = "latency"
-    op_costs: Mapping[str, float] = field(default_factory=dict)
-    cost_function: Callable[[Any], float | None] | None = None
-    onednn: bool | None = None
-    tune: bool = False
-    tune_budget: float = 120.0
-    profile: Path | None = None
-    threads: int = 1
-
-    precision: str | None = None
-    calibration: Requests | None = None
-    max_error: float | None = None
-    metric: Metric | None = None
-    cpu_features: tuple[str, ...] = ()
-
-    node_limit: int | None = None
-    round_limit: int = 500
-    time_limit: float | None = None
-    debug: Path | None = None
-    log_file: Path | None = None
-
-    signatures: tuple[str, ...] = ()
-    tags: tuple[str, ...] = ()
-    freeze: bool = True
-    checkpoint: Path | None = None
-    pin: Mapping[str, Any] = field(default_factory=dict)
-    input_shapes: Mapping[str, Sequence[int | None]] = field(default_factory=dict)
-    op_libraries: tuple[Path, ...] = ()
-    inline: tuple[str, ...] = ()
-    inline_device: str = "caller"
-    custom_layers: tuple[Module, ...] = ()
-    weights: str = "auto"
-
-    @classmethod
-    def of(cls, **settings: Any) -> Options:
-        """From a user's keywords, in which None means the default and one name a list of one."""
-        kinds = {option.name: str(option.type) for option in fields(cls)}
-        for name in settings.keys() - kinds.keys():
-            raise InputError(f"there is no setting {name!r}{suggestion(name, kinds)}")
-        given = {name: value for name, value in settings.items() if value is not None}
-        return cls(**{name: _checked(name, kinds[name], value) for name, value in given.items()})
-
-
-def _checked(name: str, kind: str, value: Any) -> Any:
-    if kind.startswith("tuple["):
-        is_many = isinstance(value, Iterable) and not isinstance(value, str)
-        if isinstance(value, Mapping) and "Module" in kind:
-            is_many = False  # As Keras's custom_objects, whose keys are no modules.
-        items = value if is_many else [value]
-        return tuple(_checked(name, kind[6:].partition(",")[0], item) for item in items)
-    kind = kind.partition("[")[0].removesuffix(" | None")
-    is_number = kind in ("int", "float")
-    if not isinstance(value, KINDS[kind][0]) or (is_number and isinstance(value, bool)):
-        raise InputError(f"{name} must be {KINDS[kind][1]}, not {reprlib.repr(value)}")
-    if name in CHOICES and value not in CHOICES[name]:
-        raise InputError(f"{name} must be one of {', '.join(map(str, CHOICES[name]))}: {value!r}")
-    if is_number and not value >= (least := 1 if name in ("batch_size", "threads") else 0):
-        raise InputError(f"{name} must be at least {least}, not {value}")
-    if name in VALUE_KINDS and kind == "Mapping":
-        for key, item in value.items():
-            if not isinstance(item, KINDS[VALUE_KINDS[name]][0]):
-                raise InputError(f"{name}: {key!r} must be {KINDS[VALUE_KINDS[name]][1]}: {item!r}")
-    if kind in ("Requests", "Metric") and isinstance(value, str | PathLike):
-        return Path(value)
-    if kind == "Requests":
-        return tuple(map(_request, islice(value, MOST_REQUESTS)))
-    return Path(value) if kind == "Path" or (kind == "Module" and is_file_name(value)) else value
+"""By the type of pydantic's error."""
 
 
 def _request(values: Any) -> dict[str, Any]:
@@ -170,3 +63,141 @@ def is_file_name(module: object) -> bool:
     if isinstance(module, str):
         return module.endswith(".py") or not all(map(str.isidentifier, module.split(".")))
     return isinstance(module, PathLike)
+
+
+def _file_or(what: str, types: Any, convert: Callable[[Any], Any] = lambda given: given) -> Any:
+    def checked(given: Any, setting: Any) -> Any:
+        if not isinstance(given, str | PathLike | types):
+            raise InputError(f"{setting.field_name} must be {what}, not {reprlib.repr(given)}")
+        is_file = is_file_name(given) if types is ModuleType else isinstance(given, str | PathLike)
+        return Path(given) if is_file else convert(given)
+
+    return PlainValidator(checked)
+
+
+def _requests(given: Iterable[Any]) -> tuple[dict[str, Any], ...]:
+    return tuple(map(_request, islice(given, MOST_REQUESTS)))
+
+
+def _listed(given: Any, setting: Any) -> list[Any]:
+    # A mapping of layers is as Keras's custom_objects, whose keys are no modules.
+    single = (str, Mapping) if setting.field_name == "custom_layers" else str
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, single) else [given]
+
+
+def _whole(given: Any) -> Any:
+    """numpy's integers will do, but no bool."""
+    return int(given) if isinstance(given, Integral) and not isinstance(given, bool) else given
+
+
+T = TypeVar("T")
+Many = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Whole = Annotated[StrictInt, BeforeValidator(_whole)]
+Count = Annotated[Whole, Field(ge=0)]
+Size = Annotated[Whole, Field(ge=1)]
+Amount = Annotated[StrictFloat, Field(ge=0)]
+
+Module = Annotated[Path | str | ModuleType, _file_or("a Python file or a module", ModuleType)]
+"""A Python file, the name of a module to import, or the module."""
+
+Requests = Annotated[
+    Path | Sequence[Mapping[str, Any]],
+    _file_or("a folder, or an iterable of dicts", Iterable, _requests),
+]
+"""A folder of .npz files, or the inputs of each request by name."""
+
+Metric = Annotated[Path | Callable[..., float], _file_or("a function or a Python file", Callable)]
+"""A Python file that defines `metric`, or the function."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `optimize`. docs/optimizing.md says what each does."""
+
+    inputs: Many[StrictStr] = ()
+    outputs: Many[StrictStr] = ()
+    protected: Many[StrictStr] = ()
+    level: Whole = 2
+    example_inputs: Mapping[str, Any] = field(default_factory=dict)
+    batch_size: Size | None = None
+    verify: StrictBool = True
+    strict: StrictBool = False
+    allow_outside: StrictBool = False
+    force: StrictBool = False
+
+    rules: Many[Any] = ()
+    enable: Many[StrictStr] = ()
+    disable: Many[StrictStr] = ()
+    only: Many[StrictStr] = ()
+    cleanup: Many[StrictStr] = ()
+    priorities: Mapping[str, Whole] = field(default_factory=dict)
+    can_merge: Callable[[Any], bool] | None = None
+    can_fold: Callable[[Any], bool] | None = None
+    fold_limit: Count = 0
+    target: StrictStr = "portable"
+    forbid_ops: Many[StrictStr] = ()
+
+    objective: StrictStr = "latency"
+    op_costs: Mapping[str, StrictFloat] = field(default_factory=dict)
+    cost_function: Callable[[Any], float | None] | None = None
+    onednn: StrictBool | None = None
+    tune: StrictBool = False
+    tune_budget: Amount = 120.0
+    profile: Path | None = None
+    threads: Size = 1
+
+    precision: StrictStr | None = None
+    calibration: Requests | None = None
+    max_error: Amount | None = None
+    metric: Metric | None = None
+    cpu_features: Many[StrictStr] = ()
+
+    node_limit: Count | None = None
+    round_limit: Count = 500
+    time_limit: Amount | None = None
+    debug: Path | None = None
+    log_file: Path | None = None
+
+    signatures: Many[StrictStr] = ()
+    tags: Many[StrictStr] = ()
+    freeze: StrictBool = True
+    checkpoint: Path | None = None
+    pin: Mapping[str, Any] = field(default_factory=dict)
+    input_shapes: Mapping[str, Any] = field(default_factory=dict)
+    op_libraries: Many[Path] = ()
+    inline: Many[StrictStr] = ()
+    inline_device: StrictStr = "caller"
+    custom_layers: Many[Module] = ()
+    weights: StrictStr = "auto"
+
+    @classmethod
+    def of(cls, **settings: Any) -> "Options":
+        """From a user's keywords, in which None means the default and one name a list of one."""
+        known = [option.name for option in fields(cls)]
+        for name in settings.keys() - known:
+            raise InputError(f"there is no setting {name!r}{suggestion(name, known)}")
+        given = {name: value for name, value in settings.items() if value is not None}
+        try:
+            options = _VALIDATOR.validate_python(given)
+        except ValidationError as error:
+            raise _refusal(error.errors()[0]) from None
+        for name in (name for name in CHOICES if name in given):
+            values = getattr(options, name)
+            for value in values if isinstance(values, tuple) else [values]:
+                if value not in CHOICES[name]:
+                    choices = ", ".join(map(str, CHOICES[name]))
+                    raise InputError(f"{name} must be one of {choices}: {value!r}")
+        return options
+
+
+_VALIDATOR = TypeAdapter(Options)
+
+
+def _refusal(fault: Mapping[str, Any]) -> InputError:
+    (name, *within), details, given = fault["loc"], fault.get("ctx", {}), fault["input"]
+    if fault["type"] not in MUST_BE:  # A user's iterable may have raised it.
+        return InputError(f"{name}: {fault['msg']}")
+    what = MUST_BE[fault["type"]].format(**details)
+    if any(isinstance(key, str) for key in within):
+        return InputError(f"{name}: {within[0]!r} must be {what}: {given!r}")
+    return InputError(f"{name} must be {what}, not {reprlib.repr(given)}")

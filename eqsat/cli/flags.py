@@ -9,7 +9,6 @@ from typing import Annotated, Any
 
 import typer
 
-from eqsat.config import Config, read_arrays, read_config
 from eqsat.errors import InputError
 from eqsat.paths import guarded
 
@@ -54,7 +53,7 @@ FLAGS = (
     _names("inputs", "--inputs", "Tensors that will be fed, besides the placeholders."),
     _names("protected", "--protect", "Nodes to leave as they are."),
     Flag("level", "--level", int, "0, 1: same bits. 2 (default): may round differently. 3: fast math.", "0..3"),
-    Flag("example_inputs", "--example-inputs", Path, "A typical request, for costs and verification.", "FILE.npz", read_arrays),
+    Flag("example_inputs", "--example-inputs", Path, "A typical request, for costs and verification.", "FILE.npz"),
     Flag("batch_size", "--batch-size", int, "The typical batch size, if there is no example.", "N"),
     Flag("verify", "--verify/--no-verify", bool, "Run and compare both models (the default)."),
     Flag("strict", "--strict", bool, "Refuse an unverified result, and stop at a rule that fails."),
@@ -76,11 +75,11 @@ FLAGS = (
     Flag("tune_budget", "--tune-budget", float, "How long tuning may take (120).", "SECONDS"),
     Flag("profile", "--profile", Path, "Measured costs: extended with --tune, and otherwise only read.", "FILE.json"),
     Flag("threads", "--threads", int, "The threads that the model will run on (1).", "N"),
-    Flag("precision", "--precision", str, "int8, bfloat16 or auto: narrow the layers that gain, within an error budget.", "NAME"),
+    Flag("precision", "--precision", str, "int8, bfloat16 or auto: lower the layers that gain, within an error budget.", "NAME"),
     Flag("calibration", "--calibration", Path, "A folder of typical requests, one .npz file each, for --precision.", "DIR"),
     Flag("max_error", "--max-error", float, "The budget: the worst output's RMS difference over its RMS (0.05).", "ERROR"),
     Flag("metric", "--metric", Path, "A file whose metric(expected, actual) gives the error instead.", "FILE.py"),
-    _names("cpu_features", "--cpu-features", "Those of the serving CPU, such as avx512_vnni, if it is not this one. Speed is then not measured."),
+    _names("cpu_features", "--cpu-features", "Those of the serving CPU, such as avx2 or avx512_vnni, if it is not this one. Costs follow them, and speed is not measured."),
     Flag("node_limit", "--node-limit", int, "Stop saturating at so many e-nodes.", "N"),
     Flag("round_limit", "--round-limit", int, "The most rounds for each priority (500).", "N"),
     Flag("time_limit", "--time-limit", float, "Take the best graph so far after this time.", "SECONDS"),
@@ -109,15 +108,16 @@ def with_settings(*, without: tuple[str, ...] = ()) -> Callable[[Callable[..., N
         @functools.wraps(command)
         @guarded()
         def run(**arguments: Any) -> None:
+            from eqsat.config import Config, read_config  # --help need not wait for pydantic.
+
             given = {flag: arguments.pop(flag.option) for flag in flags}
             settings = {f.option: _parsed(f, v) for f, v in given.items() if v not in (None, [])}
-            if "config" in settings:
-                config = read_config(settings.pop("config")).merged(Config.of(settings))
-                settings = config.settings
-                for name, path in (("model", config.source), ("output", config.target)):
-                    if arguments.get(name, True) is None:
-                        arguments[name] = path
-            command(**arguments, settings=settings)
+            stored = read_config(settings.pop("config")) if "config" in settings else Config()
+            config = stored.merged(Config.of(settings))
+            for name, path in (("model", config.source), ("output", config.target)):
+                if arguments.get(name, True) is None:
+                    arguments[name] = path
+            command(**arguments, settings=config.settings)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
         parameters = [*own, *map(_parameter, flags)]
