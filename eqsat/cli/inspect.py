@@ -11,7 +11,6 @@ from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
 from eqsat.cli.terminal import console, load_tensorflow, plain
-from eqsat.options import Options
 
 if TYPE_CHECKING:
     from eqsat.models.description import Description, Endpoints
@@ -34,6 +33,7 @@ def inspect(
     from eqsat.files import read_model, using_layers
     from eqsat.models import load_op_libraries
     from eqsat.models.description import describe
+    from eqsat.options import Options
 
     options = Options.of(**settings)
     load_op_libraries(options.op_libraries)

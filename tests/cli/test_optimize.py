@@ -71,7 +71,7 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "eqsat", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "optimize" in done.stdout
-    assert "tensorflow" not in done.stderr and "egglog" not in done.stderr
+    assert not any(name in done.stderr for name in ("tensorflow", "egglog", "pydantic"))
 
 
 def test_the_demo_optimizes_checks_and_times(eqsat_command):
