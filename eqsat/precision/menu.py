@@ -14,9 +14,11 @@ from eqsat.precision.forms.regions import is_long_sum
 from eqsat.precision.forms.sites import Layer, Lookup, Site
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.gains import Ends, Shapes, Timer
-from eqsat.precision.lab import Lab, Menu, Observations
+from eqsat.precision.lab import Lab
+from eqsat.precision.observing import Observations
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.settings import Goal
+from eqsat.precision.trials import Menu
 from eqsat.tfapi import registered_op
 
 Worths = dict[str, dict[Recipe, float]]

@@ -8,12 +8,13 @@ from math import isfinite
 from eqsat.precision.forms.recipes import Plan
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.gains import products
-from eqsat.precision.lab import Observations, Trial
 from eqsat.precision.ladder import Harms, fastest, highest, ladder
 from eqsat.precision.menu import Worths, typical
+from eqsat.precision.observing import Observations
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Answer, Measure
 from eqsat.precision.settings import Goal
+from eqsat.precision.trials import Trial
 
 log = logging.getLogger(__name__)
 
@@ -24,17 +25,10 @@ MOST_RANKING_CALLS = 8
 
 class Search:
     def __init__(
-        self,
-        trial: Trial,
-        worths: Worths,
-        seen: Observations,
-        measure: Measure,
-        goal: Goal,
-        calls: tuple[Sequence[Call], Sequence[Call]],
+        self, trial: Trial, worths: Worths, seen: Observations, measure: Measure, goal: Goal
     ) -> None:
         self._trial, self._worths, self._seen = trial, worths, seen
         self._measure, self._budget, self._costs = measure, goal.budget, goal.costs
-        self._calibrating, self._held_out = calls
         self._loads: dict[frozenset[object], float] = {}
 
     def plan(self, load: float, without: frozenset[str]) -> Plan:
@@ -48,7 +42,7 @@ class Search:
         """The share of the budget that it takes on the held-out requests."""
         key = frozenset(plan.items())
         if key not in self._loads:
-            found = self._measure.score(self._answers(plan, self._held_out))
+            found = self._measure.score(self._answers(plan, self._seen.held_out))
             log.info("%d lowered sites: an error of %.3g", len(plan), found.error)
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
@@ -74,10 +68,10 @@ class Search:
         return {step: a / totals[0] + b / totals[1] for step, (a, b) in errors.items()}
 
     def _ranking_calls(self, trials: int) -> list[Call]:
-        shapes = self._seen.shapes
+        shapes, calls = self._seen.shapes, self._seen.calibrating
         work = sum(products(s, typical(shapes[s])) for s in shapes if not isinstance(s, Lookup))
         seconds = trials * self._costs.layer(max(work, 1), 0, "float32") / 1e6
         count = min(int(RANKING_SECONDS / seconds), MOST_RANKING_CALLS)
-        entries = dict.fromkeys(call.entry for call in self._calibrating)
+        entries = dict.fromkeys(call.entry for call in calls)
         each = max(count // len(entries), 2)
-        return [c for e in entries for c in [c for c in self._calibrating if c.entry == e][:each]]
+        return [c for e in entries for c in [c for c in calls if c.entry == e][:each]]

@@ -12,6 +12,7 @@ from eqsat.precision.forms.recipes import Form, Recipe
 from eqsat.precision.forms.sites import Layer, Lookup
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.lab import Lab
+from eqsat.precision.observing import observe
 from eqsat.precision.requests import Call
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
@@ -32,8 +33,7 @@ def narrowed(function, declared, values, form=Form.INT8, most=0.03):
     graph = build(nodes)
     lab = Lab(graph_subject(Model(graph), None, ["y"]), Options())
     calls = [Call("", MAIN, {"x": x}) for x in (*values, values[0][:1], values[0][:0])]
-    with lab.observing() as (_, observe):
-        seen = observe(calls[:-2], [])
+    seen = observe(lab, lambda _: (calls[:-2], []))
     # With oneDNN, a float32 convolution gives an empty batch the wrong shape.
     with session_of(lab.subject, as_served=False, onednn=False) as session:
         expected = {call: answer(session, call)["y"] for call in calls}

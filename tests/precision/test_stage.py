@@ -210,6 +210,19 @@ def test_a_saved_ranker_shrinks_and_an_entry_without_requests_stays_exact(tmp_pa
     assert error(model.project(**request)["y"].numpy(), served["project"](**request)["y"]) < 1e-5
 
 
+def test_a_variable_is_no_weight_because_of_its_name(tmp_path):
+    model = tf.Module()
+    model.weight_0 = tf.Variable(weights(1, 256, 256), name="weight_0")
+    fixed = weights(2, 256, 256)
+    model.serve = tf.function(lambda x: x @ model.weight_0 @ fixed, [tf.TensorSpec([None, 256])])
+    tf.saved_model.save(model, tmp_path / "model", model.serve)
+    settings = {"freeze": False, "weights": "variables", "max_error": 1e-6, **VNNI}
+    result = eqsat.optimize_file(
+        tmp_path / "model", precision="int8", calibration=requests(8), **settings
+    )
+    assert len(result.report.precision.parts) == 1
+
+
 def test_a_keras_model(tmp_path):
     layers = [tf.keras.layers.Dense(256, "relu"), tf.keras.layers.Dense(256)]
     model = tf.keras.Sequential([tf.keras.Input([256], name="x"), *layers])
