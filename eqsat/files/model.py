@@ -41,6 +41,8 @@ class Model:
     """Of a Keras model: the owner of `path`, which is then a temporary folder."""
     scratch: Export | None = None
     """Of an optimized model with new variables: the owner of `checkpoint`."""
+    weights: frozenset[str] = frozenset()
+    """The names of those variables."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

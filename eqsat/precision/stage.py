@@ -15,12 +15,14 @@ from eqsat.precision.finishing import Finisher, parts_of
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
 from eqsat.precision.menu import worths_of
+from eqsat.precision.observing import observe
 from eqsat.precision.requests import calls_of, split
 from eqsat.precision.scoring import Measure
 from eqsat.precision.search import Search
 from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import Declined
 from eqsat.precision.settings import Goal
+from eqsat.precision.trials import scrambled, trying
 from eqsat.reports.latency import LEAST_GAIN, Timing
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
@@ -67,19 +69,18 @@ def _narrowed(
     lab: Lab, source: Source, goal: Goal, options: Options, record: Precision
 ) -> tuple[Model, Precision]:
     log.info("calibrating")
-    with lab.observing() as (session, observe):
-        calibrating, held_out = split(calls_of(goal.requests, lab.subject, session))
-        seen = observe(calibrating, held_out)
+    seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
+    held_out = seen.held_out
     expected = {call: seen.expected[call] for call in held_out}
     judged = {call.entry for call in held_out}
-    measure = Measure(seen.counts, {} if goal.metric else lab.scrambled(seen), goal.metric)
+    measure = Measure(seen.counts, {} if goal.metric else scrambled(lab, seen), goal.metric)
     if doubt := measure.too_few(expected, goal.budget):
         raise Declined(doubt)
     if not (worths := worths_of(lab, seen, goal, options)):
         raise Declined(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
-    with lab.trying({key: list(own) for key, own in worths.items()}) as trial:
-        search = Search(trial, worths, seen, measure, goal, (calibrating, held_out))
+    with trying(lab, {key: list(own) for key, own in worths.items()}) as trial:
+        search = Search(trial, worths, seen, measure, goal)
         load, without, reason = 1.0, frozenset[str](), "no narrow form is within the budget"
         fallbacks = [tables, frozenset(worths) - tables]
         for _ in range(ATTEMPTS):

@@ -76,4 +76,5 @@ def with_checkpoint(result: Model, variables: Mapping[str, Constant]) -> Model:
 
     scratch = Export("variables")
     write_checkpoint(tensors(), scratch.folder / "variables")
+    result = replace(result, weights=frozenset(variables))
     return replace(result, checkpoint=scratch.folder / "variables", restored=None, scratch=scratch)
