@@ -1,6 +1,6 @@
 """`optimize`, under the names that users of pass pipelines know."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from os import PathLike
 from pathlib import Path
@@ -19,7 +19,8 @@ class OptimizationPipeline:
     """Optimizes `input_graph` or `graph_def` with the built-in rules and the registered passes.
 
     `config` is a JSON file or a mapping with the same keys; the arguments win over it. Further
-    keywords are those of `optimize`.
+    keywords are those of `optimize`, and `output_nodes`, `protected_nodes`, `passes`, `add_passes`,
+    `remove_passes`, `cleanup_passes` and `run_cleanup_between_passes`.
     """
 
     def __init__(
@@ -28,41 +29,18 @@ class OptimizationPipeline:
         output_graph: str | PathLike[str] | None = None,
         *,
         graph_def: GraphDef | None = None,
-        level: int | None = None,
-        output_nodes: Iterable[str] | None = None,
-        protected_nodes: Iterable[str] | None = None,
-        passes: Iterable[str] | None = None,
-        add_passes: Iterable[str] | None = None,
-        remove_passes: Iterable[str] | None = None,
-        run_cleanup_between_passes: bool | None = None,
-        cleanup_passes: Iterable[str] | None = None,
-        debug: bool | str | PathLike[str] | None = None,
-        log_file: str | PathLike[str] | None = None,
         config: Mapping[str, Any] | str | PathLike[str] | None = None,
         **settings: Any,
     ) -> None:
         if input_graph is not None and graph_def is not None:
             raise InputError("give input_graph or graph_def, not both")
-        arguments = {
-            "input_graph": input_graph,
-            "output_graph": output_graph,
-            "level": level,
-            "output_nodes": output_nodes,
-            "protected_nodes": protected_nodes,
-            "passes": passes,
-            "add_passes": add_passes,
-            "remove_passes": remove_passes,
-            "run_cleanup_between_passes": run_cleanup_between_passes,
-            "cleanup_passes": cleanup_passes,
-            "debug": debug,
-            "log_file": log_file,
-        }
+        arguments = {"input_graph": input_graph, "output_graph": output_graph, **settings}
         with guarded() as self._files:
             if isinstance(config, str | PathLike):
                 base = read_config(Path(config))
             else:
                 base = Config.of(config or {})
-            self._config = base.merged(Config.of(arguments | settings))
+            self._config = base.merged(Config.of(arguments))
         source = self._config.source if graph_def is None else graph_def
         if source is None:
             raise InputError("the pipeline needs input_graph or graph_def")

@@ -297,7 +297,7 @@ def test_the_examples_of_the_page_run(eqsat_command, monkeypatch):
         exec(code, {})
     [line] = re.findall(r"(?m)^eqsat (.*)", page)
     status, out, _ = eqsat_command(*line.split())
-    assert status == 0 and "Precision" in out and Path("narrow").exists()
+    assert status == 0 and "Precision" in out and Path("quantized").exists()
 
 
 @pytest.mark.usefixtures("folder")
