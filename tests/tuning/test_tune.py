@@ -11,6 +11,7 @@ import tensorflow as tf
 import eqsat
 from eqsat.costs import Kernel, Operand
 from eqsat.reports.latency import Latency
+from eqsat.tfapi.runtime import Runtime
 from eqsat.tuning import kernels
 from rewrites.language import EXACT, DType, Tensor, op, rule
 from tests.graphs import build, ops, optimized, v1
@@ -153,7 +154,7 @@ def test_a_kernel_that_does_not_run_as_in_the_model_has_no_time(monkeypatch):
         return [Kernel("MatMul", {"T": x.dtype, **flags}, (x, y), (out,), "")]
 
     times = cycle([65e-6, 1e-6])
-    monkeypatch.setattr("eqsat.running.kernels.least", lambda call, _: (call(), next(times))[1])
+    monkeypatch.setattr(Runtime, "timed", lambda *_: SimpleNamespace(least=next(times)))
     assert kernels.time_of(product()) == pytest.approx(64 / kernels.MOST_COPIES)
     assert kernels.time_of(product(k=5)) is None
     assert kernels.time_of(product(n=5)) is None
