@@ -1,12 +1,12 @@
 """A narrowed model as it will be served: its error, and its speed against float32."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Measure, Outputs, Score
 from eqsat.precision.sessions import Declined, session_of
-from eqsat.running.kernels import clock, least
+from eqsat.running.kernels import clock
 from eqsat.running.session import Failure, Session, Subject
 from eqsat.tuning.bench import serving
 
@@ -84,3 +84,13 @@ def _ratio(wide: Subject, narrow: Subject, call: Call, threads: int) -> float:
         while len(ratios) < LEAST_ROUNDS or now() < end:
             ratios.append(least(before, now) / max(least(after, now), 1e-9))
     return median(ratios)
+
+
+def least(call: Callable[[], object], now: Callable[[], float]) -> float:
+    """Of a few calls in a row, since the first finds the caches as another model left them."""
+    times: list[float] = []
+    while len(times) < 4 and sum(times) < 0.1:
+        start = now()
+        call()
+        times.append(now() - start)
+    return min(times)
