@@ -26,8 +26,10 @@ class Loading(NamedTuple):
 
 
 def _tensorflow() -> Loader:
+    from tensorflow.core.protobuf.config_pb2 import CallableOptions
+
     from eqsat.tfapi import tf
-    from eqsat.tfapi.calls import make_callable, session_config
+    from eqsat.tfapi.calls import session_config
 
     def load(path: Path, threads: int) -> Call:
         config = session_config(optimizers=True, threads=threads)
@@ -37,7 +39,8 @@ def _tensorflow() -> Loader:
         signature = meta.signature_def["serving_default"]
         keys, outputs = list(signature.inputs), sorted(signature.outputs.items())
         feeds = [signature.inputs[key].name for key in keys]
-        call = make_callable(session, feeds, [tensor.name for _, tensor in outputs])
+        options = CallableOptions(feed=feeds, fetch=[tensor.name for _, tensor in outputs])
+        call = session._make_callable_from_options(options)  # `run` adds Python's overhead.
         return lambda request: call(*(request[key] for key in keys))
 
     return load

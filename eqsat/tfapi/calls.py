@@ -1,11 +1,10 @@
-"""Calling into a session without the Python overhead of `Session.run`."""
+"""The settings of a session, and of the calls in its graph."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto, OptimizerOptions
+from tensorflow.core.protobuf.config_pb2 import ConfigProto, OptimizerOptions
 
 from rewrites.ops import CALLS
 
@@ -43,14 +42,3 @@ def with_calls_configured(graph: GraphDef, config: ConfigProto) -> GraphDef:
 def _partitioned_calls(graph: GraphDef) -> Iterator[NodeDef]:
     for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
         yield from (n for n in nodes if n.op in CALLS)
-
-
-def make_callable(
-    session: Any,
-    feeds: Iterable[str],
-    fetches: Iterable[str],
-    targets: Iterable[str] = (),
-) -> Callable[..., list[Any]]:
-    """A function from the feeds, by position, to the fetches."""
-    options = CallableOptions(feed=feeds, fetch=fetches, target=targets)
-    return session._make_callable_from_options(options)
