@@ -12,7 +12,7 @@ from eqsat.precision.decisions import Count, labels
 from eqsat.precision.forms.sites import Layer, Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.precision.rounding import Range, Slot
 from eqsat.precision.scoring import Outputs, is_float
 from eqsat.running.session import Failure, Session
@@ -20,10 +20,10 @@ from eqsat.running.session import Failure, Session
 
 @dataclass
 class Observations:
-    calibrating: list[Call]
-    held_out: list[Call]
+    calibrating: list[Invocation]
+    held_out: list[Invocation]
     """These are only answered."""
-    expected: dict[Call, Outputs] = field(default_factory=dict)
+    expected: dict[Invocation, Outputs] = field(default_factory=dict)
     ranges: dict[Slot, Range] = field(default_factory=dict)
     shapes: dict[Site, list[list[tuple[int, ...]]]] = field(default_factory=dict)
     """On each call, of the inputs and of the result."""
@@ -31,7 +31,7 @@ class Observations:
     """For a `Measure`."""
 
 
-def observe(lab: Lab, calls: Callable[[Session], Sequence[list[Call]]]) -> Observations:
+def observe(lab: Lab, calls: Callable[[Session], Sequence[list[Invocation]]]) -> Observations:
     """`calls` gives those to calibrate on and those to hold out, once the types are known.
 
     Each entry gets a twin that also fetches the probes. A NUL starts all such names.

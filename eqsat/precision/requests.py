@@ -29,7 +29,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class Invocation:
     """A request to one entry, in the keys and dtypes of that."""
 
     name: str
@@ -64,7 +64,7 @@ def _digest(values: Mapping[str, np.ndarray]) -> bytes:
     return digest.digest()
 
 
-def calls_of(requests: Iterable[Request], subject: Subject, session: Session) -> list[Call]:
+def calls_of(requests: Iterable[Request], subject: Subject, session: Session) -> list[Invocation]:
     """Each request to each entry that it fits. The session must have started."""
     entries = {
         name: {key: session.type_of(edge) for key, edge in entry.feeds.items()}
@@ -77,7 +77,9 @@ def calls_of(requests: Iterable[Request], subject: Subject, session: Session) ->
     for request in requests:
         values = {key_of(name, subject) or name: v for name, v in request.values.items()}
         tried = {entry: _feeds(values, types) for entry, types in entries.items()}
-        fitting = [Call(request.name, e, fed) for e, fed in tried.items() if isinstance(fed, dict)]
+        fitting = [
+            Invocation(request.name, e, fed) for e, fed in tried.items() if isinstance(fed, dict)
+        ]
         if not fitting:
             nearest = min(entries, key=lambda entry: len(values.keys() ^ entries[entry].keys()))
             raise InputError(f"{request.name}: {tried[nearest]}")
@@ -109,7 +111,7 @@ def _feeds(
     return feeds
 
 
-def split(calls: Sequence[Call]) -> tuple[list[Call], list[Call]]:
+def split(calls: Sequence[Invocation]) -> tuple[list[Invocation], list[Invocation]]:
     """Those to calibrate on, and those that are held out: half of each entry's, by lot."""
     names = list(dict.fromkeys(call.name for call in calls))
     random.Random(0).shuffle(names)

@@ -9,11 +9,11 @@ import numpy as np
 
 from eqsat.errors import InputError
 from eqsat.precision.decisions import Count
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.tfapi import tf
 
 Outputs = Mapping[str, np.ndarray]
-Answer = tuple[Call, Outputs, Outputs]
+Answer = tuple[Invocation, Outputs, Outputs]
 """With the expected outputs, and the actual ones."""
 
 FRESH = 1.25
@@ -42,7 +42,7 @@ class Measure:
 
     counts: Mapping[tuple[str, str], Count | None]
     """The outputs that count, by entry and key. A float has no `Count`."""
-    scrambled: Mapping[tuple[Call, str], np.ndarray] = field(default_factory=dict)
+    scrambled: Mapping[tuple[Invocation, str], np.ndarray] = field(default_factory=dict)
     metric: Callable[..., float] | None = None
 
     @property
@@ -64,7 +64,7 @@ class Measure:
         ratios += [np.sqrt(_ratio(*np.array(rows).T)).tolist() for rows in squares.values()]
         return Score(*np.max(ratios, axis=0).tolist()) if ratios else Score(0.0, 0.0)
 
-    def too_few(self, expected: Mapping[Call, Outputs], budget: float) -> str | None:
+    def too_few(self, expected: Mapping[Invocation, Outputs], budget: float) -> str | None:
         """That none of a few decisions has changed says nothing."""
         made, decided = Counter[str](), set()
         for call, outputs in () if self.metric else expected.items():
@@ -105,7 +105,9 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
     return ratio, ratio + (2 + 4 / count) * spread
 
 
-def _asked(metric: Callable[..., float], call: Call, expected: Outputs, actual: Outputs) -> float:
+def _asked(
+    metric: Callable[..., float], call: Invocation, expected: Outputs, actual: Outputs
+) -> float:
     try:
         return float(metric({key: value.copy() for key, value in expected.items()}, dict(actual)))
     except Exception as error:  # A user's own code.

@@ -11,7 +11,7 @@ from eqsat.precision.gains import products
 from eqsat.precision.ladder import Harms, fastest, highest, ladder
 from eqsat.precision.menu import Worths, typical
 from eqsat.precision.observing import Observations
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Answer, Measure
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import Trial
@@ -47,7 +47,7 @@ class Search:
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
-    def _answers(self, plan: Plan, calls: Sequence[Call]) -> list[Answer]:
+    def _answers(self, plan: Plan, calls: Sequence[Invocation]) -> list[Answer]:
         return [(call, self._seen.expected[call], self._trial(plan, call)) for call in calls]
 
     @cached_property
@@ -67,7 +67,7 @@ class Search:
         totals = [sum(column) or 1.0 for column in zip(*errors.values(), strict=True)]
         return {step: a / totals[0] + b / totals[1] for step, (a, b) in errors.items()}
 
-    def _ranking_calls(self, trials: int) -> list[Call]:
+    def _ranking_calls(self, trials: int) -> list[Invocation]:
         shapes, calls = self._seen.shapes, self._seen.calibrating
         work = sum(products(s, typical(shapes[s])) for s in shapes if not isinstance(s, Lookup))
         seconds = trials * self._costs.layer(max(work, 1), 0, "float32") / 1e6

@@ -15,15 +15,15 @@ from eqsat.precision.forms.sites import Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
-from eqsat.precision.sessions import Declined, answer
+from eqsat.precision.sessions import NotLowered, answer
 from eqsat.running.session import Entry, Failure
 
 NOISES = [np.array(size, np.float32) for size in (100, -100)]
 """Enough to cross any usual threshold."""
 
-Trial = Callable[[Plan, Call], Outputs]
+Trial = Callable[[Plan, Invocation], Outputs]
 Menu = Mapping[str, Sequence[Recipe]]
 """The lower precisions of each site, by its key."""
 
@@ -39,7 +39,7 @@ def trying(lab: Lab, menu: Menu) -> Iterator[Trial]:
                 switches[site.key] = draft.op("Placeholder", dtype=INT)
             _switch(lab, draft, site, menu[site.key], switches[site.key])
 
-    def trial(plan: Plan, call: Call) -> Outputs:
+    def trial(plan: Plan, call: Invocation) -> Outputs:
         chosen = {key: menu[key].index(plan[key]) + 1 if key in plan else 0 for key in switches}
         return answer(session, call, {key: np.array(n, np.int32) for key, n in chosen.items()})
 
@@ -59,7 +59,7 @@ def _switch(lab: Lab, draft: Draft, site: Site, recipes: Sequence[Recipe], numbe
     draft.nodes[last] = make_node(last, "Merge", [Edge(wide.name, 0), *results], "", **attrs)
 
 
-def scrambled(lab: Lab, seen: Observations) -> dict[tuple[Call, str], np.ndarray]:
+def scrambled(lab: Lab, seen: Observations) -> dict[tuple[Invocation, str], np.ndarray]:
     """The outputs that are no floats, when each site gives noise. What stays, no site decides.
 
     A yes or no changes under the noise or under its opposite, so both are tried.
@@ -79,7 +79,7 @@ def scrambled(lab: Lab, seen: Observations) -> dict[tuple[Call, str], np.ndarray
         for call, expected in seen.expected.items():
             ones, others = (session.call(call.entry, {**call.feeds, "\0": n}) for n in NOISES)
             if isinstance(ones, Failure) or isinstance(others, Failure):
-                raise Declined(
+                raise NotLowered(
                     f"{call.name} fails on noise in the layers, by which the decisions in "
                     "its outputs are counted; give a metric"
                 )

@@ -9,7 +9,7 @@ from eqsat.options import Options
 from eqsat.precision.decisions import labels, members, tokens
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import observe
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.running.subjects import MAIN, graph_subject
 from tests.graph_making import run
 from tests.graphs import build, v1
@@ -69,7 +69,7 @@ def reranked(x):
 )
 def test_the_graph_tells_how_to_count(finish, count):
     lab = Lab(graph_subject(Model(graph_of(finish)), None, ["y"]), Options())
-    seen = observe(lab, lambda _: ([Call("", MAIN, *requests(1, (3, 64)))], []))
+    seen = observe(lab, lambda _: ([Invocation("", MAIN, *requests(1, (3, 64)))], []))
     assert seen.counts[MAIN, "y"] is count
 
 
@@ -135,7 +135,7 @@ def test_decisions_that_cannot_be_counted_need_a_metric():
 
 def test_an_entry_whose_requests_are_all_held_out_is_scored():
     lab = Lab(graph_subject(Model(graph_of(best)), None, ["y"]), Options())
-    seen = observe(lab, lambda _: ([], [Call("", MAIN, *requests(1, (3, 64)))]))
+    seen = observe(lab, lambda _: ([], [Invocation("", MAIN, *requests(1, (3, 64)))]))
     assert seen.counts == {(MAIN, "y"): labels}
 
 

@@ -13,7 +13,7 @@ from eqsat.precision.forms.sites import Layer, Lookup
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import observe
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
 from eqsat.running.subjects import MAIN, graph_subject
@@ -32,7 +32,7 @@ def narrowed(function, declared, values, form=Form.INT8, most=0.03):
 
     graph = build(nodes)
     lab = Lab(graph_subject(Model(graph), None, ["y"]), Options())
-    calls = [Call("", MAIN, {"x": x}) for x in (*values, values[0][:1], values[0][:0])]
+    calls = [Invocation("", MAIN, {"x": x}) for x in (*values, values[0][:1], values[0][:0])]
     seen = observe(lab, lambda _: (calls[:-2], []))
     # With oneDNN, a float32 convolution gives an empty batch the wrong shape.
     with session_of(lab.subject, as_served=False, onednn=False) as session:
