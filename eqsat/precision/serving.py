@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import median
 
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Measure, Outputs, Score
-from eqsat.precision.sessions import Declined, session_of
+from eqsat.precision.sessions import NotLowered, session_of
 from eqsat.running.kernels import clock
 from eqsat.running.session import Failure, Session, Subject
 from eqsat.tuning.bench import serving
@@ -18,7 +18,7 @@ CLEAR = 1.25
 def served_score(
     wide: Subject,
     narrow: Subject,
-    expected: Mapping[Call, Outputs],
+    expected: Mapping[Invocation, Outputs],
     measure: Measure,
     budget: float,
 ) -> Score:
@@ -34,7 +34,7 @@ def served_score(
                 for call, failure in failures.items():
                     cause = f"a narrow form fails on {call.name}: {failure.message}"
                     if not isinstance(session.call(call.entry, call.feeds), Failure):
-                        raise Declined(cause)
+                        raise NotLowered(cause)
         answers = [
             (call, expected[call], got)
             for call, got in outcomes.items()
@@ -45,21 +45,21 @@ def served_score(
             if scores[-1].load(budget) > 1:
                 break
     if not scores:
-        raise Declined(cause)
+        raise NotLowered(cause)
     return Score(max(s.error for s in scores), max(s.bound for s in scores))
 
 
-def _empty(session: Session, subject: Subject, calls: Sequence[Call]) -> Iterator[Call]:
+def _empty(session: Session, subject: Subject, calls: Sequence[Invocation]) -> Iterator[Invocation]:
     """A batch of no rows, for each entry that takes one."""
     for entry, call in {call.entry: call for call in calls}.items():
         shapes = {key: session.type_of(e)[1] for key, e in subject.entries[entry].feeds.items()}
         free = [k for k, s in shapes.items() if call.feeds[k].ndim and (s is None or s[0] is None)]
         if free:
             feeds = {**call.feeds, **{key: call.feeds[key][:0] for key in free}}
-            yield Call("an empty batch", entry, feeds)
+            yield Invocation("an empty batch", entry, feeds)
 
 
-def speedup(wide: Subject, narrow: Subject, calls: Sequence[Call], threads: int) -> float:
+def speedup(wide: Subject, narrow: Subject, calls: Sequence[Invocation], threads: int) -> float:
     """Of the entry that gains the least, on a request of middling size."""
     ratios = []
     for entry in dict.fromkeys(call.entry for call in calls):
@@ -72,7 +72,7 @@ def speedup(wide: Subject, narrow: Subject, calls: Sequence[Call], threads: int)
     return min(ratios)
 
 
-def _ratio(wide: Subject, narrow: Subject, call: Call, threads: int) -> float:
+def _ratio(wide: Subject, narrow: Subject, call: Invocation, threads: int) -> float:
     now, ratios = clock(threads), list[float]()
     with (
         serving(wide, call.entry, call.feeds, threads) as before,

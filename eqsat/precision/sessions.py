@@ -6,14 +6,14 @@ from contextlib import contextmanager
 import numpy as np
 
 from eqsat.errors import EqsatError
-from eqsat.precision.requests import Call
+from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
 from eqsat.running.session import Failure, Session, Subject
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
 
 
-class Declined(EqsatError):
+class NotLowered(EqsatError):
     """The float32 result stays. The message says why."""
 
 
@@ -25,12 +25,14 @@ def session_of(
         worker.learn(subject.all_ops)
         with Session(subject, optimizers=as_served, worker=worker) as session:
             if failure := session.start():
-                raise Declined(f"the model does not load: {failure.message}")
+                raise NotLowered(f"the model does not load: {failure.message}")
             yield session
 
 
-def answer(session: Session, call: Call, more: Mapping[str, np.ndarray] | None = None) -> Outputs:
+def answer(
+    session: Session, call: Invocation, more: Mapping[str, np.ndarray] | None = None
+) -> Outputs:
     outcome = session.call(call.entry, {**call.feeds, **(more or {})})
     if isinstance(outcome, Failure):
-        raise Declined(f"the model fails on {call.name}: {outcome.message}")
+        raise NotLowered(f"the model fails on {call.name}: {outcome.message}")
     return outcome

@@ -20,7 +20,7 @@ from eqsat.precision.requests import calls_of, split
 from eqsat.precision.scoring import Measure
 from eqsat.precision.search import Search
 from eqsat.precision.serving import served_score, speedup
-from eqsat.precision.sessions import Declined
+from eqsat.precision.sessions import NotLowered
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import scrambled, trying
 from eqsat.reports.latency import LEAST_GAIN, Timing
@@ -59,7 +59,7 @@ def narrowed(wide: Model, source: Source, goal: Goal, options: Options) -> tuple
     record = Precision(goal.precision, goal.budget, bool(goal.metric), parts_of(lab.sites, {}))
     try:
         return _narrowed(lab, source, goal, options, record)
-    except Declined as reason:
+    except NotLowered as reason:
         return wide, replace(record, declined=str(reason))
     except Overdue as error:
         return wide, replace(record, declined=f"a form was given up as it was timed: {error}")
@@ -75,9 +75,9 @@ def _narrowed(
     judged = {call.entry for call in held_out}
     measure = Measure(seen.counts, {} if goal.metric else scrambled(lab, seen), goal.metric)
     if doubt := measure.too_few(expected, goal.budget):
-        raise Declined(doubt)
+        raise NotLowered(doubt)
     if not (worths := worths_of(lab, seen, goal, options)):
-        raise Declined(_why_none(lab, goal))
+        raise NotLowered(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
     with trying(lab, {key: list(own) for key, own in worths.items()}) as trial:
         search = Search(trial, worths, seen, measure, goal)
@@ -91,7 +91,9 @@ def _narrowed(
             model = source.rewrite(finisher.after)
             found = replace(record, parts=finisher.parts, unmeasured=list(finisher.unmeasured))
             if not found.narrow:
-                raise Declined(f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}")
+                raise NotLowered(
+                    f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}"
+                )
             subject = source.subject(model)
             served = served_score(lab.subject, subject, expected, measure, goal.budget)
             if (over := served.load(goal.budget)) > 1:
@@ -111,7 +113,7 @@ def _narrowed(
             if not fallbacks or not (without or (shrinks and plan.keys() - tables)):
                 break
             without = fallbacks.pop()  # First the tables alone, and then the layers.
-    raise Declined(reason)
+    raise NotLowered(reason)
 
 
 def _why_none(lab: Lab, goal: Goal) -> str:
