@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from cpuinfo import get_cpu_info
@@ -81,5 +82,5 @@ def this_cpu() -> tuple[str, frozenset[str]]:
 @cache
 def _vector_extensions() -> frozenset[str]:
     """What numpy has found of this CPU, which is enough to choose a table."""
-    found = np.show_config(mode="dicts")["SIMD Extensions"]
+    found: Any = np.show_config(mode="dicts")["SIMD Extensions"]
     return frozenset(name.lower() for key in ("baseline", "found") for name in found.get(key, ()))

@@ -17,6 +17,9 @@ from eqsat.precision.rounding import Range, Slot
 from eqsat.precision.scoring import Outputs, is_float
 from eqsat.running.session import Failure, Session
 
+Split = tuple[list[Invocation], list[Invocation]]
+"""The calls to calibrate on, and those to hold out."""
+
 
 @dataclass
 class Observations:
@@ -31,8 +34,8 @@ class Observations:
     """For a `Measure`."""
 
 
-def observe(lab: Lab, calls: Callable[[Session], Sequence[list[Invocation]]]) -> Observations:
-    """`calls` gives those to calibrate on and those to hold out, once the types are known.
+def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
+    """`calls` is given the session, which knows the types of the inputs.
 
     Each entry gets a twin that also fetches the probes. A NUL starts all such names.
     """

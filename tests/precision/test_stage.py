@@ -218,7 +218,7 @@ def test_a_variable_is_no_weight_because_of_its_name(tmp_path):
     tf.saved_model.save(model, tmp_path / "model", model.serve)
     settings = {"freeze": False, "weights": "variables", "max_error": 1e-6, **VNNI}
     result = eqsat.optimize_file(
-        tmp_path / "model", precision="int8", calibration=requests(8), **settings
+        tmp_path / "model", None, precision="int8", calibration=requests(8), **settings
     )
     assert len(result.report.precision.parts) == 1
 
