@@ -39,7 +39,7 @@ def kind(eclass: EClass) -> str:
 
 def own_cost(record: Record, term: Term) -> str:
     is_free = term.call.op == AFTER or term.call.op in PLACEHOLDERS
-    return record.amount(0 if is_free else record.costs.cost(Kernels({}).of(term.call)))
+    return record.amount(0 if is_free else record.costs.cost(Kernels().of(term.call)))
 
 
 def origin(record: Record, term: Term) -> str:
