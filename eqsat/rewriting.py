@@ -81,7 +81,7 @@ def rewrite(
     deadline = None if options.time_limit is None else time.monotonic() + options.time_limit
     watched = {rule.name for rule in rules} & {*watched}
     engine = Engine(rules, costs or CostModel(options), options, deadline, witness, watched)
-    placer, mended = Placer(model, options), Mended()
+    placer, mended = Placer(model, options, engine.costs), Mended()
     is_seen = options.can_merge or options.can_fold or options.debug  # Users get whole nodes.
     with storing() if model.is_saved_model and not is_seen else nullcontext():
         result, assemblies = split(model, options, placer)

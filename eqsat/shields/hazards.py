@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from eqsat.costs.prices import runtime_name
+from eqsat.costs import Machine
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import opened, retargeted
 from eqsat.functions.library import Library
@@ -103,7 +103,7 @@ class Shielder:
         graph = self._graph(nodes, interface)
         marks: set[str] = set()
         barriers: dict[str, dict[int, _Copy]] = defaultdict(dict)
-        runtime, target = runtime_name(self._options.onednn), self._options.target
+        runtime, target = Machine.of(self._options).runtime, self._options.target
         for entry in _SHIELDED:
             if entry.outcome is Outcome.UNFUSES and runtime not in entry.runtimes:
                 continue  # It only costs time, and so does its shield under the other runtime.

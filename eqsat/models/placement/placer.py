@@ -7,8 +7,8 @@ from hashlib import sha256
 from itertools import chain
 from math import prod
 
-from eqsat.costs.prices import runtime_name
-from eqsat.costs.weights import HEAVY_FILTERS, IN_FUNCTION, Role, gain, least_rate, room
+from eqsat.costs import CostModel
+from eqsat.costs.weights import HEAVY_FILTERS, IN_FUNCTION, Role, least_rate, room
 from eqsat.files import Model
 from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.bodies import Body
@@ -70,8 +70,8 @@ def has_heavy_filters(model: Model, options: Options) -> bool:
 class Placer:
     """A weight stays where the first graph that reads it has put it."""
 
-    def __init__(self, model: Model, options: Options) -> None:
-        self._options = options
+    def __init__(self, model: Model, options: Options, costs: CostModel) -> None:
+        self._options, self._costs = options, costs
         self.is_active = has_variables(model, options)
         in_loops = any(node.op in ENTERS for graph in model.graphs for node in graph.node)
         self.frees_graph = self.is_active and not in_loops
@@ -125,9 +125,8 @@ class Placer:
             key, constant = _identified(node)
             constants[key] = constant
             roles[key] |= own
-        runtime = runtime_name(self._options.onednn)
         sizes = {key: constant.size * constant.dtype.size for key, constant in constants.items()}
-        rates = {key: gain(roles[key], size, runtime) / size for key, size in sizes.items()}
+        rates = {k: self._costs.as_variable(roles[k], size) / size for k, size in sizes.items()}
         least = least_rate(sum(sizes[key] for key in sizes if rates[key]), microseconds)
         self._filters |= {key for key in roles if Role.FILTER in roles[key]}
         self._passable |= roles.keys() - self._homes.keys()
