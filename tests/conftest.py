@@ -41,7 +41,7 @@ def eqsat_command(monkeypatch, capsys):
 @pytest.fixture
 def v1_control_flow():
     """Conds and loops are built of Switch and Merge."""
-    from tests.graphs import v1  # TensorFlow reads the environment above when it is imported.
+    from tests.graph_making import v1  # Only now: TensorFlow reads the environment on import.
 
     v1.disable_control_flow_v2()
     yield

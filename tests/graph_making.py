@@ -1,22 +1,64 @@
-"""Small graphs and SavedModels for the tests of files, functions and models, and running them."""
+"""Building, optimizing and running small graphs and SavedModels in tests."""
 
 from collections import Counter
 
 import numpy as np
 import tensorflow as tf
 
+import eqsat
+
 v1 = tf.compat.v1
 
 
-def graph_of(build):
-    """The GraphDef that `build` makes, whose result is named y."""
+def build(function):
+    """The GraphDef of the v1 ops that the function makes."""
     with tf.Graph().as_default() as graph:
-        tf.identity(build(), name="y")
+        function()
     return graph.as_graph_def()
+
+
+def graph_of(function):
+    """The same, with the function's result named y."""
+    return build(lambda: tf.identity(function(), name="y"))
 
 
 def x_of(*shape, dtype=tf.float32, name="x"):
     return v1.placeholder(dtype, shape, name=name)
+
+
+def run(graph_def, fetches, feeds=None, init=()):
+    """Run with TensorFlow's own optimizers off."""
+    config = v1.ConfigProto(allow_soft_placement=True)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        tf.import_graph_def(graph_def, name="")
+        session.run(list(init), feeds)
+        return session.run(list(fetches), feeds)
+
+
+def assert_same(want, got, exact):
+    for a, b in zip(want, got, strict=True):
+        a, b = np.asarray(a), np.asarray(b)
+        assert (a.dtype, a.shape) == (b.dtype, b.shape)
+        if a.dtype.kind not in "fcV":
+            np.testing.assert_array_equal(b, a)
+            continue
+        rtol = 0 if exact else 2e-2 if a.dtype.itemsize == 2 else 1e-4
+        a, b = a.astype(np.complex128), b.astype(np.complex128)
+        scale = np.abs(a[np.isfinite(a)]).max(initial=0)
+        np.testing.assert_allclose(b, a, rtol=rtol, atol=rtol * scale / 10)
+
+
+def optimized(graph_def, outputs, feeds=None, *, level=2, **settings):
+    """Optimize with verification off, assert that the results agree, and return the `Result`."""
+    result = eqsat.optimize(
+        graph_def, outputs=outputs, inputs=list(feeds or ()), level=level, verify=False, **settings
+    )
+    assert not result.report.faults
+    want, got = (run(graph, outputs, feeds) for graph in (graph_def, result.graph_def))
+    assert_same(want, got, exact=level <= 1)
+    return result
 
 
 def session_of(graph_def):
@@ -25,13 +67,19 @@ def session_of(graph_def):
     return v1.Session(graph=graph)
 
 
-def run(graph_def, fetch="y:0", **feeds):
+def run_served(graph_def, fetch="y:0", **feeds):
+    """One tensor, with TensorFlow's own optimizers on."""
     with session_of(graph_def) as session:
         return session.run(fetch, {f"{name}:0": value for name, value in feeds.items()})
 
 
-def assert_same(before, after, **feeds):
-    np.testing.assert_allclose(run(after, **feeds), run(before, **feeds), rtol=1e-5, atol=1e-6)
+def assert_served_alike(before, after, **feeds):
+    want, got = run_served(before, **feeds), run_served(after, **feeds)
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6)
+
+
+def ops(graph_def):
+    return Counter(node.op for node in graph_def.node)
 
 
 def ops_in(graph_def):

@@ -13,7 +13,7 @@ from eqsat.egraph.terms.enodes import Call, EClass, Term
 from eqsat.functions import library
 from eqsat.shields.occurrences import GraphValue
 from rewrites.language import EXACT, Const, RuleSet, Tensor, computed, matches, op
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 X = np.random.default_rng(0).uniform(0, 1, (2, WIDTH)).astype(np.float32)
 

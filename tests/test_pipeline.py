@@ -9,7 +9,7 @@ import tensorflow as tf
 import eqsat
 from eqsat.demo import ranking_model
 from rewrites.language import EXACT, ROUNDING, Rewrite, Tensor, computed, op, rule
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 X = {"x:0": np.array([0.5, -1, 2], np.float32)}
 

@@ -6,7 +6,7 @@ from eqsat.errors import InputError
 from eqsat.testing import assert_equivalent, assert_rewrites, save_reference
 from rewrites.language import EXACT, ROUNDING, Rewrite, Tensor, computed, op, rule
 from tests.checking.graphs import graph, tower, weights
-from tests.graphs import ops
+from tests.graph_making import ops
 
 
 def test_a_failure_says_where_and_on_what():

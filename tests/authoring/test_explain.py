@@ -1,7 +1,7 @@
 import pytest
 import tensorflow as tf
 
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 RULES = """
 from eqsat.rules import *

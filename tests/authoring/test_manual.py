@@ -10,7 +10,7 @@ import tensorflow as tf
 from eqsat import PassRegistry
 from eqsat.authoring.reference import markdown
 from rewrites.registry import built_in_rules
-from tests.graphs import build, ops, v1
+from tests.graph_making import build, ops, v1
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from eqsat.rules import *
 from eqsat.testing import assert_sound
 from rewrites.language import MalformedRule
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 RANDOM = np.random.default_rng(0)
 FEEDS = {"x:0": RANDOM.random((2, 16), "f")}

@@ -19,7 +19,7 @@ from eqsat import (
     create_node,
 )
 from eqsat.testing import assert_sound
-from tests.graphs import assert_same, build, ops, optimized, run, v1
+from tests.graph_making import assert_same, build, ops, optimized, run, v1
 
 X = np.linspace(-2, 3, 6, dtype=np.float32).reshape(2, 3)
 

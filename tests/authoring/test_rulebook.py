@@ -8,7 +8,7 @@ import eqsat
 from eqsat.options import Options
 from eqsat.rulebook import known_rules, loading, select_rules
 from eqsat.rules import EXACT, FAST_MATH, op, rule
-from tests.graphs import build, ops, v1
+from tests.graph_making import build, ops, v1
 
 PASS = """
 from eqsat import Any, Op, PassRegistry, PatternRewritePass, create_node

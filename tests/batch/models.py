@@ -9,7 +9,7 @@ import psutil
 import tensorflow as tf
 
 from eqsat.files import read_model
-from tests.graphs import build, ops, run, v1
+from tests.graph_making import build, ops, run, v1
 
 RULE = """
 from eqsat.rules import *

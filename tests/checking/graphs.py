@@ -6,19 +6,15 @@ import tensorflow as tf
 from eqsat.checking.verify import verify
 from eqsat.files import Model
 from eqsat.options import Options
-
-v1 = tf.compat.v1
+from tests.graph_making import graph_of, v1
 
 
 def graph(body, **inputs):
     """`y = body(*inputs)`; an input is given as a shape, or as a dtype and a shape."""
-    with tf.Graph().as_default() as built:
-        tensors = {}
-        for name, spec in inputs.items():
-            dtype, shape = spec if isinstance(spec, tuple) else (tf.float32, spec)
-            tensors[name] = v1.placeholder(dtype, shape, name)
-        tf.identity(body(*tensors.values()), name="y")
-    return built.as_graph_def()
+    specs = {
+        n: spec if isinstance(spec, tuple) else (tf.float32, spec) for n, spec in inputs.items()
+    }
+    return graph_of(lambda: body(*[v1.placeholder(*spec, name) for name, spec in specs.items()]))
 
 
 def run_both(a, b, **options):

@@ -7,7 +7,7 @@ import eqsat
 from eqsat.errors import VerificationError
 from rewrites.language import EXACT, Rewrite, Tensor, op, rule
 from tests.checking.graphs import graph, v1
-from tests.graphs import ops, run
+from tests.graph_making import ops, run
 
 
 @rule(EXACT)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 QUICK = ("--sessions", 2, "--seconds", 0)
 

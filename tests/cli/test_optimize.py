@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from tests.graphs import build, ops, v1
+from tests.graph_making import build, ops, v1
 
 
 def graph():

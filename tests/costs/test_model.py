@@ -11,7 +11,7 @@ from eqsat.costs import CostModel, Kernel, Operand
 from eqsat.costs.prices import PRICES_FILE
 from eqsat.options import Options
 from rewrites.language import EXACT, DType, Tensor, op, rule
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 both_runtimes = pytest.mark.parametrize("onednn", [False, True])
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.rules import EXACT, Many, Result, computed, op, rule, siblings
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 
 @rule(EXACT)

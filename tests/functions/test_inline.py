@@ -4,7 +4,16 @@ import tensorflow as tf
 from tensorflow.python.framework.function import Defun
 
 import eqsat
-from tests.graph_making import assert_same, calls_in, graph_of, ops_in, run, session_of, v1, x_of
+from tests.graph_making import (
+    assert_served_alike,
+    calls_in,
+    graph_of,
+    ops_in,
+    run_served,
+    session_of,
+    v1,
+    x_of,
+)
 
 X = np.float32([1, -2, 3])
 
@@ -32,20 +41,20 @@ def test_nested_and_direct_calls_are_inlined_and_their_functions_go():
     after = optimized(before)
     assert not after.library.function
     assert not any(text.startswith("^") for node in after.node for text in node.input)
-    assert_same(before, after, x=X)
+    assert_served_alike(before, after, x=X)
 
 
 def test_a_fetched_call_keeps_its_name_and_its_ports():
     before = graph_of(lambda: function(lambda a: (a + 1, a * 2))(x_of(3))[0])
     after = optimized(before, outputs="PartitionedCall:1")
     assert calls_in(after) == 0
-    np.testing.assert_array_equal(run(after, "PartitionedCall:1", x=X), X * 2)
+    np.testing.assert_array_equal(run_served(after, "PartitionedCall:1", x=X), X * 2)
 
 
 def test_a_fed_call_is_not_looked_through():
     before = graph_of(lambda: function(lambda a: a * 0 + 1)(x_of(3)) * 2)
     after = optimized(before, inputs="PartitionedCall:0")
-    np.testing.assert_array_equal(run(after, PartitionedCall=X), X * 2)
+    np.testing.assert_array_equal(run_served(after, PartitionedCall=X), X * 2)
 
 
 def test_effects_keep_their_order_across_calls():
@@ -70,9 +79,9 @@ def test_an_assert_guards_a_result_that_does_not_read_what_it_checks():
     first = function(lambda a, b: a * 2)
     after = optimized(graph_of(lambda: first(tf.ones(3), function(checked)(x_of(3)))))
     assert calls_in(after) == 0
-    np.testing.assert_array_equal(run(after, x=abs(X)), [2, 2, 2])
+    np.testing.assert_array_equal(run_served(after, x=abs(X)), [2, 2, 2])
     with pytest.raises(tf.errors.InvalidArgumentError, match="negative"):
-        run(after, x=X)
+        run_served(after, x=X)
 
 
 def test_a_call_stays_inside_its_v1_branch_and_loop(v1_control_flow):
@@ -89,7 +98,7 @@ def test_a_call_stays_inside_its_v1_branch_and_loop(v1_control_flow):
     after = optimized(before)
     assert ops_in(before)["Enter"] and calls_in(after) == 0
     for at in (1, 9):
-        assert_same(before, after, x=X, at=at)
+        assert_served_alike(before, after, x=X, at=at)
 
 
 def on_two_devices(a):
@@ -112,8 +121,8 @@ def test_some_calls_stay_unless_an_option_lifts_them(kind, callee):
     before = graph_of(lambda: callee(x_of(3)))
     kept, lifted = optimized(before), optimized(before, inline=kind)
     assert (calls_in(kept), calls_in(lifted)) == (1, 0)
-    assert_same(before, kept, x=X)
-    assert_same(before, lifted, x=X)
+    assert_served_alike(before, kept, x=X)
+    assert_served_alike(before, lifted, x=X)
 
 
 @pytest.mark.parametrize(
@@ -149,4 +158,4 @@ def test_level_1_keeps_a_call_whose_own_settings_fuse_its_arithmetic():
     before = graph_of(lambda: function(lambda a: tf.nn.bias_add(a @ weights, X))(x_of(1, 3)))
     after = optimized(before, level=1)
     assert calls_in(after) == 1
-    np.testing.assert_array_equal(run(after, x=[X]), run(before, x=[X]))
+    np.testing.assert_array_equal(run_served(after, x=[X]), run_served(before, x=[X]))

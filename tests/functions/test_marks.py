@@ -4,7 +4,15 @@ import tensorflow as tf
 from tensorflow.lite.python import schema_py_generated as schema
 
 import eqsat
-from tests.graph_making import assert_same, calls_in, graph_of, ops_in, saved_graph, v1, x_of
+from tests.graph_making import (
+    assert_served_alike,
+    calls_in,
+    graph_of,
+    ops_in,
+    saved_graph,
+    v1,
+    x_of,
+)
 
 DETECTION = 'name: "TFLite_Detection_PostProcess"' + "".join(
     f' attr {{ key: "{key}" value {{ {value} }} }}'
@@ -50,7 +58,7 @@ def test_a_marked_function_stays_as_it_is_unless_that_is_lifted(mark):
     graph.library.function[0].attr[mark].s = b"something"
     result = eqsat.optimize(graph, verify=False).graph_def
     assert list(result.library.function) == list(graph.library.function) and calls_in(result) == 1
-    assert_same(graph, result, x=np.float32([1, 2, 3]))
+    assert_served_alike(graph, result, x=np.float32([1, 2, 3]))
     assert calls_in(eqsat.optimize(graph, inline="marked", verify=False).graph_def) == 0
 
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tensorflow.python.framework.function import Defun
 
 import eqsat
-from tests.graphs import assert_same, build, ops, run, v1
+from tests.graph_making import assert_same, build, ops, run, v1
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(0, 3, (2, 3, 5, 8)).astype("float32")

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import eqsat
 from rewrites.language import ROUNDING, RuleSet, Tensor, op
-from tests.graph_making import assert_same, calls_in, graph_of, ops_in, run, v1, x_of
+from tests.graph_making import assert_served_alike, calls_in, graph_of, ops_in, run_served, v1, x_of
 
 X = np.float32([1, -2, 3])
 
@@ -32,7 +32,7 @@ def test_a_constant_index_chooses_a_branch_as_the_kernel_does(index):
     before = graph_of(build)
     after = optimized(before, pin={"i": index})
     assert branches_in(after) == 0
-    np.testing.assert_array_equal(run(after, x=X), run(before, x=X, i=index))
+    np.testing.assert_array_equal(run_served(after, x=X), run_served(before, x=X, i=index))
 
 
 def test_a_predicate_that_folding_decides_chooses_a_branch():
@@ -44,7 +44,7 @@ def test_a_predicate_that_folding_decides_chooses_a_branch():
     assert branches_in(optimized(before)) == 1
     after = optimized(before, input_shapes={"x": [3]})
     assert branches_in(after) == ops_in(after)["Cos"] == 0
-    assert_same(before, after, x=X)
+    assert_served_alike(before, after, x=X)
 
 
 @pytest.mark.parametrize("functional", [True, False])
@@ -59,7 +59,7 @@ def test_pinning_removes_dropout(functional, request):
         request.addfinalizer(v1.enable_control_flow_v2)
     after = optimized(graph_of(build), pin={"training": "False"})
     assert branches_in(after) == ops_in(after)["RandomUniform"] == 0
-    np.testing.assert_allclose(run(after, x=X), np.sin(X), rtol=1e-6)
+    np.testing.assert_allclose(run_served(after, x=X), np.sin(X), rtol=1e-6)
 
 
 def test_a_body_gets_the_shapes_and_constants_of_each_caller():
@@ -71,14 +71,14 @@ def test_a_body_gets_the_shapes_and_constants_of_each_caller():
     after = optimized(before)
     assert calls_in(after) == len(after.library.function) == 2
     assert ops_in(after)["Exp"] == ops_in(after)["Size"] == 0
-    assert_same(before, after, x=X, z=[5])
+    assert_served_alike(before, after, x=X, z=[5])
 
 
 def test_equal_functions_merge():
     before = graph_of(lambda: kept(lambda a: tf.sin(a))(kept(lambda b: tf.sin(b))(x_of(3))))
     after = optimized(before)
     assert (len(before.library.function), len(after.library.function)) == (2, 1)
-    assert_same(before, after, x=X)
+    assert_served_alike(before, after, x=X)
 
 
 def test_a_loop_gets_only_what_holds_on_every_round():
@@ -95,7 +95,7 @@ def test_a_loop_gets_only_what_holds_on_every_round():
     before = graph_of(build)
     after = optimized(before)
     assert ops_in(after)["Exp"] == 0
-    assert_same(before, after, x=X)
+    assert_served_alike(before, after, x=X)
 
 
 def grouped_convolution(channels_per_group):
@@ -113,7 +113,7 @@ def test_a_compiled_convolution_is_never_inlined_with_groups(channels_per_group,
     before = grouped_convolution(channels_per_group)
     after = optimized(before, inline=inline)
     assert calls_in(after) == calls
-    assert_same(before, after, x=np.ones((1, 8, 8, 4)))
+    assert_served_alike(before, after, x=np.ones((1, 8, 8, 4)))
 
 
 def test_compiled_convolutions_that_share_large_filters_become_depthwise():
@@ -127,7 +127,7 @@ def test_compiled_convolutions_that_share_large_filters_become_depthwise():
     before = graph_of(build)
     after = optimized(before)
     assert calls_in(after) == 0 and after.ByteSize() < 1.5 * kernel.nbytes
-    assert_same(before, after, x=np.ones((1, 4, 4, 32)))
+    assert_served_alike(before, after, x=np.ones((1, 4, 4, 32)))
 
 
 @RuleSet("test_groups", level=2)(ROUNDING)
@@ -150,7 +150,7 @@ def test_compiled_convolutions_that_become_depthwise_lose_their_calls_and_show_t
     before = graph_of(build)
     after = optimized(before, rules=[one_group_a_channel])
     assert calls_in(after) == ops_in(after)["Conv2D"] == ops_in(after)["Shape"] == 0
-    assert_same(before, after, x=np.ones((1, 8, 8, 4)))
+    assert_served_alike(before, after, x=np.ones((1, 8, 8, 4)))
 
 
 @pytest.mark.parametrize(
@@ -174,9 +174,9 @@ def test_the_shape_given_to_an_inner_tensor_is_used_and_enforced():
 
     after = optimized(graph_of(build), input_shapes={"values": [3]})
     assert ops_in(after)["Size"] == 0
-    np.testing.assert_array_equal(run(after, x=X), X * 3)
+    np.testing.assert_array_equal(run_served(after, x=X), X * 3)
     with pytest.raises(tf.errors.InvalidArgumentError):
-        run(after, x=[1, 1])
+        run_served(after, x=[1, 1])
 
 
 def test_a_result_that_folds_to_a_constant_keeps_its_dtype():
@@ -189,7 +189,7 @@ def test_a_result_that_folds_to_a_constant_keeps_its_dtype():
     before = graph_of(build)
     after = optimized(before)
     assert ops_in(after)["Greater"] == 0
-    assert_same(before, after, x=X)
+    assert_served_alike(before, after, x=X)
 
 
 def test_shapes_reach_a_body_through_ops_that_read_constants():
@@ -198,4 +198,4 @@ def test_shapes_reach_a_body_through_ops_that_read_constants():
     before = graph_of(lambda: sized(tf.transpose(tf.reshape(x_of(None), [3, -1]))))
     after = optimized(before)
     assert ops_in(after)["Shape"] == 0
-    assert_same(before, after, x=X)
+    assert_served_alike(before, after, x=X)

@@ -7,7 +7,7 @@ from eqsat.models import saved_model
 from tests.graph_making import (
     ops_in,
     python_loader,
-    run,
+    run_served,
     save_module,
     saved_graph,
     serving_loader,
@@ -171,7 +171,9 @@ def test_twin_signatures_are_stored_once_and_keep_their_tensor_names(tmp_path):
     graph = saved_graph(out)
     assert ops_in(graph)["MatMul"] == 1 and graph.ByteSize() < 250_000
     wanted = serving_loader(source)["b"](x=X)["y"]
-    np.testing.assert_allclose(run(graph, "StatefulPartitionedCall_1:0", b_x=X), wanted, atol=1e-5)
+    np.testing.assert_allclose(
+        run_served(graph, "StatefulPartitionedCall_1:0", b_x=X), wanted, atol=1e-5
+    )
 
 
 @both_loaders
@@ -235,6 +237,6 @@ def test_a_meta_graph_freezes_from_a_checkpoint(tf1, tmp_path):
     eqsat.optimize_file(tf1 / "model.ckpt.meta", tmp_path / "out.pb", outputs="y", **options)
     graph = v1.GraphDef.FromString((tmp_path / "out.pb").read_bytes())
     wanted = serving_loader(tf1 / "model")["parsed"](x=X)["y"]
-    np.testing.assert_allclose(run(graph, x=X), wanted, rtol=1e-5)
+    np.testing.assert_allclose(run_served(graph, x=X), wanted, rtol=1e-5)
     with pytest.raises(eqsat.EqsatError, match="cannot freeze 'count'"):
         eqsat.optimize_file(tf1 / "model.ckpt.meta", tmp_path / "o.pb", outputs="ticked", **options)

@@ -5,8 +5,7 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.ops import folding
-from tests.graph_making import run
-from tests.graphs import build, v1
+from tests.graph_making import build, run_served, v1
 
 
 def test_a_folded_slice_does_not_hold_the_whole_matrix(monkeypatch):
@@ -23,4 +22,4 @@ def test_a_folded_slice_does_not_hold_the_whole_matrix(monkeypatch):
     slices = [array for [array] in results if array.shape == (4, 64)]
     assert len(slices) >= 4 and all(array.flags.owndata for array in slices)
     x = matrix[:3, :4]
-    np.testing.assert_allclose(run(result, x=x), run(graph, x=x), atol=1e-5)
+    np.testing.assert_allclose(run_served(result, x=x), run_served(graph, x=x), atol=1e-5)

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 CONV = "_FusedQuantizedConv2D"
 VNNI = {"cpu_features": ["avx512_vnni"], "verify": False}

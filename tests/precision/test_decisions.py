@@ -10,8 +10,7 @@ from eqsat.precision.decisions import labels, members, tokens
 from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Call
 from eqsat.running.subjects import MAIN, graph_subject
-from tests.graph_making import run
-from tests.graphs import build, v1
+from tests.graph_making import build, run_served, v1
 from tests.precision.models import dense, int8, requests, weights
 
 NAMES = [f"item {n}" for n in range(64)]
@@ -161,7 +160,7 @@ def test_outputs_that_differ_by_themselves_do_not_count():
 def test_the_reported_share_is_that_of_fresh_requests(finish):
     result = int8(graph := graph_of(finish), requests(shape=(900, 64)), objective="size")
     [request] = requests(1, (5000, 64), seed=9)
-    share = np.mean(run(graph, **request) != run(result.graph_def, **request))
+    share = np.mean(run_served(graph, **request) != run_served(result.graph_def, **request))
     assert 0 < share == pytest.approx(result.report.precision.error, rel=0.3)
 
 

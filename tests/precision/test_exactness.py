@@ -7,7 +7,7 @@ import tensorflow as tf
 from eqsat.files import Model
 from eqsat.precision.sessions import session_of
 from eqsat.running.subjects import MAIN, graph_subject
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 from tests.precision.models import dense, error, int8, requests, weights
 
 NUMBERS = np.arange(2000, dtype=np.float32)

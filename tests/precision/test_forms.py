@@ -16,7 +16,7 @@ from eqsat.precision.requests import Call
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
 from eqsat.running.subjects import MAIN, graph_subject
-from tests.graphs import build, ops, v1
+from tests.graph_making import build, ops, v1
 from tests.precision.models import CONV, dense, error, weights
 
 DEPTHWISE = "_FusedQuantizedDepthwiseConv2D"

@@ -10,7 +10,7 @@ from eqsat.ops.store import value_of
 from eqsat.precision.sessions import session_of
 from eqsat.running.session import Failure
 from eqsat.running.subjects import MAIN, graph_subject
-from tests.graphs import build, ops, v1
+from tests.graph_making import build, ops, v1
 from tests.precision.models import CONV, error, int8, perceptron, requests, weights
 
 FIRST, SECOND = weights(1, 64, 64), weights(2, 64, 16)

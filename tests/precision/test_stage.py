@@ -13,14 +13,13 @@ import tensorflow as tf
 import eqsat
 from eqsat.errors import InputError
 from eqsat.precision import stage
-from tests.graph_making import run, serving_loader
-from tests.graphs import build, ops, v1
+from tests.graph_making import build, ops, run_served, serving_loader, v1
 from tests.precision.models import CONV, VNNI, dense, error, int8, perceptron, requests, weights
 
 
 def fresh_error(graph, result, shape=(500, 256)):
     [request] = requests(1, shape, seed=9)
-    return error(run(graph, **request), run(result.graph_def, **request))
+    return error(run_served(graph, **request), run_served(result.graph_def, **request))
 
 
 def test_the_reported_error_is_that_of_fresh_requests():

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tests.graphs import v1
+from tests.graph_making import v1
 from tests.random_graphs.sessions import signature_key
 
 

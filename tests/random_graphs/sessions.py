@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import tensorflow as tf
 
-from tests.graphs import v1
+from tests.graph_making import v1
 from tests.random_graphs.workers import Failure, Worker
 
 PATIENCE = 60

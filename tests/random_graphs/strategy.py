@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from rewrites.language import boolean, i32
-from tests.graphs import v1
+from tests.graph_making import v1
 from tests.random_graphs.grafts import SOURCES, graft, graft_entry, graft_rule
 from tests.random_graphs.growing import Grower
 from tests.random_graphs.moves import MOVES, STATEFUL

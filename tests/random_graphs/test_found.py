@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import assert_same, build, ops, optimized, run, v1
+from tests.graph_making import assert_same, build, ops, optimized, run, v1
 from tests.random_graphs.sessions import GraphSession
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 
 def blocks(count=3):

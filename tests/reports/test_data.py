@@ -12,7 +12,7 @@ import eqsat
 from eqsat.reports import layout
 from eqsat.reports.data import MAX_CHANGES, MAX_PLACES, report_data
 from eqsat.reports.pictures import MAX_BOXES
-from tests.graphs import build, optimized, v1
+from tests.graph_making import build, optimized, v1
 from tests.reports.models import blocks, scaled_layers
 
 MANUAL = (Path(__file__).parents[2] / "docs/reports.md").read_text()

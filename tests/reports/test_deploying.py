@@ -17,7 +17,7 @@ from eqsat.errors import InputError
 from eqsat.reports.data import report_data
 from eqsat.reports.page import page_html
 from eqsat.rules import EXACT, Rewrite, Tensor, op, rule
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 from tests.reports.models import blocks
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tests.graphs import assert_same, build, optimized, v1
+from tests.graph_making import assert_same, build, optimized, v1
 
 nn = tf.nn
 IMAGE = (2, 16, 16, 8)

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from rewrites.registry import built_in_rules
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 N = 128
 raw = tf.raw_ops

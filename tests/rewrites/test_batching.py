@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.graphs import build, ops, optimized, run, v1
+from tests.graph_making import build, ops, optimized, run, v1
 
 RNG = np.random.default_rng(0)
 

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import build, ops, optimized, run, v1
+from tests.graph_making import build, ops, optimized, run, v1
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 7 - 1
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import ops, run
+from tests.graph_making import ops, run
 from tests.rewrites.test_traps import graph_and_feeds, noise
 
 VALUES = [0, 1, -200, 1e-30, np.inf, -np.inf, np.nan]

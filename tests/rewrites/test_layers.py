@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework.test_util import IsMklEnabled
 
-from tests.graphs import ops
+from tests.graph_making import ops
 from tests.rewrites.blocks import (
     IMAGE,
     conv,

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import assert_same, build, ops, optimized, run, v1
+from tests.graph_making import assert_same, build, ops, optimized, run, v1
 from tests.rewrites.blocks import conv, dense, nn, rewritten, weights
 
 NCHW = (1, 8, 16, 16)

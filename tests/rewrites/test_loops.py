@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from tests.graphs import assert_same, build, ops, optimized, run, v1
+from tests.graph_making import assert_same, build, ops, optimized, run, v1
 
 RANDOM = np.random.default_rng(0)
 LOOPS = {"Enter", "While", "StatelessWhile"}

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import build, ops, run, v1
+from tests.graph_making import build, ops, run, v1
 from tests.rewrites.blocks import conv, depthwise, nn, weights
 
 EYE = np.eye(2, dtype=np.float32)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework.test_util import IsMklEnabled
 
 from eqsat.costs import prices
-from tests.graphs import ops
+from tests.graph_making import ops
 from tests.rewrites.blocks import dense, in_default_runtime, layer_norm, nn, rewritten, weights
 
 TOKENS = (2, 24, 32)

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import build, ops, optimized, run, v1
+from tests.graph_making import build, ops, optimized, run, v1
 
 RANDOM = np.random.default_rng(0)
 MULTIPLES = np.float32([41, 82, 47, 55] * 5000)

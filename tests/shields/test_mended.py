@@ -11,7 +11,7 @@ from eqsat.shields.mended import CHANGE
 from rewrites.language import f32, op
 from rewrites.runtime import norms
 from rewrites.runtime.hazards import HAZARDS
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 from tests.rewrites.runtime.serving import agree, run
 
 INHERITED = {entry.name: entry.example for entry in HAZARDS if entry.is_inherited}

@@ -7,7 +7,7 @@ import tensorflow as tf
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.tuning.compiling import compiled
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 
 def recurrent(batch=2, end=tf.identity):

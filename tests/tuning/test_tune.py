@@ -12,7 +12,7 @@ from eqsat.costs import Kernel, Operand
 from eqsat.reports.latency import Latency
 from eqsat.tuning import kernels
 from rewrites.language import EXACT, DType, Tensor, op, rule
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 from tests.rewrites.runtime.serving import run as served
 
 FEEDS = {"x:0": np.linspace(-1, 1, 4096, dtype="float32")}

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graphs import build, ops, optimized, run, v1
+from tests.graph_making import build, ops, optimized, run, v1
 
 X = {"x:0": np.array([[1, -2, 3], [-4, 5, 0.5]], np.float32)}
 

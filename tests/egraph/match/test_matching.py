@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from eqsat.rules import EXACT, Many, Result, Tensor, computed, op, rule, siblings
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 
 def test_a_rule_is_not_tried_on_a_dtype_that_a_guard_excludes():

@@ -7,7 +7,7 @@ import tensorflow as tf
 from eqsat.rules import *
 from eqsat.testing import assert_sound
 from rewrites.language import MalformedRule
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 FEEDS = {f"{name}:0": np.random.default_rng(k).random((2, 4), "f") for k, name in enumerate("abc")}
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 import eqsat
 from eqsat.tfapi.timing import uses_onednn
 from rewrites.language.families import NOT_REGROUPED
-from tests.graphs import build, ops, optimized, v1
+from tests.graph_making import build, ops, optimized, v1
 
 IMAGE = np.ones((1, 8, 8, 16), "float32")
 BORDER = [[0, 0], [1, 1], [1, 1], [0, 0]]
