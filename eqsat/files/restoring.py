@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from eqsat.files.checkpoints import Slice
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library, State
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import (
     Nodes,
     after,
@@ -45,7 +46,7 @@ class Restoring:
         """The variables that get exactly what the checkpoint holds for them, by their keys."""
         found: dict[tuple[bytes, bytes], Slice | None] = {}
         for writer in self._writers:
-            inputs = [self._origin(edge) for edge in data_inputs(writer)]
+            inputs = self._sources(writer)
             for target in (self._nodes[edge.node] for edge in inputs):
                 if target.op in VARIABLES:
                     key = variable_key(target)
@@ -71,13 +72,13 @@ class Restoring:
         return self._reading_less(nodes)
 
     def _is_wanted(self, writer: NodeDef, keys: Container[tuple[bytes, bytes]]) -> bool:
-        sources = [self._nodes[self._origin(edge).node] for edge in data_inputs(writer)]
+        sources = [self._nodes[edge.node] for edge in self._sources(writer)]
         targets = [variable_key(source) for source in sources if makes_resource(source)]
         return not targets or any(target in keys for target in targets)
 
     def _is_plain(self, writer: NodeDef) -> bool:
         """Whether it hands tensors of the checkpoint, as they are, to one resource."""
-        inputs = [self._origin(edge) for edge in data_inputs(writer)]
+        inputs = self._sources(writer)
         is_direct = len(inputs) > 1 and makes_resource(self._nodes[inputs[0].node])
         return is_direct and all(map(self._slice, inputs[1:]))
 
@@ -102,10 +103,8 @@ class Restoring:
             slices += wanted
         return needed(rewired(nodes, moves), [self.op, self.prefix.node]), slices
 
-    def _origin(self, edge: Edge) -> Edge:
-        while self._nodes[edge.node].op == "Identity":
-            edge = data_inputs(self._nodes[edge.node])[0]
-        return edge
+    def _sources(self, node: NodeDef) -> list[Edge]:
+        return [origin(self._nodes, edge) for edge in data_inputs(node)]
 
     def _slice(self, edge: Edge) -> Slice | None:
         node = self._nodes[edge.node]
@@ -117,10 +116,10 @@ class Restoring:
         return asked[edge.port] if asked else None
 
     def _request(self, restore: NodeDef) -> list[Slice] | None:
-        prefix, *lists = (self._origin(edge) for edge in data_inputs(restore))
+        prefix, *lists = self._sources(restore)
         dtypes = restore.attr["dtypes"].list.type
         sources = [self._nodes[edge.node] for edge in lists]
-        if prefix != self._origin(self.prefix) or any(source.op != "Const" for source in sources):
+        if prefix != origin(self._nodes, self.prefix) or any(x.op != "Const" for x in sources):
             return None
         keys, parts = (tf.make_ndarray(source.attr["value"].tensor).ravel() for source in sources)
         if not len(keys) == len(parts) == len(dtypes):

@@ -1,25 +1,17 @@
 """What a caller hands to the functions that it runs: constants move in, the rest stays needed."""
 
-from collections import Counter
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
-from eqsat.functions.callers import declared_shapes, passed_through
+from eqsat.functions.callers import declared_shapes
 from eqsat.functions.compiled import only_convolves
 from eqsat.graphs.calls import CallSite, batched_inputs
-from eqsat.graphs.edits import (
-    Nodes,
-    data_inputs,
-    edges_of,
-    edited,
-    fresh_name,
-    identity,
-    needed,
-    rewired,
-)
+from eqsat.graphs.copies import origins
+from eqsat.graphs.edits import data_inputs, edges_of, edited, fresh_name, identity, needed, rewired
 from eqsat.graphs.encoding import node_bytes
+from eqsat.graphs.index import Index
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import constant
 from eqsat.tfapi import NodeDef
@@ -32,34 +24,25 @@ BOUND = 1
 """tf2onnx takes a loop's first two variables for the counter and its bound, without looking."""
 
 
-def count_readers(nodes: Nodes) -> Counter[Edge]:
-    return Counter(edge for node in nodes.values() for edge in data_inputs(node))
-
-
 def constant_arguments(
-    node: NodeDef,
-    call: CallSite,
-    bodies: Sequence[Body],
-    nodes: Nodes,
-    readers: Counter[Edge],
-    opaque: Container[str],
+    node: NodeDef, call: CallSite, bodies: Sequence[Body], graph: Index
 ) -> dict[int, NodeDef]:
     """The arguments that are constant, on every round if the node is a loop, by position."""
-    edges = data_inputs(node)[call.first :]
+    edges, readers = data_inputs(node)[call.first :], graph.readers
     positions: Collection[int] = range(batched_inputs(node), len(edges))
     if node.op in WHILES:
         # An output that is read stays the loop's: it waits for the checks and effects in there.
-        passed = (at for at, source in passed_through(bodies[1]).items() if at == source)
+        passed = _passed_through(bodies[1])
         positions = [at for at in passed if not readers[Edge(node.name, at)]]
         bodies = [bodies[0], without_results(bodies[1], positions)]
     used = [needed(body.nodes, [*body.results, body.done]) for body in bodies]
     constants = {}
     for at in positions:
-        source = constant_behind(edges[at], nodes, opaque, plain=True)
+        source = constant_behind(edges[at], graph.nodes, graph.opaque, plain=True)
         if source is None:
             continue
         users = sum(body.arguments[at] in live for body, live in zip(bodies, used, strict=True))
-        is_sole = users <= 1 and readers[Edge(source.name, 0)] == readers[edges[at]] == 1
+        is_sole = users <= 1 and len(readers[Edge(source.name, 0)]) == len(readers[edges[at]]) == 1
         if (
             is_sole
             or not users
@@ -68,6 +51,12 @@ def constant_arguments(
         ):
             constants[at] = source
     return constants
+
+
+def _passed_through(body: Body) -> list[int]:
+    """The variables that a loop's body returns as they came."""
+    sources, pairs = origins(body.nodes), zip(body.arguments, body.results, strict=True)
+    return [at for at, (x, y) in enumerate(pairs) if sources[Edge(y, 0)] == Edge(x, 0)]
 
 
 def _is_depthwise(filters: NodeDef, bodies: Sequence[Body]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Container
 
 from eqsat.functions.staying import LOWERED_CALL, LOWERED_FLOW
 from eqsat.graphs.calls import call_of
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import Nodes, after, control_inputs, edges_of, make_node
 from eqsat.graphs.names import Edge
 from eqsat.tfapi import AttrValue, NodeDef, tf
@@ -32,12 +33,12 @@ def constant_behind(
     edge: Edge, nodes: Nodes, opaque: Container[str], *, plain: bool = False
 ) -> NodeDef | None:
     """The Const of which this tensor is a copy; if `plain`, with no control edge on the way."""
-    node = nodes[edge.node]
-    while node.name not in opaque and not (plain and control_inputs(node)):
-        if node.op != "Identity":
-            return node if node.op == "Const" else None
-        node = nodes[Edge.parse(node.input[0]).node]
-    return None
+
+    def stops(edge: Edge) -> bool:
+        return edge.node in opaque or bool(plain and control_inputs(nodes[edge.node]))
+
+    source = origin(nodes, edge, unless=stops)
+    return nodes[source.node] if nodes[source.node].op == "Const" and not stops(source) else None
 
 
 def _branch(node: NodeDef, source: NodeDef) -> AttrValue | None:

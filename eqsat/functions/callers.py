@@ -86,12 +86,3 @@ def _with_scalars(body: Body, loop: NodeDef) -> Body:
 def declared_shapes(node: NodeDef) -> list:
     """The `output_shapes` of an If, Case or While, to change in place; it may be left empty."""
     return node.attr["output_shapes"].list.shape if "output_shapes" in node.attr else []
-
-
-def passed_through(body: Body) -> dict[int, int]:
-    """The results that are simply an argument, and which argument, by position."""
-    sources = {name: index for index, name in enumerate(body.arguments)}
-    for name, node in body.nodes.items():
-        if node.op == "Identity" and (source := node.input[0].removesuffix(":0")) in sources:
-            sources[name] = sources[source]
-    return {index: sources[name] for index, name in enumerate(body.results) if name in sources}

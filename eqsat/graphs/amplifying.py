@@ -45,11 +45,13 @@ def _live(function: FunctionDef) -> set[str]:
 
 def amplified_nodes(nodes: Nodes, interface: Interface, functions: Container[str]) -> set[str]:
     """Those whose results must keep their last bit, given the amplifying functions."""
-    sources = {name: [edge.node for edge in data_inputs(node)] for name, node in nodes.items()}
-    steps = (name for name, node in nodes.items() if is_step(node, functions))
-    starts = [source for name in steps for source in sources[name]]
+
+    def sources(name: str) -> list[str]:
+        return [edge.node for edge in data_inputs(nodes[name])]
+
+    starts = [x for name, node in nodes.items() if is_step(node, functions) for x in sources(name)]
     starts += [edge.node for edge in interface.fetches if interface.is_amplified]
-    return reached(starts, lambda n: sources[n] if n in nodes and carries(nodes[n].op) else ())
+    return reached(starts, lambda n: sources(n) if n in nodes and carries(nodes[n].op) else ())
 
 
 def is_step(node: NodeDef, functions: Container[str]) -> bool:

@@ -16,18 +16,13 @@ _MAY_NOT_READ = READS_NO_VALUES | CALLS | IFS | CASES | WHILES
 """A rewrite may answer from the shape alone, and the runtime prunes what a function ignores."""
 
 
-def downstream(nodes: Nodes, ops: Container[str]) -> set[str]:
-    """The nodes of these ops, and all that depend on one. The nodes must be in order."""
-    found: set[str] = set()
-    for name, node in nodes.items():
-        if node.op in ops or (found and any(e.node in found for e in edges_of(node))):
-            found.add(name)
-    return found
-
-
 def in_v1_flow(nodes: Nodes) -> set[str]:
     """The nodes that may lie in a v1 branch or loop. The nodes must be in order."""
-    return downstream(nodes, FLOW_STARTS)
+    found: set[str] = set()
+    for name, node in nodes.items():
+        if node.op in FLOW_STARTS or (found and any(e.node in found for e in edges_of(node))):
+            found.add(name)
+    return found
 
 
 def without_implied_controls(nodes: Nodes, opaque: Container[str]) -> Nodes:

@@ -6,6 +6,7 @@ edit makes a new dict, with copies of only those nodes that differ.
 
 from collections.abc import Container, Iterable, Mapping
 
+from eqsat.graphs.copies import origins
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
@@ -104,13 +105,11 @@ def bypassed(nodes: Nodes, candidates: Container[str]) -> tuple[Nodes, dict[Edge
     The nodes must be in order. An Identity stays if a control edge uses it, as after a Switch.
     """
     awaited = {edge.node for node in nodes.values() for edge in control_inputs(node)}
-    moves: dict[Edge, Edge] = {}
-    for name, node in nodes.items():
-        is_copy = node.op == "Identity" and len(node.input) == 1
-        if is_copy and name in candidates and name not in awaited:
-            source = Edge.parse(node.input[0])
-            moves[Edge(name, 0)] = moves.get(source, source)
-    return rewired({n: node for n, node in nodes.items() if Edge(n, 0) not in moves}, moves), moves
+    moves = origins(
+        nodes, lambda n: n.name not in candidates or n.name in awaited or len(n.input) > 1
+    )
+    gone = {edge.node for edge in moves}
+    return rewired({name: node for name, node in nodes.items() if name not in gone}, moves), moves
 
 
 def recolocate(node: NodeDef, names: Mapping[str, str]) -> None:

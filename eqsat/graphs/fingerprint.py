@@ -2,11 +2,11 @@
 
 from hashlib import sha256
 
-from eqsat.graphs.edits import Nodes, edges_of, names_of
+from eqsat.graphs.copies import origins
+from eqsat.graphs.edits import Nodes, edges_of, names_of, needed
 from eqsat.graphs.encoding import value_pieces
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.graphs.order import topological
 from eqsat.graphs.variables import is_seeded, makes_resource
 from eqsat.ops.operations import MARK
 from eqsat.tfapi import NodeDef
@@ -17,18 +17,13 @@ _ANNOTATIONS = frozenset({"_class", "_output_shapes", "_user_specified_name"})
 def fingerprint(nodes: Nodes, interface: Interface) -> bytes:
     """Equal for graphs that do the same, with feeds and fetches that correspond by position."""
     named = dict.fromkeys(names_of(interface))
-    copies: dict[str, Edge] = {}
-    numbers: dict[str, int] = {}
-    for node in topological(nodes, named):
-        is_copy = node.op == "Identity" and len(node.input) == 1 and MARK not in node.attr
-        if is_copy and node.name not in named:
-            source = Edge.parse(node.input[0])
-            copies[node.name] = copies.get(source.node, source)
-        else:
-            numbers[node.name] = len(numbers)
+    nodes = needed(nodes, named)
+    copies = origins(nodes, lambda n: n.name in named or len(n.input) > 1 or MARK in n.attr)
+    sources = {copy.node: source for copy, source in copies.items()}
+    numbers = {name: at for at, name in enumerate(name for name in nodes if name not in sources)}
 
     def numbered(edge: Edge) -> tuple[int, int, bool]:
-        source = copies.get(edge.node, edge)
+        source = sources.get(edge.node, edge)
         return numbers[source.node], source.port, edge.port == CONTROL
 
     ends = [list(map(numbered, edges)) for edges in (interface.feeds, interface.fetches)]

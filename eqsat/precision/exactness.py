@@ -4,8 +4,7 @@ An error that is small beside its value still makes another id or index. And pos
 the request, so no calibration has seen the largest.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import prod
 
@@ -63,7 +62,7 @@ def exact_keys(flow: Flow, sites: Sequence[Site]) -> set[str]:
     waves = {at for at, node in flow.nodes.items() if node.op in _PERIODIC}
     phases = reached(waves, lambda v: _floats(flow, v) if carries(flow.op(v)) else ())
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
-    positions = _growing(flow) | _following(flow, waves.__contains__, partial(_scaled, flow))
+    positions = _growing(flow) | flow.following(waves, partial(_scaled, flow))
 
     def is_exact(site: Site) -> bool:
         if (own := Value("", site.name)) in counted or own in phases:
@@ -118,9 +117,6 @@ def _growing(flow: Flow) -> set[Value]:
         inverses = (x for x in operands if op == "Mul" and flow.op(x) in _INVERSES)
         return operands[1:] if op in _DIVISIONS else [flow.operands(x)[0] for x in inverses]
 
-    def is_start(at: Value) -> bool:
-        return flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)
-
     def unless_normalized(at: Value) -> list[Value]:
         if every.isdisjoint(divisors(at)):
             return sources(at)
@@ -129,8 +125,9 @@ def _growing(flow: Flow) -> set[Value]:
             x for total in sources(at) if flow.op(total) in _TOTALS for x in _floats(flow, total)
         ]
 
-    every = _following(flow, is_start, sources)
-    return _following(flow, is_start, unless_normalized)
+    starts = [at for at in flow.values if flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)]
+    every = flow.following(starts, sources)
+    return flow.following(starts, unless_normalized)
 
 
 def _cuts_a_range(flow: Flow, at: Value) -> bool:
@@ -149,18 +146,6 @@ def _scaled(flow: Flow, at: Value) -> list[Value]:
     if (op := flow.op(at)) == "Split":
         return flow.operands(at)[1:]
     return flow.operands(at)[: None if op in _SCALING else int(op in _HANDING_ON)]
-
-
-def _following(
-    flow: Flow, is_start: Callable[[Value], bool], sources: Callable[[Value], Iterable[Value]]
-) -> set[Value]:
-    """Such values, and those that have one of them among their sources, and so on."""
-    values = reached(flow.nodes, lambda at: [*flow.aliases(at), *flow.operands(at)])
-    readers = defaultdict(list)
-    for at in values:
-        for source in flow.aliases(at) or sources(at):
-            readers[source].append(at)
-    return reached(filter(is_start, values), readers.__getitem__)
 
 
 def _holds_ids(lookup: Lookup) -> bool:

@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from eqsat.graphs.calls import output_names
+from eqsat.graphs.edits import edges_of, nodes_of
 from eqsat.graphs.names import Edge
+from eqsat.graphs.order import reached
 from eqsat.ops.definitions import attr_of
 from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
 from rewrites.ops import FORWARDS, names
@@ -37,7 +40,7 @@ class Flow:
         self._links: dict[Value, list[Value]] = defaultdict(list)
         self._named: dict[tuple[str, str], Value] = {}
         self.loop_conditions: list[Value] = []
-        top = {node.name: node for node in graph.node}
+        top = nodes_of(graph)
         pending = [(Value("", name), top[name]) for name in roots]
         entered: set[str] = set()
         while pending:
@@ -46,7 +49,7 @@ class Flow:
                 continue
             self.nodes[site] = node
             if not site.scope:
-                read = [edge for edge in map(Edge.parse, node.input) if edge not in fed]
+                read = [edge for edge in edges_of(node) if edge not in fed]
                 pending += [(Value("", e.node), top[e.node]) for e in read if e.node in top]
             for role, name in self._callees(node):
                 if name not in entered:
@@ -58,6 +61,11 @@ class Flow:
     @property
     def ops(self) -> set[str]:
         return {node.op for node in self.nodes.values()} - self._functions.keys()
+
+    @cached_property
+    def values(self) -> set[Value]:
+        """The first output of each node, and all else that is read."""
+        return reached(self.nodes, lambda value: self.aliases(value) + self.operands(value))
 
     def node(self, value: Value) -> NodeDef | None:
         """The node that computes a value. A feed or a function's argument has none."""
@@ -105,13 +113,17 @@ class Flow:
 
     def behind(self, values: Iterable[Value]) -> set[Value]:
         """These values, and all from which they are computed."""
-        found = set(values)
-        pending = list(found)
-        for value in pending:
-            fresh = set(self.aliases(value) or self.operands(value)) - found
-            found |= fresh
-            pending += fresh
-        return found
+        return reached(values, lambda value: self.aliases(value) or self.operands(value))
+
+    def following(
+        self, starts: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
+    ) -> set[Value]:
+        """These values, those that have one of them among their aliases or sources, and so on."""
+        readers = defaultdict(list)
+        for value in self.values:
+            for source in self.aliases(value) or sources(value):
+                readers[source].append(value)
+        return reached(starts, readers.__getitem__)
 
     def origin(self, value: Value) -> NodeDef | None:
         """The node that first computed a value, behind casts and whatever hands it on."""

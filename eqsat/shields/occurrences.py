@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Container, Iterator
 from functools import cache, cached_property
 from typing import Any
@@ -10,8 +9,9 @@ from typing import Any
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.amplifying import amplified_nodes
-from eqsat.graphs.calls import call_of
-from eqsat.graphs.edits import Nodes, data_inputs
+from eqsat.graphs.copies import ANY_COPY, origin
+from eqsat.graphs.edits import Nodes
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_named
@@ -22,25 +22,23 @@ from eqsat.ops.facts import Facts
 from eqsat.ops.folding import MAX_UNIFORM_BYTES
 from eqsat.ops.known import KnownValue
 from eqsat.ops.operations import MARK, Operations
-from eqsat.ops.purity import is_pure
 from rewrites.language import DType, Node, Op
 from rewrites.language.evaluation import Match
 from rewrites.language.expressions import Guarded
 from rewrites.language.patterns import OneOf
 from rewrites.language.wellformed import heads
-from rewrites.ops import COMMUTATIVE, COPIES
+from rewrites.ops import COMMUTATIVE
 from rewrites.runtime.entries import Entry, Mark
 from rewrites.runtime.parts import Loaded
 
 MAX_IDLE = 8
 """How many ops in a row that do nothing a pattern sees through."""
 
-_REMOVED = COPIES | {"IdentityN"}
 _NEUTRAL = {"Mul": 1, "RealDiv": 1, "Div": 1, "Add": 0, "AddV2": 0, "Sub": 0, "BiasAdd": 0}
 _FILLS = {"ZerosLike": 0, "OnesLike": 1}
 
 
-class Graph:
+class Graph(Index):
     """The nodes as the runtime's passes see them. Shapes are inferred once a guard asks for one.
 
     The nodes that `hidden` names count as variables.
@@ -54,45 +52,25 @@ class Graph:
         shapes: CallShapes,
         hidden: Container[str] = (),
     ) -> None:
-        self.nodes, self.interface, self.library, self.shapes = nodes, interface, library, shapes
-        self.hidden, self.fed, self.operations = hidden, set(interface.feeds), Operations()
-        self.fetched = set(interface.fetches)
+        super().__init__(nodes, interface)
+        self.library, self.shapes, self.hidden = library, shapes, hidden
+        self.operations = Operations()
         self._values: dict[Edge, GraphValue] = {}
-        self._by_op: dict[str, list[str]] = defaultdict(list)
-        for name, node in nodes.items():
-            self._by_op[node.op].append(name)
+        self._computed: dict[str, list[GraphValue]] = {}
 
     @cached_property
     def facts(self) -> dict[Edge, Facts]:
         return self.shapes.facts(self.nodes, self.interface.feeds)
 
     @cached_property
-    def inputs(self) -> dict[str, list[Edge]]:
-        return {name: data_inputs(node) for name, node in self.nodes.items()}
-
-    @cached_property
-    def constants(self) -> set[str]:
+    def folded(self) -> set[str]:
         """The nodes that the runtime folds."""
-        found: set[str] = set()
         functions = self.library.functions
-        for name, node in self.nodes.items():
-            edges = self.inputs[name]
-            if all(edge.node in found for edge in edges):
-                folds = node.op == "Const" or (
-                    edges and is_pure(node.op) and not call_of(node, functions)
-                )
-                if folds and not self.stays(Edge(name, 0)):
-                    found.add(name)
-        return found
+        return self.constants(lambda n: self.stays(Edge(n, 0)) or self.nodes[n].op in functions)
 
     @cached_property
-    def readers(self) -> dict[GraphValue, list[str]]:
-        found = defaultdict(list)
-        for name, edges in self.inputs.items():
-            if self.nodes[name].op not in _REMOVED or self.stays(Edge(name, 0)):
-                for x in dict.fromkeys(map(self.value, edges)):
-                    found[x].append(name)
-        return found
+    def position(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.nodes)}
 
     @cached_property
     def amplified(self) -> set[str]:
@@ -110,29 +88,40 @@ class Graph:
 
     def value(self, edge: Edge) -> GraphValue:
         """One for a tensor and all the copies of it that the runtime removes."""
-        copies = []
-        while edge not in self._values:
-            if self.nodes[edge.node].op in _REMOVED and not self.stays(edge):
-                copies.append(edge)
-                edge = self.inputs[edge.node][edge.port]
-            else:
-                self._values[edge] = GraphValue(self, edge)
-        for copy in copies:
-            self._values[copy] = self._values[edge]
+        if edge not in self._values:
+            known = self._values
+            source = origin(self.nodes, edge, ANY_COPY, lambda x: x in known or self.stays(x))
+            known[edge] = known[source] = known.get(source) or GraphValue(self, source)
         return self._values[edge]
+
+    def readers_of(self, x: GraphValue) -> list[str]:
+        """In order, and of its copies too."""
+        copies, found = [x.edge], set()
+        for edge in copies:
+            for name, at in self.readers[edge]:
+                is_copy = self.nodes[name].op in ANY_COPY
+                if is_copy and not self.stays(Edge(name, at)):
+                    copies.append(Edge(name, at))
+                if not is_copy or self.stays(Edge(name, 0)):
+                    found.add(name)
+        return sorted(found, key=self.position.__getitem__)
+
+    def computed_by(self, op: str) -> list[GraphValue]:
+        """The first outputs of its nodes that are left once the runtime has folded constants."""
+        if op not in self._computed:
+            values = (self.value(Edge(name, 0)) for name in self.by_op[op])
+            self._computed[op] = [x for x in values if x.op == op and not x.is_const]
+        return self._computed[op]
 
     def occurrences(self, entry: Entry) -> Iterator[Match]:
         """Those that have no shield yet. A match holds only until the next is asked for."""
-        if any(self._by_op.keys().isdisjoint(ops) for ops in entry.needs):
+        if any(self.by_op.keys().isdisjoint(ops) for ops in entry.needs):
             return
         marked = entry.shield.part if isinstance(entry.shield, Mark) else None
-        for op in sorted(entry.ops & self._by_op.keys()):
+        for op in sorted(entry.ops & self.by_op.keys()):
             below = _below(entry.pattern, op)
-            for name in self._by_op[op]:
-                x = self.value(Edge(name, 0))
-                if x.op != op or x.is_const or not entry.at(x):
-                    continue
-                if below and below.isdisjoint(x.ops_below):
+            for x in self.computed_by(op):
+                if (below and below.isdisjoint(x.ops_below)) or not entry.at(x):
                     continue
                 match = Match(x)
                 for _ in entry.ways(match, x.own):
@@ -207,7 +196,7 @@ class GraphValue(KnownValue, Loaded):
 
     @property
     def is_const(self) -> bool:
-        return self.edge.node in self.graph.constants
+        return self.edge.node in self.graph.folded
 
     @property
     def is_uniform(self) -> bool:
@@ -266,10 +255,9 @@ class GraphValue(KnownValue, Loaded):
         forms = (x for x in self.forms if (x.op in ops if ops else x.op not in ("", "Const")))
         return [self.own if x is self else x._node_for(self) for x in forms]
 
-    @property
+    @cached_property
     def readers(self) -> list[Node]:
-        graph = self.graph
-        return [graph.value(Edge(name, 0)).own for name in graph.readers.get(self, ())]
+        return [self.graph.value(Edge(name, 0)).own for name in self.graph.readers_of(self)]
 
     @property
     def is_output(self) -> bool:

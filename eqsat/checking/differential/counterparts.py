@@ -4,11 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
+from eqsat.graphs.copies import ANY_COPY, origin
+from eqsat.graphs.edits import edges_of, needed, nodes_of
+from eqsat.graphs.index import Index
+from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.graphs.order import topological
 from eqsat.running.session import Subject
 from eqsat.tfapi import NodeDef
-from rewrites.ops import COMMUTATIVE, COPIES, ENTERS, EXITS, MERGES, SWITCHES
+from rewrites.ops import COMMUTATIVE, ENTERS, EXITS, MERGES, SWITCHES
 
 _TOP = (0, 0)
 """Inside no v1 loop and no v1 branch. Only such tensors can be fetched."""
@@ -23,22 +26,22 @@ def _nested(op: str, loops: int, branches: int) -> tuple[int, int]:
     return loops, max(branches + (op in SWITCHES) - (op in MERGES), 0)
 
 
-class Slice:
+class Slice(Index):
     """The part of a graph between an entry's feeds and one of its outputs."""
 
     def __init__(self, subject: Subject, name: str, output: str) -> None:
         entry = subject.entries[name]
         self.output = entry.fetches[output]
-        self.nodes = {node.name: node for node in subject.graph.node}
-        self._fed = set(entry.feeds.values())
+        interface = Interface(tuple(entry.feeds.values()), (self.output,))
+        super().__init__(nodes_of(subject.graph), interface)
         live = {site.node for site in subject.flows[name].nodes if not site.scope}
-        order = topological(self.nodes, [self.output.node])
-        self.position = {node.name: position for position, node in enumerate(order)}
-        self.varying = {edge.node for edge in self._fed}
+        order = needed(self.nodes, [self.output.node])
+        self.position = {name: position for position, name in enumerate(order)}
+        self.varying = {edge.node for edge in self.fed}
         self.fetchable: dict[Edge, None] = {}
         depth: dict[str, tuple[int, int]] = {}
-        for node in order:
-            sources = [Edge.parse(text) for text in node.input]
+        for node in order.values():
+            sources = edges_of(node)
             inherited = max((depth.get(source.node, _TOP) for source in sources), default=_TOP)
             depth[node.name] = _nested(node.op, *inherited)
             if any(source.node in self.varying for source in sources):
@@ -48,20 +51,11 @@ class Slice:
                 self.fetchable |= dict.fromkeys(read)
         self.fetchable[self.output] = None
 
-    def sources(self, edge: Edge) -> Iterator[Edge]:
-        if edge not in self._fed:
-            yield from (
-                e for e in map(Edge.parse, self.nodes[edge.node].input) if e.port != CONTROL
-            )
+    def sources(self, edge: Edge) -> list[Edge]:
+        return [] if edge in self.fed else self.inputs[edge.node]
 
     def origin(self, edge: Edge) -> Edge:
-        """The tensor that this one is a copy of, or else itself."""
-        while edge not in self._fed and edge.port != CONTROL:
-            node = self.nodes[edge.node]
-            if node.op not in COPIES and node.op != "IdentityN":
-                break
-            edge = Edge.parse(node.input[edge.port])
-        return edge
+        return origin(self.nodes, edge, ANY_COPY, self.fed.__contains__)
 
 
 def counterparts(ours: Slice, theirs: Slice) -> dict[Edge, Edge]:
@@ -73,7 +67,7 @@ def counterparts(ours: Slice, theirs: Slice) -> dict[Edge, Edge]:
     named |= _by_turn(ours, theirs, lambda node: _NUMBER.sub("", node.name))
     placed, is_whole = _by_place(ours, theirs)
     telling = (e for e in named if e.node in ours.varying and e == ours.origin(e) != ours.output)
-    if is_whole or not any(any(ours.sources(edge)) for edge in telling):
+    if is_whole or not any(map(ours.sources, telling)):
         # Behind a stretch that is built otherwise, the walk is out of step.
         named = placed if is_whole else placed | _by_turn(ours, theirs, lambda node: node.op)
     paired = dict(_ends(ours, theirs, named)) | named | {ours.output: theirs.output}
@@ -85,7 +79,7 @@ def _by_turn(ours: Slice, theirs: Slice, kind: Callable[[NodeDef], str]) -> dict
     kinds: dict[object, tuple[list[Edge], list[Edge]]] = defaultdict(lambda: ([], []))
     for side, part in enumerate((ours, theirs)):
         for edge in sorted(part.fetchable, key=lambda e: part.position[e.node]):
-            if edge.node in part.varying and any(part.sources(edge)):
+            if edge.node in part.varying and part.sources(edge):
                 kinds[kind(part.nodes[edge.node]), edge.port][side].append(edge)
     even = ((a, a if {*a} == {*b} else b) for a, b in kinds.values() if len(a) == len(b))
     return {one: other for sides in even for one, other in zip(*sides, strict=True)}
@@ -115,7 +109,7 @@ def _by_place(ours: Slice, theirs: Slice) -> tuple[dict[Edge, Edge], bool]:
         placed[one] = other
         if one.node not in ours.varying and other.node not in theirs.varying:
             continue
-        sources = [*ours.sources(one)], [*theirs.sources(other)]
+        sources = ours.sources(one), theirs.sources(other)
         if ours.nodes[one.node].op != theirs.nodes[other.node].op:
             is_whole = False
         if len(sources[0]) == len(sources[1]):

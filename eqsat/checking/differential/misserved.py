@@ -13,9 +13,9 @@ from eqsat.checking.differential.serving import SETTINGS, Servers
 from eqsat.checking.tolerance import Regime
 from eqsat.checking.verdict import Misserved
 from eqsat.costs.prices import runtime_name
-from eqsat.graphs.interface import Interface
+from eqsat.graphs.copies import origin
+from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
-from eqsat.graphs.order import topological
 from eqsat.running.session import Failure, Outcome, Subject
 from eqsat.shields.hazards import hazards_in
 from eqsat.tfapi import NodeDef
@@ -139,14 +139,9 @@ class _Search:
 
     def _known_hazard(self, way: Slice, name: str) -> Entry | None:
         """The entry of the catalogue that occurs at the node, or nearest before it."""
-        feeds = self._subject.entries[self._call.entry].feeds.values()
-        interface = Interface(tuple(feeds), (way.output,))
         runtime = runtime_name(self._onednn)
-        found = [
-            pair
-            for pair in hazards_in(self._subject.graph, interface)
-            if runtime in pair[0].runtimes
-        ]
+        hazards = hazards_in(self._subject.graph, way.interface)
+        found = [(entry, root) for entry, root in hazards if runtime in entry.runtimes]
         near = {name}
         for _ in range(FUSED_DEPTH):
             if entry := next((entry for entry, root in found if root in near), None):
@@ -192,9 +187,7 @@ class _Search:
         if node in slight and node != way.output.node:
             return None
         # Fetching a node can keep the runtime from rewriting it, so that only its copy is wrong.
-        while way.nodes[node].op in COPIES:
-            node = Edge.parse(way.nodes[node].input[0]).node
-        return node
+        return origin(way.nodes, Edge(node, 0), COPIES).node
 
     def _run(self, fetches: Mapping[str, Edge], onednn: bool, optimizers: bool = True) -> Outcome:
         watching = self._subject.fetching(self._call.entry, fetches)
@@ -204,21 +197,17 @@ class _Search:
 
 def _earliest(way: Slice, is_wrong: Callable[[Edge], bool]) -> str:
     """By bisection, a node on the way to a wrong output that is wrong while its inputs are not."""
-
-    def behind(edge: Edge) -> set[str]:
-        return {node.name for node in topological(way.nodes, [edge.node])}
-
     wrong = way.output
-    suspects = [e for e in way.fetchable if e.node in way.varying and [*way.sources(e)]]
+    suspects = [e for e in way.fetchable if e.node in way.varying and way.sources(e)]
     suspects.sort(key=lambda edge: way.position[edge.node])
     for _ in range(PROBES):
-        before = behind(wrong) - {wrong.node}
+        before = needed(way.nodes, [wrong.node]).keys() - {wrong.node}
         if not (suspects := [edge for edge in suspects if edge.node in before]):
             break
         middle = suspects[len(suspects) // 2]
         if is_wrong(middle):
             wrong = middle
         else:
-            cleared = behind(middle)
+            cleared = needed(way.nodes, [middle.node])
             suspects = [edge for edge in suspects if edge.node not in cleared]
     return wrong.node

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from eqsat.functions.loops.drafting import Draft, Output
 from eqsat.functions.loops.reading import Variable
-from eqsat.graphs.controls import downstream
 from eqsat.graphs.edits import data_inputs
+from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
 from eqsat.ops.facts import Facts
 from eqsat.ops.shapes import ints_of, items_of, shape_of
 from rewrites.language import Dim, require
 from rewrites.language.dims import Unknown, is_static
-from rewrites.language.scans import ITEM, LAST, STACK, STATE
+from rewrites.language.scans import ITEM, LAST, STACK
 from rewrites.ops import UNARY
 
 NEVER_FAILS = UNARY | {"Const", "Shape"}
@@ -34,7 +34,8 @@ def count(draft: Draft, condition: Edge, facts: Mapping[Edge, Facts]) -> Count:
     """Of a loop that runs while counters are below limits, of which one is known to be least."""
     counters = frozenset(v.current for v in draft.states if _counts(v, draft, facts))
     limits: dict[Dim | None, Edge] = {}
-    pending, varying = [condition], downstream(draft.inner, {STATE})
+    pending = [condition]
+    varying = Index(draft.inner).following(v.current.node for v in draft.states)
     while pending:
         node = draft.inner.get(pending.pop().node)
         require(node and node.op in ("LogicalAnd", "Less"), "the loop does not count")

@@ -1,11 +1,11 @@
 """A loop rewritten as a scan, as far as its structure tells. Shapes must then bear it out."""
 
-from collections import defaultdict
-from collections.abc import Container
 from dataclasses import dataclass, field
 
 from eqsat.functions.loops.reading import LIST_OPS, Loop, Variable
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, make_node
+from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
 from eqsat.tfapi import AttrValue, NodeDef, tf
 from rewrites.language import require
@@ -35,19 +35,16 @@ class Draft:
     """The Identities between a list's exit and its stacks."""
 
 
-def draft(loop: Loop, nodes: Nodes, step: Edge, named: Container[str]) -> Draft:
+def draft(loop: Loop, graph: Index, step: Edge) -> Draft:
     """Only what the condition and the exits that are read or named depend on."""
-    readers = defaultdict(list)
-    for node in nodes.values():
-        for edge in data_inputs(node):
-            readers[edge].append(node)
+    nodes = graph.nodes
     result, pending = Draft(step), [loop.condition]
     variables = {v.current: v for v in loop.variables}
     for v in loop.variables:
         if v.dtype != tf.variant:
-            pending += [v.current] * any(readers[e] or e.node in named for e in v.exits)
+            pending += [v.current] * any(graph.readers[e] or e.node in graph.named for e in v.exits)
             continue
-        for stack, waits in _stacks(v, readers, result.copies):
+        for stack, waits in _stacks(v, graph, result.copies):
             write = loop.inner.get(v.following.node)
             require(write and write.op == "TensorListSetItem", "a list is not simply written")
             assert write
@@ -76,14 +73,14 @@ def draft(loop: Loop, nodes: Nodes, step: Edge, named: Container[str]) -> Draft:
 
 
 def _stacks(
-    variable: Variable, readers: dict[Edge, list[NodeDef]], copies: list[str]
+    variable: Variable, graph: Index, copies: list[str]
 ) -> list[tuple[NodeDef, list[Edge]]]:
     """The nodes that stack the list, each with all that it waits for besides."""
     found = []
     pending: list[tuple[Edge, list[Edge]]] = [(edge, []) for edge in variable.exits]
     while pending:
         edge, waits = pending.pop()
-        for node in readers[edge]:
+        for node in (graph.nodes[name] for name, _ in graph.readers[edge]):
             if node.op == "Identity":
                 copies.append(node.name)
                 pending.append((Edge(node.name, 0), waits + control_inputs(node)))
@@ -103,9 +100,7 @@ def _reading_rows(node: NodeDef, nodes: Nodes) -> NodeDef:
 
 
 def _origin(edge: Edge, nodes: Nodes, op: str) -> NodeDef:
-    node = nodes.get(edge.node)
-    while node and node.op == "Identity":
-        node = nodes[data_inputs(node)[0].node]
+    node = nodes.get(origin(nodes, edge).node)
     require(node and node.op == op, f"a list does not come from a {op}")
     assert node
     return node

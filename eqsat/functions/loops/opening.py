@@ -22,10 +22,10 @@ from eqsat.graphs.edits import (
     make_node,
     names_of,
     needed,
-    opaque_of,
     rewired,
     type_list,
 )
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
@@ -87,8 +87,9 @@ def _opened(nodes: Nodes, loop: Loop, interface: Interface, shapes: CallShapes) 
     require(not in_v1_flow(before), "the loop may lie in a v1 branch or loop")
     scope = re.sub(r"[^\w./-]", "_", loop.name, flags=re.ASCII)
     step = fresh_name(f"{scope}/step", nodes.keys() | loop.inner.keys())
-    drafted = draft(loop, nodes, Edge(step, 0), names_of(interface))
-    _check_free(nodes, loop, drafted, interface)
+    graph = Index(nodes, interface)
+    drafted = draft(loop, graph, Edge(step, 0))
+    _check_free(graph, loop, drafted)
     unknown = placeholder(step, tf.int32.as_datatype_enum, tf.TensorShape([]).as_proto())
     trial = nodes | drafted.inner | {step: unknown}
     shapes_read = (data_inputs(output.stack)[1].node for output in drafted.outputs)
@@ -101,12 +102,12 @@ def _opened(nodes: Nodes, loop: Loop, interface: Interface, shapes: CallShapes) 
     return _as_scan(loop, drafted, after(guards), facts, Writer(nodes | drafted.inner, scope))
 
 
-def _check_free(nodes: Nodes, loop: Loop, drafted: Draft, interface: Interface) -> None:
+def _check_free(graph: Index, loop: Loop, drafted: Draft) -> None:
+    nodes, opaque = graph.nodes, graph.opaque
     going = {name for name in loop.parts if nodes[name].op != "Exit"} | {*drafted.copies}
     lists = {e.node for v in loop.variables if v.dtype == tf.variant for e in v.exits}
-    require((going | lists).isdisjoint(names_of(interface)), "a part of the loop is named")
+    require((going | lists).isdisjoint(graph.named), "a part of the loop is named")
     ends = [*loop.parts, *(output.stack.name for output in drafted.outputs)]
-    opaque = opaque_of(interface)
     require(opaque.isdisjoint(ends), "a part of the loop is fed or protected")
     require(not any(_is_list(nodes[name]) for name in opaque), "a list is fed or protected")
     devices = {node.device for node in loop.inner.values()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from eqsat.functions.bodies import Body
 from eqsat.graphs.calls import call_of
+from eqsat.graphs.copies import origins
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, edited, fresh_name
 from eqsat.graphs.names import Edge
 from eqsat.ops.definitions import attr_of
@@ -119,14 +120,10 @@ def read_while(nodes: Nodes, node: NodeDef, flat: Callable[[str], Body | None]) 
 
 def _simplified(loop: Loop, aliases: dict[Edge, Edge]) -> Loop:
     """Without copies, and with the body reading from outside what never changes."""
-    inner = {}
-    for name, node in loop.inner.items():
-        if node.op == "Identity":
-            source = data_inputs(node)[0]
-            aliases[Edge(name, 0)] = aliases.get(source, source)
-        elif node.op != "NoOp":
-            require(is_pure(node.op) or node.op in LIST_OPS, f"the loop holds a {node.op}")
-            inner[name] = node
+    aliases |= {copy: aliases.get(x, x) for copy, x in origins(loop.inner).items()}
+    inner = {name: node for name, node in loop.inner.items() if node.op not in ("Identity", "NoOp")}
+    for node in inner.values():
+        require(is_pure(node.op) or node.op in LIST_OPS, f"the loop holds a {node.op}")
     fixed = {
         v.current: v.start
         for v in loop.variables

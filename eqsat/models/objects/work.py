@@ -7,6 +7,7 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.staying import reasons_to_stay
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import (
     Nodes,
     after,
@@ -47,8 +48,8 @@ class Work:
 
     @property
     def as_entry(self) -> Entry:
-        origin = Origin("method" if self.trace.is_method else "signature", self.trace.signature.key)
-        interface = replace(self.body.interface, origin=origin)
+        part = Origin("method" if self.trace.is_method else "signature", self.trace.signature.key)
+        interface = replace(self.body.interface, origin=part)
         fed = {edge.tensor for edge in interface.feeds}
         examples = {name: value for name, value in self.entry.examples.items() if name in fed}
         return replace(self.entry, nodes=self.body.nodes, interface=interface, examples=examples)
@@ -122,14 +123,9 @@ def _unwrapped(call: NodeDef, library: Library) -> tuple[NodeDef, tuple[int, ...
     inner = [node for node in body.nodes.values() if node.op not in plumbing]
     if len(inner) != 1 or inner[0].op not in CALLS or inner[0].device or call.device:
         return unchanged
-
-    def origin(edge: Edge) -> Edge:
-        node = body.nodes[edge.node]
-        return origin(data_inputs(node)[0]) if node.op == "Identity" else edge
-
     given = dict(zip(body.interface.feeds, data_inputs(call), strict=True))
-    inputs = list(map(origin, data_inputs(inner[0])))
-    results = [origin(Edge(name, 0)) for name in body.results]
+    inputs = [origin(body.nodes, edge) for edge in data_inputs(inner[0])]
+    results = [origin(body.nodes, Edge(name, 0)) for name in body.results]
     wanted = {Edge(inner[0].name, port) for port in range(len(inner[0].attr["Tout"].list.type))}
     if set(results) != wanted or not given.keys() >= set(inputs):
         return unchanged

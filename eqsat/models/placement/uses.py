@@ -13,10 +13,10 @@ from eqsat.functions.marks import is_for_another_tool
 from eqsat.graphs.calls import CallSite
 from eqsat.graphs.edits import Nodes, data_inputs, names_of, needed
 from eqsat.graphs.encoding import node_bytes
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.ops.attrs import dtype_named, sizes_of
 from eqsat.ops.constants import READABLE
-from eqsat.ops.purity import is_pure
 from eqsat.ops.targets import may_reshape_loops
 from eqsat.options import Options
 from eqsat.tfapi import NodeDef
@@ -78,17 +78,12 @@ class Uses:
 
     def roles(self, nodes: Nodes) -> dict[str, set[Role]]:
         """By the name of the node that is read."""
-        nodes = needed(nodes, nodes)
-        inputs = {name: [edge.node for edge in data_inputs(node)] for name, node in nodes.items()}
-        folded, biased = set[str](), set[str]()
-        for name, node in nodes.items():
-            is_folded = inputs[name] and folded.issuperset(inputs[name]) and is_pure(node.op)
-            if node.op == "Const" or is_folded:
-                folded.add(name)
-            if node.op in _BIASES:
-                biased.update(inputs[name])
+        graph = Index(needed(nodes, nodes))
+        inputs = {name: [edge.node for edge in edges] for name, edges in graph.inputs.items()}
+        folded = graph.constants()
+        biased = {x for op in _BIASES for name in graph.by_op.get(op, ()) for x in inputs[name]}
         roles: dict[str, set[Role]] = defaultdict(set)
-        for name, node in reversed(nodes.items()):
+        for name, node in reversed(graph.nodes.items()):
             if found := opened(node, self.library):
                 for body in found[1]:
                     inner = self.roles(body.nodes)

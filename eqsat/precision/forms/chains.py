@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from eqsat.graphs import copies
 from eqsat.graphs.names import Edge
 from eqsat.precision.forms import kernels
 from eqsat.precision.forms.recipes import UNSIGNED, Code, Form, Rounded
@@ -30,9 +31,7 @@ def is_move(view: View, name: str) -> bool:
 
 
 def origin(view: View, edge: Edge) -> Edge:
-    while is_move(view, edge.node):
-        edge = view.inputs[edge.node][0]
-    return edge
+    return copies.origin(view.nodes, edge, _MOVES | _POOLS, lambda x: not is_move(view, x.node))
 
 
 class Chains:

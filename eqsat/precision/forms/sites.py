@@ -1,6 +1,5 @@
 """The layers, products and lookups of a flat graph that have a narrow form."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from math import prod
@@ -111,7 +110,8 @@ def sites_of(view: View) -> list[Site]:
     sites: list[Site] = []
     latest: dict[str, str] = {}
     tables: dict[Edge, str | None] = {}
-    hidden = in_v1_flow(view.nodes) | view.opaque | set(_in_scans(view))
+    in_scans = view.following(view.by_op.get(STEP, ()), ENDS)
+    hidden = in_v1_flow(view.nodes) | view.opaque | in_scans
     for name, node in view.nodes.items():
         latest[name] = max((latest.get(edge.node, "") for edge in view.inputs[name]), default="")
         if name in hidden or "GPU" in node.device.upper() or not view.is_float(Edge(name, 0)):
@@ -127,15 +127,6 @@ def sites_of(view: View) -> list[Site]:
     by_key = sorted((s for s in sites if isinstance(s, Layer)), key=lambda layer: layer.key)
     whole: dict[Site, Site] = {layer: _with_tail(view, layer, claimed) for layer in by_key}
     return [whole.get(site, site) for site in sites]
-
-
-def _in_scans(view: View) -> Iterator[str]:
-    inside = set()
-    for name, node in view.nodes.items():
-        follows = node.op not in ENDS and any(edge.node in inside for edge in view.inputs[name])
-        if node.op == STEP or follows:
-            inside.add(name)
-            yield name
 
 
 def _key(constant: Constant, *more: object) -> str | None:

@@ -1,6 +1,5 @@
 """Reading a flat graph, and drafting nodes for it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,15 +7,8 @@ import numpy as np
 
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
-from eqsat.graphs.edits import (
-    Nodes,
-    control_inputs,
-    data_inputs,
-    edited,
-    fresh_name,
-    make_node,
-    names_of,
-)
+from eqsat.graphs.edits import Nodes, control_inputs, edited, fresh_name, make_node
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
@@ -32,7 +24,7 @@ from rewrites.language.dims import Shape
 FLOAT, INT = DType("float32"), DType("int32")
 
 
-class View:
+class View(Index):
     """The nodes must be in order. `stored` has the nodes that read a weight from a checkpoint."""
 
     def __init__(
@@ -42,19 +34,13 @@ class View:
         library: Library,
         stored: Mapping[str, Constant] | None = None,
     ) -> None:
-        self.nodes, self._stored = nodes, stored or {}
-        self.named = set(names_of(interface))
-        self.opaque = {edge.node for edge in interface.feeds} | set(interface.protected)
-        self.inputs = {name: data_inputs(node) for name, node in nodes.items()}
-        self.kept = self.named | {e.node for node in nodes.values() for e in control_inputs(node)}
-        """The nodes that something needs besides their readers."""
-        self.readers: dict[Edge, list[tuple[str, int]]] = defaultdict(list)
-        for name, edges in self.inputs.items():
-            for at, edge in enumerate(edges):
-                self.readers[edge].append((name, at))
+        super().__init__(nodes, interface)
+        self._stored = stored or {}
         shaped = {
-            name: placeholder(name, nodes[name].attr["dtype"].type, _proto(value.shape))
-            for name, value in self._stored.items()
+            name: placeholder(
+                name, nodes[name].attr["dtype"].type, tf.TensorShape(x.shape).as_proto()
+            )
+            for name, x in self._stored.items()
         }
         self._facts = CallShapes(library).facts(nodes | shaped, interface.feeds)
 
@@ -145,7 +131,3 @@ class Draft:
     def _add(self, node: NodeDef) -> Edge:
         self.nodes[node.name] = node
         return Edge(node.name, 0)
-
-
-def _proto(shape: Iterable[int]) -> Any:
-    return tf.TensorShape(shape).as_proto()
