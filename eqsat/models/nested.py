@@ -9,7 +9,6 @@ import numpy as np
 from eqsat.functions.arguments import (
     BOUND,
     constant_arguments,
-    count_readers,
     still_waiting,
     with_bound,
     with_constants,
@@ -32,6 +31,7 @@ from eqsat.graphs.calls import call_of
 from eqsat.graphs.edits import Nodes, edited, names_of, needed, nodes_of, opaque_of, rewired
 from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.fingerprint import fingerprint
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface, Origin
 from eqsat.graphs.names import Edge
 from eqsat.ops.targets import may_reshape_loops
@@ -145,11 +145,7 @@ class NestedOptimizer:
         if not calls:
             return nodes
         sketches = self._shapes.arguments(nodes, interface.feeds, examples)
-        readers, opaque, named = (
-            count_readers(nodes),
-            opaque_of(interface),
-            set(names_of(interface)),
-        )
+        graph = Index(nodes, interface)
         amplifying = self.library.amplifying(self.library.used_by(nodes[name] for name in calls))
         amplified = amplified_nodes(nodes, interface, amplifying)
         result = dict(nodes)
@@ -178,9 +174,9 @@ class NestedOptimizer:
             if compiled and self._level < 2:
                 continue  # XLA rounds a computation differently as soon as it changes at all.
             constants = {}
-            is_fixed = name in named or not may_reshape_loops(self._options.target)
+            is_fixed = name in graph.named or not may_reshape_loops(self._options.target)
             if self._level >= 1 and not (node.op in WHILES and is_fixed):
-                constants = constant_arguments(node, call, bodies, nodes, readers, opaque)
+                constants = constant_arguments(node, call, bodies, graph)
             if node.op in WHILES and BOUND in constants:
                 bodies[0] = with_bound(bodies[0], constants.pop(BOUND))
             given = [sketch for at, sketch in enumerate(sketches[name]) if at not in constants]

@@ -13,6 +13,7 @@ from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
 from eqsat.graphs.controls import in_v1_flow
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import (
     Nodes,
     bypassed,
@@ -204,19 +205,11 @@ def _reached(
     view: View, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
 ) -> set[Edge]:
     """Those that depend on a site: all of them, if one may reach a variable or a v1 loop."""
-    found = {site.name for site in sites}
-    for name, edges in view.inputs.items():
-        if any(edge.node in found for edge in edges):
-            found.add(name)
+    found = view.following(site.name for site in sites)
     exposed = (node.op for at, node in flow.nodes.items() if at.scope or at.node in found)
     if changes_state(exposed) or in_v1_flow(view.nodes) & found:
         return set(outputs)
-
-    def source(edge: Edge) -> Edge:
-        is_bundle = view.nodes[edge.node].op == "IdentityN"
-        return source(view.inputs[edge.node][edge.port]) if is_bundle else edge
-
-    return {edge for edge in outputs if source(edge).node in found}
+    return {edge for edge in outputs if origin(view.nodes, edge, {"IdentityN"}).node in found}
 
 
 def _stored(nodes: Nodes, model: Model) -> dict[str, Constant]:
