@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from eqsat.graphs.calls import function_edges, output_names
 from eqsat.graphs.edits import (
@@ -51,12 +51,27 @@ class Body:
         for name in self.results:
             if nodes[name].op != "Identity":
                 nodes = _behind_identity(nodes, name, self.nodes[name].attr["T"].type)
-        live = needed(nodes, names_of(self.interface))
-        return Body(live, self.arguments, self.results, self.done, self.attrs)
+        return replace(self, nodes=needed(nodes, names_of(self.interface)))
 
     def for_any_caller(self, nodes: Nodes) -> "Body":
         """As `holding`, with the arguments as they were before one caller gave them shapes."""
         return self.holding(nodes | {name: self.nodes[name] for name in self.arguments})
+
+
+def returning(
+    nodes: Nodes,
+    arguments: Iterable[str],
+    results: Iterable[tuple[str, Edge, int]],
+    effects: Iterable[str] = (),
+) -> Body:
+    """The function of these nodes. Each result is a name to prefer, a tensor and its dtype."""
+    nodes, names = dict(nodes), []
+    for wanted, edge, dtype in results:
+        names.append(fresh_name(wanted, nodes))
+        nodes[names[-1]] = identity(names[-1], [edge], dtype)
+    done = fresh_name("done", nodes)
+    nodes[done] = make_node(done, "NoOp", after(effects))
+    return Body(nodes, tuple(arguments), tuple(names), done, {})
 
 
 def _behind_identity(nodes: Nodes, name: str, dtype: int) -> Nodes:
@@ -71,28 +86,21 @@ def open_function(
     function: FunctionDef, definitions: Mapping[str, OpDef], effects: Iterable[str]
 ) -> Body | None:
     """None if the function reads an op without a definition, whose outputs cannot be numbered."""
-    edges = function_edges(function, definitions)
-    results = [function.ret[result.name] for result in function.signature.output_arg]
-    read = [text for node in function.node_def for text in node.input if not text.startswith("^")]
-    if any(text not in edges for text in (*read, *results)):
+    signature, edges = function.signature, function_edges(function, definitions)
+    nodes = {x.name: placeholder(x.name, x.type) for x in signature.input_arg}
+    arguments = tuple(nodes)
+    try:
+        for node in function.node_def:
+            inputs = [Edge.parse(x) if x[:1] == "^" else edges[x] for x in node.input[:]]
+            nodes[node.name] = copy = edited(node, inputs)
+            copy.attr.pop("_output_shapes", None)
+        outputs = enumerate(signature.output_arg)
+        results = [(f"result_{at}", edges[function.ret[x.name]], x.type) for at, x in outputs]
+    except KeyError:
         return None
-    nodes: Nodes = {}
-    for argument in function.signature.input_arg:
-        nodes[argument.name] = placeholder(argument.name, argument.type)
-    for node in function.node_def:
-        nodes[node.name] = edited(node, (edges.get(t) or Edge.parse(t) for t in node.input))
-        nodes[node.name].attr.pop("_output_shapes", None)
-    names = []
-    for index, (result, text) in enumerate(
-        zip(function.signature.output_arg, results, strict=True)
-    ):
-        names.append(fresh_name(f"result_{index}", nodes))
-        nodes[names[-1]] = identity(names[-1], [edges[text]], result.type)
-    done = fresh_name("done", nodes)
-    nodes[done] = make_node(done, "NoOp", after([*sorted(function.control_ret.values()), *effects]))
-    arguments = tuple(argument.name for argument in function.signature.input_arg)
+    body = returning(nodes, arguments, results, [*sorted(function.control_ret.values()), *effects])
     attrs = {key: value for key, value in function.attr.items() if key != "_input_shapes"}
-    return Body(nodes, arguments, tuple(names), done, attrs).holding(nodes)
+    return replace(body, attrs=attrs).holding(body.nodes)
 
 
 def close_function(body: Body, name: str, definitions: Mapping[str, OpDef]) -> FunctionDef:

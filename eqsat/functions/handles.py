@@ -47,7 +47,7 @@ class Tracer:
         """Which root each handle or reference is, and the roots that may be written."""
         owners = dict(roots)
         written: set[Owner] = set()
-        for name, node in nodes.items():
+        for name, node in nodes.items() if roots else ():
             held = {i: owners[edge] for i, edge in enumerate(data_inputs(node)) if edge in owners}
             if held:
                 usage = self._usage_at(node)
@@ -57,17 +57,16 @@ class Tracer:
 
     def _usage_at(self, node: NodeDef) -> Usage:
         """As for a function, with the node's inputs for arguments."""
-        dtypes = input_dtypes(node)
-        everything = range(len(node.input))
-        # An op that takes a v1 variable by value has only read it.
-        handles = frozenset(i for i, d in enumerate(dtypes or ()) if d == RESOURCE or d > REF)
         if node.op in VARIABLE_READS and attr_of(node, "batch_dims").i >= 0:
             return Usage(frozenset(), {})
+        dtypes = input_dtypes(node)
+        # An op that takes a v1 variable by value has only read it.
+        handles = frozenset(i for i, d in enumerate(dtypes or ()) if d == RESOURCE or d > REF)
         if node.op in FORWARDS:
             return Usage(frozenset(), dict.fromkeys(range(FORWARDS[node.op]), 0) if handles else {})
         found = opened(node, self.library)
         if found is None:
-            return Usage(frozenset(everything) if dtypes is None else handles, {})
+            return Usage(frozenset(range(len(node.input))) if dtypes is None else handles, {})
         call = found[0]
         usages = [self._usage_of(name) for name in call.functions]
         written = {index for usage in usages for index in usage.written}

@@ -53,7 +53,7 @@ class Inliner:
         }
         if not bodies:
             return nodes
-        named = set(names_of(interface))
+        roots = dict.fromkeys(names_of(interface))
         nodes = needed(nodes, nodes)
         flowing = in_v1_flow(nodes)
         upstream = self._upstream_states(nodes)
@@ -67,15 +67,15 @@ class Inliner:
                 _gate_everything(call, body, names, result)
             else:
                 self._gate_state(call, body, names, result, upstream)
-            result[name] = _stand_in(call, body, names, name in named)
+            result[name] = _stand_in(call, body, names, name in roots)
             moves |= {Edge(name, i): Edge(names[r], 0) for i, r in enumerate(body.results)}
             joints |= {names[joint] for joint in (*body.arguments, *body.results)}
-        roots = names_of(interface)
-        result = without_implied_controls(needed(rewired(result, moves), roots), opaque)
+        result |= rewired({name: result[name] for name in (*nodes, *joints)}, moves)
+        result = without_implied_controls(needed(result, roots), opaque)
         return bypassed(needed(result, roots), joints)[0]
 
     def _callee(self, node: NodeDef) -> Body | None:
-        if node.op not in CALLS and node.op not in self.library.functions:
+        if (op := node.op) not in CALLS and op not in self.library.functions:
             return None
         call = call_of(node, self.library.functions)
         body = self.library.body(call.functions[0]) if call else None
@@ -99,14 +99,15 @@ class Inliner:
     def flat(self, function: str, body: Body) -> Body:
         """The function's body with its own calls inlined."""
         if function not in self._flat:
-            self._flat[function] = body.holding(self.inline(body.nodes, body.interface))
+            nodes = self.inline(body.nodes, body.interface)
+            self._flat[function] = body if nodes is body.nodes else body.holding(nodes)
         return self._flat[function]
 
     def _copy(self, call: NodeDef, body: Body, into: Nodes) -> dict[str, str]:
         """Add the body's nodes, with an Identity for each argument, and return their new names."""
-        names = {}
+        names, scope, device = {}, call.name, call.device
         for name, node in body.nodes.items():
-            names[name] = fresh_name(f"{call.name}/{name}", into)
+            names[name] = fresh_name(f"{scope}/{name}", into)
             into[names[name]] = node
         given = dict(zip(body.arguments, data_inputs(call), strict=True))
         for name, node in body.nodes.items():
@@ -118,10 +119,10 @@ class Inliner:
                 )
                 recolocate(copy, names)
             if "frame_name" in copy.attr:
-                copy.attr["frame_name"].s = f"{call.name}/".encode() + copy.attr["frame_name"].s
-            preferred = call.device if self.device == "caller" else copy.device
-            copy.device = preferred or copy.device or call.device
-            into[copy.name] = copy
+                copy.attr["frame_name"].s = f"{scope}/".encode() + copy.attr["frame_name"].s
+            if device and (self.device == "caller" or not copy.device):
+                copy.device = device
+            into[names[name]] = copy
         return names
 
     def _upstream_states(self, nodes: Nodes) -> dict[str, State]:
@@ -146,11 +147,8 @@ class Inliner:
         inputs = [(edge, upstream[edge.node]) for edge in edges_of(call)]
         effects = after(edge.node for edge, state in inputs if state == State.EFFECT)
         reads = after(edge.node for edge, state in inputs if state == State.READS)
-        waits = {
-            State.READS: effects,
-            State.EFFECT: effects + reads + control_inputs(call),
-        }
-        for name, node in body.nodes.items():
+        waits = {State.READS: effects, State.EFFECT: effects + reads + control_inputs(call)}
+        for name, node in body.nodes.items() if waits[State.EFFECT] else ():
             _wait(into[names[name]], waits.get(self.library.state(node), []))
         _wait(into[names[body.done]], effects + control_inputs(call))
         for name in body.results:

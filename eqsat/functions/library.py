@@ -10,9 +10,10 @@ from eqsat.graphs.calls import call_of, callees_first, functions_named
 from eqsat.graphs.controls import FLOW_STARTS
 from eqsat.graphs.edits import Nodes, fresh_name, recolocate
 from eqsat.graphs.fingerprint import fingerprint
+from eqsat.graphs.order import reached
 from eqsat.graphs.variables import is_seeded, makes_resource
 from eqsat.ops.definitions import attr_of
-from eqsat.ops.purity import TOUCHES_OUTSIDE
+from eqsat.ops.purity import TOUCHES_OUTSIDE, is_pure
 from eqsat.tfapi import FunctionDef, GraphDef, NodeDef, OpDef, registered_op
 from rewrites.ops import DRAWS, VARIABLE_READS, names
 
@@ -55,18 +56,19 @@ class Library:
             self._states[name] = State.EFFECT if name in recursive else self._inner_state(name)
 
     def state(self, node: NodeDef) -> State:
+        op = node.op
         if call := call_of(node, self.functions):
             return max(self._states.get(name, State.EFFECT) for name in call.functions)
-        if node.op in _READERS:
+        if op in _READERS:
             return State.READS
-        if makes_resource(node) and not node.input:
+        if is_pure(op) or (makes_resource(node) and not node.input):
             return State.PURE
-        definition = registered_op(node.op) or self._custom_ops.get(node.op)
+        definition = registered_op(op) or self._custom_ops.get(op)
         if definition is None or definition.is_stateful:
             return State.EFFECT
         if any(argument.is_ref for argument in definition.input_arg):
             return State.EFFECT
-        return State.READS if node.op in TOUCHES_OUTSIDE else State.PURE
+        return State.READS if op in TOUCHES_OUTSIDE else State.PURE
 
     def body(self, name: str) -> Body | None:
         """None for a function that has to stay exactly as it is."""
@@ -132,20 +134,16 @@ class Library:
         for name, function in self.functions.items():
             if IMPLEMENTS in function.attr:
                 related.setdefault(function.attr[IMPLEMENTS].s, []).append(name)
-        used: set[str] = set()
-        pending = [*self._named(nodes), *methods]
-        while pending:
-            name = pending.pop()
-            if name in self.functions and name not in used:
-                used.add(name)
-                attrs = self.functions[name].attr
-                pending += self._callees[name] + related.get(name, [])
-                if IMPLEMENTS in attrs:
-                    pending += related[attrs[IMPLEMENTS].s]
-                    pending += [
-                        attrs[k].s.decode(errors="replace") for k in _PARTNERS if k in attrs
-                    ]
-        return used
+
+        def needs(name: str) -> list[str]:
+            attrs = self.functions[name].attr
+            found = self._callees[name] + related.get(name, [])
+            if IMPLEMENTS in attrs:
+                found += related[attrs[IMPLEMENTS].s]
+                found += [attrs[k].s.decode(errors="replace") for k in _PARTNERS if k in attrs]
+            return [other for other in found if other in self.functions]
+
+        return reached([*self._named(nodes), *self.functions.keys() & methods], needs)
 
     def _named(self, nodes: Iterable[NodeDef]) -> list[str]:
         return list(functions_named(nodes, self.functions))
@@ -180,12 +178,12 @@ class Library:
         callers.update(callee for name in used for callee in self._callees[name])
         # Each method is optimized by itself, so only its own calls of a function add up.
         for method in methods:
-            reached = self.used_by((), [method])
-            callers |= Counter(callee for name in reached for callee in self._callees[name])
+            own = self.used_by((), [method])
+            callers |= Counter(callee for name in own for callee in self._callees[name])
         seeded: set[str] = set()
         sealed = set()
         for name in order:
-            nodes = self.functions[name].node_def
+            nodes = self.functions[name].node_def[:]
             if any(map(is_seeded, nodes)) or seeded.intersection(self._callees[name]):
                 seeded.add(name)
             unnamed = any(makes_resource(n) and not attr_of(n, "shared_name").s for n in nodes)

@@ -14,7 +14,7 @@ from eqsat.graphs.calls import batched_inputs, call_of
 from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
-from eqsat.ops.attrs import dims_of, dtype_named
+from eqsat.ops.attrs import dims_of, dtype_named, sizes_of
 from eqsat.ops.constants import SMALL, Constant
 from eqsat.ops.definitions import output_dtypes
 from eqsat.ops.facts import Facts
@@ -22,6 +22,8 @@ from eqsat.ops.inference import Inference, described
 from eqsat.ops.operations import Operations
 from eqsat.tfapi import NodeDef, tf
 from rewrites.ops import PLACEHOLDERS, VARIABLES, WHILES
+
+_UNKNOWN = Facts()
 
 
 class Sketch(NamedTuple):
@@ -87,7 +89,7 @@ class CallShapes:
     ) -> list[Sketch]:
         live = needed(nodes, (edge.node for edge in edges))
         facts = self._follow(live, self._given(live, (), {}) | dict(fed))[0]
-        return [Sketch.of(facts.get(edge, Facts())) for edge in edges]
+        return [Sketch.of(facts.get(edge, _UNKNOWN)) for edge in edges]
 
     def _given(
         self, nodes: Nodes, feeds: Sequence[Edge], examples: Mapping[str, np.ndarray]
@@ -108,7 +110,7 @@ class CallShapes:
         for name, node in nodes.items():
             # The back edge of a v1 loop has no facts yet, and its Merge is told so by its absence.
             edges = [edge for edge in data_inputs(node) if edge in facts or "Merge" not in node.op]
-            inputs = [facts.get(edge, Facts()) for edge in edges]
+            inputs = [facts.get(edge, _UNKNOWN) for edge in edges]
             if call := call_of(node, self._library.functions):
                 sketches = [Sketch.of(x) for x in inputs[call.first :]]
                 arguments[name], results = self._through(node, call.functions, sketches)
@@ -121,14 +123,14 @@ class CallShapes:
         return facts, arguments
 
     def outputs(self, node: NodeDef, inputs: list[Facts], fold_bytes: int = SMALL) -> list[Facts]:
-        if node.op in VARIABLES or node.op in PLACEHOLDERS:
+        op, constant = node.op, None
+        if op in VARIABLES or op in PLACEHOLDERS:
             return [self._facts(node, 0, Sketch())]
-        constant = None
-        if node.op == "Const":
-            sizes = dims_of(node.attr["value"].tensor.tensor_shape) or ()
+        if op == "Const":
+            sizes = sizes_of(tensor := node.attr["value"].tensor) or ()
             if prod(sizes) > SMALL:
                 return [self._facts(node, 0, Sketch(sizes, sizes))]
-            constant = Constant.of_proto(node.attr["value"].tensor)
+            constant = Constant.of_proto(tensor)
         if constant:
             operation = self._operations.of_constant(constant, node.device)
         else:
@@ -171,6 +173,6 @@ class CallShapes:
             if body := self._library.body(function):
                 edges = body.interface.feeds
                 facts = self._follow(body.nodes, dict(zip(edges, given, strict=True)))[0]
-                results = (facts.get(Edge(name, 0), Facts()) for name in body.results)
+                results = (facts.get(Edge(name, 0), _UNKNOWN) for name in body.results)
                 self._results[key] = list(map(Sketch.of, results))
         return self._results[key]

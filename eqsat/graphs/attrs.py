@@ -8,7 +8,6 @@ from eqsat.ops.definitions import REF
 from eqsat.tfapi import AttrValue, NodeDef, OpDef, TensorProto, TensorShapeProto, registered_op, tf
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
-_VALUE_FIELDS = [f.name for f in TensorProto.DESCRIPTOR.fields if f.name.endswith("_val")]
 
 
 def attr_fault(node: NodeDef, definition: OpDef | None) -> str | None:
@@ -92,7 +91,8 @@ def _shape_fault(shape: TensorShapeProto) -> str | None:
 
 def _tensor_fault(tensor: TensorProto) -> str | None:
     shape, content = tensor.tensor_shape.SerializeToString(), len(tensor.tensor_content)
-    listed = 0 if content else max(len(getattr(tensor, field)) for field in _VALUE_FIELDS)
+    fields = () if content else tensor.ListFields()
+    listed = max((len(x) for field, x in fields if field.name.endswith("_val")), default=0)
     return _layout_fault(tensor.dtype, shape, content, listed)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from eqsat.errors import InputError
 from eqsat.graphs.limits import MAX_NESTING
 from eqsat.graphs.names import Edge
-from eqsat.tfapi import FunctionDef, NodeDef, OpDef
+from eqsat.ops.operations import ANNOTATIONS
+from eqsat.tfapi import FunctionDef, NodeDef, OpDef, registered_op
 from rewrites.ops import CALLS, CASES, IFS, WHILES
 
 BATCH_FUNCTION = "BatchFunction"
@@ -24,15 +26,16 @@ class CallSite:
 
 
 def call_of(node: NodeDef, library: Container[str]) -> CallSite | None:
-    if node.op in CALLS or node.op == BATCH_FUNCTION:
+    op = node.op
+    if op in CALLS or op == BATCH_FUNCTION:
         return CallSite((node.attr["f"].func.name,), 0)
-    if node.op in IFS:
+    if op in IFS:
         return CallSite((node.attr["then_branch"].func.name, node.attr["else_branch"].func.name), 1)
-    if node.op in CASES:
+    if op in CASES:
         return CallSite(tuple(branch.name for branch in node.attr["branches"].list.func), 1)
-    if node.op in WHILES:
+    if op in WHILES:
         return CallSite((node.attr["cond"].func.name, node.attr["body"].func.name), 0)
-    return CallSite((node.op,), 0) if node.op in library else None
+    return CallSite((op,), 0) if op in library else None
 
 
 def batched_inputs(node: NodeDef) -> int:
@@ -43,14 +46,24 @@ def batched_inputs(node: NodeDef) -> int:
 def functions_named(nodes: Iterable[NodeDef], library: Container[str]) -> Iterator[str]:
     """Every mention of a library function, by any op: datasets and custom ops name some too."""
     for node in nodes:
-        if node.op in library:
-            yield node.op
-        values = [node.attr[key] for key in sorted(node.attr)]
+        op, attrs = node.op, node.attr
+        if op in library:
+            yield op
+        if (plain := _plain_attrs(op)).issuperset(attrs):
+            continue
+        values = [attrs[key] for key in sorted(attrs) if key not in plain]
         for value in values:
             for function in [value.func] if value.HasField("func") else value.list.func:
                 values.extend(function.attr[key] for key in sorted(function.attr))
                 if function.name in library:
                     yield function.name
+
+
+@cache
+def _plain_attrs(op: str) -> frozenset[str]:
+    """Those that cannot name a function."""
+    declared = (registered_op(op) or OpDef()).attr
+    return ANNOTATIONS | {attr.name for attr in declared if "func" not in attr.type}
 
 
 def callees_first(callees: Mapping[str, list[str]]) -> tuple[list[str], set[str]]:
@@ -77,12 +90,12 @@ def callees_first(callees: Mapping[str, list[str]]) -> tuple[list[str], set[str]
 
 def output_names(node: NodeDef, definition: OpDef) -> list[str]:
     """How a function spells each output of a node, after the node's name: `values:1`."""
-    defaults = {attr.name: attr.default_value for attr in definition.attr}
     names = []
     for argument in definition.output_arg:
         count = 1
         if key := argument.number_attr or argument.type_list_attr:
-            value = node.attr[key] if key in node.attr else defaults[key]
+            defaults = (attr.default_value for attr in definition.attr if attr.name == key)
+            value = node.attr[key] if key in node.attr else next(defaults)
             count = value.i if argument.number_attr else len(value.list.type)
         names += [f"{argument.name}:{index}" for index in range(count)]
     return names
@@ -92,8 +105,8 @@ def function_edges(function: FunctionDef, definitions: Mapping[str, OpDef]) -> d
     """The edge that each spelling stands for. The outputs of undefined ops are left out."""
     edges = {argument.name: Edge(argument.name, 0) for argument in function.signature.input_arg}
     for node in function.node_def:
-        if node.op in definitions:
-            for port, name in enumerate(output_names(node, definitions[node.op])):
-                edges[f"{node.name}:{name}"] = Edge(node.name, port)
-                edges.setdefault(f"{node.name}:{name.partition(':')[0]}", Edge(node.name, port))
+        name, definition = node.name, definitions.get(node.op)
+        for port, output in enumerate(output_names(node, definition) if definition else ()):
+            edges[f"{name}:{output}"] = edge = Edge(name, port)
+            edges.setdefault(f"{name}:{output.partition(':')[0]}", edge)
     return edges

@@ -6,7 +6,7 @@ Left in place after inlining, those edges would stop rewrites and the runtime's 
 
 from collections.abc import Container
 
-from eqsat.graphs.edits import Nodes, after, control_inputs, edges_of, edited
+from eqsat.graphs.edits import Nodes, after, edges_of, edited
 from eqsat.graphs.names import CONTROL, Edge
 from rewrites.ops import CALLS, CASES, ENTERS, IFS, MERGES, READS_NO_VALUES, SWITCHES, WHILES
 
@@ -33,32 +33,29 @@ def without_implied_controls(nodes: Nodes, opaque: Container[str]) -> Nodes:
     def behind(edges: list[Edge]) -> list[str]:
         return list(dict.fromkeys(s for edge in edges for s in relayed.get(edge.node, [edge.node])))
 
+    inputs = {name: edges_of(node) for name, node in nodes.items() if name not in flowing}
     awaits: dict[str, list[str]] = {}
-    for name, node in nodes.items():
-        if name in flowing:
-            continue
-        awaits[name] = behind(control_inputs(node))
-        if node.op in _RELAYS and name not in opaque:
-            relayed[name] = behind(edges_of(node))
+    for name, edges in inputs.items():
+        controls = [edge for edge in edges if edge.port == CONTROL]
+        awaits[name] = behind(controls) if controls else []
+        if nodes[name].op in _RELAYS and name not in opaque:
+            relayed[name] = behind(edges)
 
     awaited = dict.fromkeys(source for sources in awaits.values() for source in sources)
     bits = {source: 1 << index for index, source in enumerate(awaited)}
     finished: dict[str, int] = {}
     result = dict(nodes)
     for name, sources in awaits.items():
-        node = nodes[name]
-        implied = 0
-        for edge in edges_of(node) if node.op not in _MAY_NOT_READ else ():
-            if edge.port != CONTROL:
-                implied |= finished[edge.node] | bits.get(edge.node, 0)
+        node, implied = nodes[name], 0
+        data = [edge for edge in inputs[name] if edge.port != CONTROL]
+        for edge in data if node.op not in _MAY_NOT_READ else ():
+            implied |= finished[edge.node] | bits.get(edge.node, 0)
         for source in sources:
             implied |= finished[source]
         kept = [source for source in sources if not implied & bits[source]]
         for source in kept:
             implied |= bits[source]
         finished[name] = 0 if name in opaque else implied
-        if after(kept) != control_inputs(node):
-            result[name] = edited(
-                node, [*(e for e in edges_of(node) if e.port != CONTROL), *after(kept)]
-            )
+        if (edges := data + after(kept)) != inputs[name]:
+            result[name] = edited(node, edges)
     return result

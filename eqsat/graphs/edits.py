@@ -10,7 +10,7 @@ from eqsat.graphs.copies import origins
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
+from eqsat.tfapi import AttrValue, GraphDef, NodeDef
 
 Nodes = dict[str, NodeDef]
 
@@ -39,7 +39,7 @@ def edges_of(node: NodeDef) -> list[Edge]:
 
 
 def data_inputs(node: NodeDef) -> list[Edge]:
-    return [edge for edge in edges_of(node) if edge.port != CONTROL]
+    return [edge for edge in map(Edge.parse, node.input[:]) if edge.port != CONTROL]
 
 
 def control_inputs(node: NodeDef) -> list[Edge]:
@@ -68,13 +68,6 @@ def identity(name: str, inputs: Iterable[Edge], dtype: int, device: str = "") ->
     return make_node(name, "Identity", inputs, device, T=AttrValue(type=dtype))
 
 
-def constant(name: str, value: int | list[int]) -> NodeDef:
-    tensor = tf.make_tensor_proto(value, tf.int32)
-    return make_node(
-        name, "Const", dtype=AttrValue(type=tensor.dtype), value=AttrValue(tensor=tensor)
-    )
-
-
 def type_list(dtypes: Iterable[int]) -> AttrValue:
     return AttrValue(list=AttrValue.ListValue(type=dtypes))
 
@@ -83,7 +76,8 @@ def edited(node: NodeDef, inputs: Iterable[Edge] | None = None, name: str | None
     """A copy, which the caller may go on to change."""
     copy = NodeDef()
     copy.CopyFrom(node)
-    copy.name = name or node.name
+    if name:
+        copy.name = name
     if inputs is not None:
         copy.input[:] = spelled(inputs)
     return copy
@@ -123,6 +117,12 @@ def recolocate(node: NodeDef, names: Mapping[str, str]) -> None:
 
 
 def spelled(inputs: Iterable[Edge]) -> list[str]:
-    edges = list(inputs)
-    controls = dict.fromkeys(edge for edge in edges if edge.port == CONTROL)
-    return [str(edge) for edge in edges if edge.port != CONTROL] + [str(edge) for edge in controls]
+    """Control edges come last, and once each."""
+    texts: list[str] = []
+    controls: dict[str, None] = {}
+    for edge in inputs:
+        if edge.port == CONTROL:
+            controls[str(edge)] = None
+        else:
+            texts.append(str(edge))
+    return [*texts, *controls]

@@ -99,5 +99,5 @@ def _encoded(message: Message) -> bytes:
 
 def has_many_weights(graph: GraphDef) -> bool:
     """Whether one more copy of them would matter."""
-    shapes = (n.attr["value"].tensor.tensor_shape for n in graph.node if n.op == "Const")
-    return sum(prod(dim.size for dim in shape.dim) for shape in shapes) > 2**25
+    tensors = (node.attr["value"].tensor for node in graph.node if node.op == "Const")
+    return sum(prod(sizes_of(tensor) or ()) for tensor in tensors) > 2**25

@@ -26,6 +26,5 @@ class Edge(NamedTuple):
         return f"{self.node}:{self.port}"
 
     def __str__(self) -> str:
-        if self.port == CONTROL:
-            return f"^{self.node}"
-        return self.tensor if self.port else self.node
+        node, port = self
+        return node if port == 0 else f"^{node}" if port == CONTROL else f"{node}:{port}"

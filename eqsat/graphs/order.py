@@ -1,6 +1,6 @@
 """Putting nodes in an order in which each follows its inputs."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from eqsat.errors import InputError
@@ -9,11 +9,6 @@ from eqsat.tfapi import NodeDef
 from rewrites.ops import MERGES, NEXT_ITERATIONS
 
 Item = TypeVar("Item")
-
-
-def is_back_edge(source: NodeDef, reader: NodeDef) -> bool:
-    """Whether this edge closes a v1 while loop, the only cycle that a graph may have."""
-    return reader.op in MERGES and source.op in NEXT_ITERATIONS
 
 
 def reached(starts: Iterable[Item], links: Callable[[Item], Iterable[Item]]) -> set[Item]:
@@ -26,42 +21,38 @@ def reached(starts: Iterable[Item], links: Callable[[Item], Iterable[Item]]) -> 
     return found
 
 
-def topological(nodes: Mapping[str, NodeDef], roots: Iterable[str]) -> list[NodeDef]:
-    """The nodes that the roots need, each after its inputs other than a loop's back edge."""
+def topological(
+    nodes: Mapping[str, NodeDef], roots: Iterable[str], parse: Callable[[str], Edge] = Edge.parse
+) -> list[NodeDef]:
+    """The nodes that the roots need, each after its inputs.
+
+    The edge that closes a v1 while loop is passed over. A graph may have no other cycle.
+    """
     pending = list(roots)
-    finished: dict[str, bool] = {}
-    order: list[NodeDef] = []
-
-    def sources(node: NodeDef) -> Iterator[str]:
-        merges = node.op in MERGES
-        for text in node.input[:]:
-            name = Edge.parse(text).node
-            if name not in nodes:
-                raise InputError(f"node {node.name!r} reads {text!r}, which is not in the graph")
-            if merges and is_back_edge(nodes[name], node):
-                pending.append(name)
-            else:
-                yield name
-
+    entered: set[str] = set()
+    finished: dict[str, NodeDef] = {}
     for root in pending:
-        if root in finished:
-            continue
-        finished[root] = False
-        path = [(root, sources(nodes[root]))]
+        entered.add(root)
+        path = [] if root in finished else [(root, iter(nodes[root].input[:]))]
         while path:
             name, rest = path[-1]
-            for source in rest:
-                if source not in finished:
-                    finished[source] = False
-                    path.append((source, sources(nodes[source])))
-                    break
-                if not finished[source]:
+            for text in rest:
+                if (source := parse(text).node) in finished:
+                    continue
+                if (node := nodes.get(source)) is None:
+                    raise InputError(f"node {name!r} reads {text!r}, which is not in the graph")
+                if node.op in NEXT_ITERATIONS and nodes[name].op in MERGES:
+                    pending.append(source)
+                elif source in entered:
                     raise InputError(
                         f"node {name!r} depends on itself through {source!r}, "
                         "a cycle that is not a while loop"
                     )
+                else:
+                    entered.add(source)
+                    path.append((source, iter(node.input[:])))
+                    break
             else:
-                finished[name] = True
-                order.append(nodes[name])
+                finished[name] = nodes[name]
                 path.pop()
-    return order
+    return list(finished.values())

@@ -1,7 +1,7 @@
 """Refusing a malformed graph before TensorFlow, which may abort on one, gets to see it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from eqsat.errors import InputError
 from eqsat.graphs.attrs import attr_fault, constant_fault, dtype_name
@@ -9,6 +9,7 @@ from eqsat.graphs.calls import call_of, callees_first, function_edges, functions
 from eqsat.graphs.limits import MAX_NODES, MAX_PORTS
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
+from eqsat.graphs.specialize import placeholder
 from eqsat.ops.definitions import REF, input_dtypes, likeness_of, output_dtypes
 from eqsat.tfapi import FunctionDef, GraphDef, NodeDef, OpDef, registered_op
 from rewrites.ops import WHILES
@@ -27,8 +28,8 @@ def validate(graph: GraphDef) -> None:
             raise InputError(f"two functions are named {function.signature.name!r}")
     _check_size(graph, functions)
     signatures = {name: function.signature for name, function in functions.items()}
-    dtypes = _Dtypes(signatures)
-    _check_edges(graph.node, list(map(dtypes.checked, graph.node)))
+    dtypes, nodes = _Dtypes(signatures), graph.node[:]
+    _check_edges(nodes, list(map(dtypes.checked, nodes)), Edge.parse)
     for name, function in functions.items():
         # The attrs of a template are only filled in by its callers; it is never looked into.
         if not function.signature.attr:
@@ -87,24 +88,26 @@ class _Dtypes:
         return takes, gives
 
 
-def _check_edges(listed: Iterable[NodeDef], ports: Sequence[Ports]) -> dict[str, Dtypes]:
+def _check_edges(
+    listed: Iterable[NodeDef], ports: Sequence[Ports], parse: Callable[[str], Edge]
+) -> dict[str, Dtypes]:
     """Returns the dtypes of each node's outputs, where they are known."""
     nodes: dict[str, NodeDef] = {}
     gives: dict[str, Dtypes] = {}
-    waiting: list[tuple[NodeDef, Dtypes]] = []
+    waiting: list[tuple[NodeDef, list[Edge], Dtypes]] = []
     for node, (takes, given) in zip(listed, ports, strict=True):
-        edges, name = list(map(Edge.parse, node.input[:])), node.name
+        edges, name = list(map(parse, node.input[:])), node.name
         if name in nodes:
             raise InputError(f"two nodes are named {name!r}")
         if not gives.keys() >= {edge.node for edge in edges}:
-            waiting.append((node, takes))
+            waiting.append((node, edges, takes))
         elif cause := _input_fault(edges, takes, gives):
             raise _fault(node, cause)
         nodes[name], gives[name] = node, given
     # In every cycle, some node stands before an input of its own.
-    topological(nodes, [node.name for node, _ in waiting])
-    for node, takes in waiting:
-        if cause := _input_fault(list(map(Edge.parse, node.input)), takes, gives):
+    topological(nodes, [node.name for node, *_ in waiting], parse)
+    for node, edges, takes in waiting:
+        if cause := _input_fault(edges, takes, gives):
             raise _fault(node, cause)
     return gives
 
@@ -152,31 +155,27 @@ def _check_callees(
 
 def _check_function(function: FunctionDef, dtypes: _Dtypes) -> None:
     """Checks the flat graph that the function stands for."""
-    signatures, ports = dtypes.signatures, list(map(dtypes.checked, function.node_def))
-    ops = {node.op for node in function.node_def}
+    signatures, nodes = dtypes.signatures, function.node_def[:]
+    ports = list(map(dtypes.checked, nodes))  # Outputs are counted only by attrs that are sound.
+    ops = {node.op for node in nodes}
     definitions = {op: d for op in ops if (d := signatures.get(op) or registered_op(op))}
     definitions = {op: d for op, d in definitions.items() if op not in signatures or not d.attr}
     edges = function_edges(function, definitions)
-    undefined = {node.name for node in function.node_def if node.op not in definitions}
+    undefined = {node.name for node in nodes if node.op not in definitions}
 
-    def resolve(text: str, reader: str) -> str:
-        if text in edges:
-            return str(edges[text])
-        if text.startswith("^") or text.partition(":")[0] in undefined:
-            return text.partition(":")[0]
-        raise InputError(f"{reader} reads {text!r}, which is not in the function")
+    def parse(text: str) -> Edge:
+        """Of no node, if the function lacks what it spells."""
+        if edge := edges.get(text):
+            return edge
+        name = text.partition(":")[0]
+        return Edge.parse(name if text.startswith("^") or name in undefined else "")
 
-    nodes = []
-    for argument in function.signature.input_arg:
-        nodes.append(NodeDef(name=argument.name, op="Placeholder"))
-        nodes[-1].attr["dtype"].type = argument.type
-    ports[:0] = map(dtypes.checked, nodes)
-    for node in function.node_def:
-        inputs = [resolve(text, f"node {node.name!r}") for text in node.input]
-        nodes.append(NodeDef(name=node.name, op=node.op, input=inputs))
-    gives = _check_edges(nodes, ports)
+    arguments = [placeholder(x.name, x.type) for x in function.signature.input_arg]
+    gives = _check_edges(arguments + nodes, [*map(dtypes.checked, arguments), *ports], parse)
     for result in function.signature.output_arg:
-        edge = Edge.parse(resolve(function.ret.get(result.name, ""), f"result {result.name!r}"))
+        text = function.ret.get(result.name, "")
+        if not (edge := parse(text)).node:
+            raise InputError(f"result {result.name!r} reads {text!r}, which is not in the function")
         given = gives.get(edge.node)
         if edge.port == CONTROL or (given and given[edge.port] % REF != result.type):
             raise InputError(f"result {result.name!r} is not of the dtype that it declares")

@@ -1,8 +1,10 @@
 """Nodes that hold state, and what identifies that state."""
 
+from functools import cache
+
 from eqsat.graphs.calls import BATCH_FUNCTION
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import NodeDef, registered_op
+from eqsat.tfapi import NodeDef, OpDef, registered_op
 
 
 def variable_key(node: NodeDef) -> tuple[bytes, bytes]:
@@ -12,14 +14,18 @@ def variable_key(node: NodeDef) -> tuple[bytes, bytes]:
 
 def makes_resource(node: NodeDef) -> bool:
     """Whether the node stands for a variable, a table, a queue or the like."""
-    if node.op == BATCH_FUNCTION:  # Its queue holds nothing from one request to the next.
-        return False
-    definition = registered_op(node.op)
-    if definition is None:
-        return "shared_name" in node.attr
-    return any(attr.name == "shared_name" for attr in definition.attr)
+    op = node.op
+    return _is_shared(op) if registered_op(op) else "shared_name" in node.attr
+
+
+@cache
+def _is_shared(op: str) -> bool:
+    """The queue of a batch holds nothing from one request to the next."""
+    attrs = (registered_op(op) or OpDef()).attr
+    return op != BATCH_FUNCTION and any(attr.name == "shared_name" for attr in attrs)
 
 
 def is_seeded(node: NodeDef) -> bool:
     """Whether the node draws from a sequence of its own, which a copy would start again."""
-    return any(key in node.attr and node.attr[key].i for key in ("seed", "seed2"))
+    attrs = node.attr
+    return bool(("seed" in attrs and attrs["seed"].i) or ("seed2" in attrs and attrs["seed2"].i))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqsat.graphs.calls import output_names
+from eqsat.graphs.calls import functions_named, output_names
 from eqsat.graphs.edits import edges_of, nodes_of
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
@@ -31,7 +31,10 @@ class Value(NamedTuple):
 
 
 class Flow:
-    """The nodes that the roots need when `fed` is fed, and all nodes of the functions they call."""
+    """The nodes that the roots need when `fed` is fed, and all nodes of the functions they call.
+
+    Their data inputs must not change while it is in use.
+    """
 
     def __init__(self, graph: GraphDef, roots: Iterable[str], fed: Collection[Edge] = ()) -> None:
         self.nodes: dict[Value, NodeDef] = {}
@@ -39,6 +42,7 @@ class Flow:
         self._functions = {f.signature.name: f for f in graph.library.function}
         self._links: dict[Value, list[Value]] = defaultdict(list)
         self._named: dict[tuple[str, str], Value] = {}
+        self._operands: dict[Value, list[Value]] = {}
         self.loop_conditions: list[Value] = []
         top = nodes_of(graph)
         pending = [(Value("", name), top[name]) for name in roots]
@@ -69,16 +73,17 @@ class Flow:
 
     def node(self, value: Value) -> NodeDef | None:
         """The node that computes a value. A feed or a function's argument has none."""
-        return None if value in self._fed else self.nodes.get(value._replace(port=0))
+        return None if value in self._fed else self.nodes.get(Value(value.scope, value.node))
 
     def op(self, value: Value) -> str:
         return node.op if (node := self.node(value)) else ""
 
     def operands(self, value: Value) -> list[Value]:
         """The data inputs of the node that computes a value."""
-        node = self.node(value)
-        texts = node.input if node else ()
-        return [self._value(value.scope, text) for text in texts if not text.startswith("^")]
+        if value not in self._operands:
+            texts = node.input[:] if (node := self.node(value)) else ()
+            self._operands[value] = [self._value(value.scope, x) for x in texts if x[:1] != "^"]
+        return [*self._operands[value]]
 
     def arguments(self, value: Value) -> dict[str, list[Value]]:
         """The operands, by the names that the op's definition has for them."""
@@ -104,10 +109,9 @@ class Flow:
 
     def aliases(self, value: Value) -> list[Value]:
         """The values that this one hands on unchanged."""
-        node = self.node(value)
-        if node and node.op in _PASSING:
+        if (op := self.op(value)) in _PASSING:
             return self.operands(value)[:1]
-        if node and node.op == "IdentityN":
+        if op == "IdentityN":
             return self.operands(value)[value.port : value.port + 1]
         return [] if value in self._fed else self._links.get(value, [])
 
@@ -155,12 +159,12 @@ class Flow:
         return array if array.dtype.kind in "iuf" else None
 
     def _callees(self, node: NodeDef) -> Iterator[tuple[str, str]]:
-        if not self._functions:
+        if not (self._functions and any(functions_named([node], self._functions))):
             return
         if node.op in self._functions:
             yield "f", node.op
         for role, attr in node.attr.items():
-            for function in (attr.func, *attr.list.func) if role != "value" else ():
+            for function in (attr.func, *attr.list.func):
                 if function.name in self._functions:
                     yield role, function.name
 

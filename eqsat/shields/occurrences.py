@@ -14,7 +14,7 @@ from eqsat.graphs.edits import Nodes
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
-from eqsat.ops.attrs import dtype_named
+from eqsat.ops.attrs import dtype_named, sizes_of
 from eqsat.ops.comparing import OperationNode
 from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import output_dtypes
@@ -22,7 +22,7 @@ from eqsat.ops.facts import Facts
 from eqsat.ops.folding import MAX_UNIFORM_BYTES
 from eqsat.ops.known import KnownValue
 from eqsat.ops.operations import MARK, Operations
-from rewrites.language import DType, Node, Op
+from rewrites.language import DType, Node, Op, Shape
 from rewrites.language.evaluation import Match
 from rewrites.language.expressions import Guarded
 from rewrites.language.patterns import OneOf
@@ -193,6 +193,13 @@ class GraphValue(KnownValue, Loaded):
     def dtype(self) -> DType:
         dtypes = output_dtypes(self.graph.nodes[self.edge.node])
         return (dtypes and dtype_named(dtypes[self.edge.port])) or self._unknown("dtype")
+
+    @property
+    def shape(self) -> Shape:
+        """That of a Const is known without reading its content."""
+        if self.op != "Const":
+            return super().shape
+        return sizes_of(self.graph.nodes[self.edge.node].attr["value"].tensor) or ()
 
     @property
     def is_const(self) -> bool:

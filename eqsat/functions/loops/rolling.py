@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eqsat.functions.bodies import Body
+from eqsat.functions.bodies import Body, returning
 from eqsat.functions.library import Library
 from eqsat.functions.loops.scan import Scan, Writer
-from eqsat.graphs.edits import Nodes, data_inputs, edited, identity, make_node, needed, type_list
+from eqsat.graphs.edits import data_inputs, edited, make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.ops.definitions import output_dtypes
@@ -129,11 +129,7 @@ def _condition(carried: dict[str, Carried], step: Edge, limit: Edge) -> Body:
 
 
 def _function(carried: dict[str, Carried], writer: Writer, results: list[tuple[Edge, int]]) -> Body:
-    nodes: Nodes = writer.nodes
-    nodes.update({name: placeholder(name, variable.dtype) for name, variable in carried.items()})
-    names = []
-    for edge, dtype in results:
-        names.append(writer.name("result"))
-        nodes[names[-1]] = identity(names[-1], [edge], dtype)
-    done = writer.add("NoOp", []).node
-    return Body(needed(nodes, [*carried, *names, done]), tuple(carried), tuple(names), done, {})
+    arguments = {name: placeholder(name, variable.dtype) for name, variable in carried.items()}
+    named = [(f"{writer.scope}/result", edge, dtype) for edge, dtype in results]
+    body = returning(writer.nodes | arguments, arguments, named)
+    return body.holding(body.nodes)

@@ -5,18 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from eqsat.errors import EqsatError
-from eqsat.graphs.edits import (
-    Nodes,
-    constant,
-    control_inputs,
-    data_inputs,
-    edges_of,
-    fresh_name,
-    make_node,
-)
+from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, fresh_name, make_node
 from eqsat.graphs.names import Edge
+from eqsat.graphs.specialize import constant
 from eqsat.ops.attrs import encode
-from eqsat.tfapi import NodeDef
+from eqsat.tfapi import NodeDef, tf
 from rewrites.language.scans import ENDS, LOOP, STATE
 
 
@@ -79,5 +72,5 @@ class Writer:
 
     def constant(self, value: int | list[int], label: str = "Const") -> Edge:
         name = self.name(label)
-        self.nodes[name] = constant(name, value)
+        self.nodes[name] = constant(name, tf.make_tensor_proto(value, tf.int32))
         return Edge(name, 0)

@@ -3,21 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from eqsat.functions.bodies import Body
+from eqsat.functions.bodies import Body, returning
 from eqsat.functions.library import Library
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.staying import reasons_to_stay
 from eqsat.graphs.copies import origin
-from eqsat.graphs.edits import (
-    Nodes,
-    after,
-    data_inputs,
-    edited,
-    fresh_name,
-    identity,
-    make_node,
-    needed,
-)
+from eqsat.graphs.edits import Nodes, data_inputs, edited, fresh_name, needed
 from eqsat.graphs.interface import Origin
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
@@ -103,14 +94,10 @@ def calling(
     call: NodeDef, inputs: Nodes, arguments: tuple[str, ...], ports: tuple[int, ...] | None = None
 ) -> Body:
     """The function that makes this call, and returns these of its results, or all."""
-    nodes, dtypes = inputs | {call.name: call}, call.attr["Tout"].list.type
-    results = []
-    for port in range(len(dtypes)) if ports is None else ports:
-        results.append(fresh_name(f"result_{port}", nodes))
-        nodes[results[-1]] = identity(results[-1], [Edge(call.name, port)], dtypes[port])
-    done = fresh_name("done", nodes)
-    nodes[done] = make_node(done, "NoOp", after([call.name]))
-    return Body(nodes, arguments, tuple(results), done, {})
+    dtypes = call.attr["Tout"].list.type
+    chosen = range(len(dtypes)) if ports is None else ports
+    results = [(f"result_{port}", Edge(call.name, port), dtypes[port]) for port in chosen]
+    return returning(inputs | {call.name: call}, arguments, results, [call.name])
 
 
 def _unwrapped(call: NodeDef, library: Library) -> tuple[NodeDef, tuple[int, ...]]:
