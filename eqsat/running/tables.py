@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from itertools import count
 
-from eqsat.graphs.edits import constant, data_inputs, make_node
+from eqsat.graphs.edits import data_inputs, make_node
 from eqsat.graphs.names import Edge
+from eqsat.graphs.specialize import constant
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef
+from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
 from rewrites.ops import names
 
 _BY_REFERENCE = names("HashTable MutableHashTable MutableHashTableOfTensors MutableDenseHashTable")
@@ -72,9 +73,9 @@ def _with_keys(export: NodeDef, more: list[Edge]) -> list[NodeDef]:
     return [
         export,
         make_node(packed.node, "Pack", more, T=key, N=AttrValue(i=len(more))),
-        constant(shape.node, [len(more), -1]),
+        constant(shape.node, tf.make_tensor_proto([len(more), -1])),
         make_node(rows.node, "Reshape", [packed, shape], T=key),
-        constant(axis.node, 0),
+        constant(axis.node, tf.make_tensor_proto(0)),
         make_node(keys.node, "ConcatV2", [buckets, rows, axis], T=key, N=AttrValue(i=2)),
         make_node(name, "IdentityN", [keys, Edge(buckets.node, 1)], T=both),
     ]
