@@ -23,6 +23,8 @@ def choose(traces: Traces, signatures: Sequence[Signature], options: Options) ->
     if reason := _obstacle(traces, signatures, options):
         traces.lost |= dict.fromkeys(traces.methods, reason)
         return []
+    if len(signatures) < 2 and not traces.methods:  # There is nothing to share work with.
+        return []
     chosen = [work_of(traces.signatures[s.key], traces, options) for s in signatures]
     tracer, written = Tracer(traces.library), set[tuple[bytes, bytes]]()
 
