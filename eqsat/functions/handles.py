@@ -36,10 +36,8 @@ class Tracer:
         roots = {Edge(n, 0): variable_key(v) for n, v in nodes.items() if v.op in VARIABLES}
         owners, written = self.trace(needed(nodes, nodes), roots)
         written |= {owners[e] for e in fetches if e in owners and nodes[e.node].op != "VariableV2"}
-        for name in self.library.used_by(nodes.values()):
-            inner = self.library.functions[name].node_def
-            written |= {variable_key(node) for node in inner if node.op in VARIABLES}
-        return written
+        inner = self.library.nodes_within(nodes.values())
+        return written | {variable_key(node) for node in inner if node.op in VARIABLES}
 
     def trace(
         self, nodes: Nodes, roots: Mapping[Edge, Owner]

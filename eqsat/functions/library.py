@@ -1,7 +1,7 @@
 """The functions of a model, with the versions of them that optimizing adds."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 
 from eqsat.functions.bodies import Body, close_function, open_function
@@ -144,6 +144,10 @@ class Library:
             return [other for other in found if other in self.functions]
 
         return reached([*self._named(nodes), *self.functions.keys() & methods], needs)
+
+    def nodes_within(self, nodes: Iterable[NodeDef]) -> Iterator[NodeDef]:
+        """Those of all the functions that these use."""
+        return (node for name in self.used_by(nodes) for node in self.functions[name].node_def)
 
     def _named(self, nodes: Iterable[NodeDef]) -> list[str]:
         return list(functions_named(nodes, self.functions))

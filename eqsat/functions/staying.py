@@ -47,8 +47,7 @@ def rounds_its_own_way(node: NodeDef, library: Library) -> bool:
         return True
     if config.graph_options.rewrite_options.disable_meta_optimizer:
         return False
-    functions = (library.functions[name] for name in library.used_by([node]))
-    return any(_rounds(inner) for function in functions for inner in function.node_def)
+    return any(map(_rounds, library.nodes_within([node])))
 
 
 def escapes_onednn(node: NodeDef, library: Library) -> bool:
@@ -57,8 +56,7 @@ def escapes_onednn(node: NodeDef, library: Library) -> bool:
         return False
     if any(key in node.attr and node.attr[key].b for key in (LOWERED_FLOW, LOWERED_CALL)):
         return False
-    functions = (library.functions[name] for name in library.used_by([node]))
-    return any(inner.op in ONEDNN_KERNELS for function in functions for inner in function.node_def)
+    return any(inner.op in ONEDNN_KERNELS for inner in library.nodes_within([node]))
 
 
 def _rounds(node: NodeDef) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping
 from eqsat.graphs.calls import functions_named
 from eqsat.graphs.edits import Nodes, data_inputs
 from eqsat.graphs.interface import Interface
-from eqsat.graphs.order import reached
+from eqsat.graphs.order import reached, upstream
 from eqsat.ops.purity import is_pure
 from eqsat.ops.rounding import amplifies, carries
 from eqsat.tfapi import FunctionDef, GraphDef, NodeDef
@@ -29,18 +29,11 @@ def with_callers(functions: Iterable[str], callees: Mapping[str, Iterable[str]])
 
 def holds_step(function: FunctionDef) -> bool:
     """Whether it runs such an op itself."""
-    steps = {node.name for node in function.node_def if amplifies(node)}
-    return bool(steps) and not steps.isdisjoint(_live(function))
-
-
-def _live(function: FunctionDef) -> set[str]:
-    def node_of(edge: str) -> str:
-        return edge.removeprefix("^").partition(":")[0]
-
-    effects = (node.name for node in function.node_def if not is_pure(node.op))
-    roots = [*map(node_of, function.ret.values()), *function.control_ret.values(), *effects]
-    inputs = {node.name: node.input for node in function.node_def}
-    return reached(roots, lambda name: map(node_of, inputs.get(name, ())))
+    if not any(map(amplifies, nodes := function.node_def)):
+        return False
+    effects = (node.name for node in nodes if not is_pure(node.op))
+    roots = [*function.ret.values(), *function.control_ret.values(), *effects]
+    return any(map(amplifies, upstream(nodes, roots)))
 
 
 def amplified_nodes(nodes: Nodes, interface: Interface, functions: Container[str]) -> set[str]:

@@ -4,8 +4,7 @@ Protobuf holds a message twice more while it serializes it, or merely measures i
 one weight at a time is held, and only once more.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -13,33 +12,23 @@ from google.protobuf.message import Message
 
 from eqsat.ops.attrs import sizes_of
 from eqsat.ops.constants import LARGE, referent
-from eqsat.tfapi import AttrValue, FunctionDef, GraphDef, NodeDef, TensorProto
+from eqsat.tfapi import AttrValue, GraphDef, NodeDef, TensorProto
+
+_HOLDING_NODES = ("node", "library", "function", "node_def")
 
 
-def graph_pieces(graph: GraphDef) -> Iterator[bytes]:
-    for node in graph.node:
-        yield from _field(GraphDef.NODE_FIELD_NUMBER, node_pieces(node))
-    if graph.HasField("library"):
-        yield from _streamed(GraphDef.LIBRARY_FIELD_NUMBER, partial(_library_pieces, graph.library))
-    yield encoded_without(graph, "node", "library")
-
-
-def _library_pieces(library: Any) -> Iterator[bytes]:
-    for function in library.function:
-        yield from _streamed(library.FUNCTION_FIELD_NUMBER, partial(_function_pieces, function))
-    yield encoded_without(library, "function")
-
-
-def _function_pieces(function: FunctionDef) -> Iterator[bytes]:
-    yield _encoded(FunctionDef(signature=function.signature))
-    for node in function.node_def:
-        yield from _field(FunctionDef.NODE_DEF_FIELD_NUMBER, node_pieces(node))
-    yield encoded_without(function, "signature", "node_def")
-
-
-def _streamed(number: int, pieces: Callable[[], Iterator[bytes]]) -> Iterator[bytes]:
-    yield header(number, sum(map(len, pieces())))
-    yield from pieces()
+def graph_pieces(graph: Message) -> Iterator[bytes]:
+    """Of a GraphDef, its library or one of its functions."""
+    for field, value in graph.ListFields():
+        if field.name not in _HOLDING_NODES:
+            yield _encoded(type(graph)(**{field.name: value}))
+            continue
+        for part in [value] if isinstance(value, Message) else value:
+            if isinstance(part, NodeDef):
+                yield from _field(field.number, node_pieces(part))
+            else:
+                yield header(field.number, sum(map(len, graph_pieces(part))))
+                yield from graph_pieces(part)
 
 
 def node_pieces(node: NodeDef) -> list[bytes]:

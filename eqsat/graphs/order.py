@@ -1,6 +1,6 @@
-"""Putting nodes in an order in which each follows its inputs."""
+"""Walking a graph: what its nodes lead to, and an order in which each follows its inputs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import TypeVar
 
 from eqsat.errors import InputError
@@ -19,6 +19,22 @@ def reached(starts: Iterable[Item], links: Callable[[Item], Iterable[Item]]) -> 
             found.add(item)
             pending += links(item)
     return found
+
+
+def upstream(
+    nodes: Iterable[NodeDef], roots: Iterable[str], cut: Container[str] = ()
+) -> list[NodeDef]:
+    """Those that the roots need, short of the inputs of `cut`, in the given order.
+
+    Edges may be spelled as in a graph or as in a function, and may lead to no node.
+    """
+    named = {node.name: node for node in nodes}
+
+    def names(texts: Iterable[str]) -> list[str]:
+        return [name for x in texts if (name := x.removeprefix("^").partition(":")[0]) in named]
+
+    found = reached(names(roots), lambda name: () if name in cut else names(named[name].input[:]))
+    return [node for name, node in named.items() if name in found]
 
 
 def topological(
