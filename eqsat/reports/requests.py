@@ -1,7 +1,7 @@
 """What one request runs, as opposed to all that a model's file holds."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,6 +9,7 @@ from eqsat.files import Model, Signature
 from eqsat.graphs.calls import functions_named
 from eqsat.graphs.interface import resolve_interface
 from eqsat.graphs.names import Edge
+from eqsat.graphs.order import upstream
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.ops import CALLS
@@ -57,23 +58,9 @@ def _ops(graph: GraphDef, fetches: Iterable[Edge], fed: Collection[Edge]) -> dic
         function = functions[name]
         entered.add(name)  # It may call itself.
         ends = (*function.ret.values(), *function.control_ret.values())
-        ops = counted(_reached({node.name: node for node in function.node_def}, ends))
+        ops = counted(upstream(function.node_def, ends))
         entered.remove(name)
         return ops
 
-    top = {node.name: node for node in graph.node}
     roots = (edge.node for edge in (*fetches, *fed))
-    return dict(sorted(counted(_reached(top, roots, {edge.node for edge in fed})).items()))
-
-
-def _reached(
-    nodes: Mapping[str, NodeDef], roots: Iterable[str], fed: Collection[str] = ()
-) -> list[NodeDef]:
-    found: dict[str, NodeDef] = {}
-    pending = list(roots)
-    for text in pending:
-        name = text.lstrip("^").partition(":")[0]
-        if name in nodes and name not in found:
-            found[name] = nodes[name]
-            pending += () if name in fed else nodes[name].input
-    return list(found.values())
+    return dict(sorted(counted(upstream(graph.node, roots, {edge.node for edge in fed})).items()))
