@@ -22,6 +22,7 @@ from eqsat.checking.inputs.plan import (
 )
 from eqsat.checking.inputs.values import Kind
 from eqsat.checking.tolerance import RTOL, Regime, peak
+from eqsat.graphs.order import reached
 from eqsat.resources import asks_too_much
 from eqsat.running.coverage import Coverage
 from eqsat.running.flow import Flow
@@ -190,11 +191,8 @@ def _overflows_on_nan(flow: Flow) -> bool:
     if not any(op.startswith("MaxPool") for op in flow.ops):
         return False
     layers = [site for site, node in flow.nodes.items() if node.op in BLURS]
-    pending, seen = [x for site in layers for x in flow.operands(site)], set()
-    while pending:
-        if (value := pending.pop()) not in seen:
-            seen.add(value)
-            pending += flow.operands(value) + flow.aliases(value)
+    operands = (x for site in layers for x in flow.operands(site))
+    seen = reached(operands, lambda value: flow.operands(value) + flow.aliases(value))
     return any(node and node.op.startswith("MaxPool") for node in map(flow.node, seen))
 
 
