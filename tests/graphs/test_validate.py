@@ -72,3 +72,20 @@ def test_functions_that_nest_too_deep_or_multiply_are_refused(depth, calls, caus
         graph.library.function.add(signature={"name": f"f{level}"}, node_def=nodes)
     with pytest.raises(InputError, match=cause):
         validate(graph)
+
+
+@pytest.mark.parametrize(
+    ("source", "result", "cause"),
+    [
+        ("Sin:y:0", "Sin:y:0", "'Sin' depends on itself"),
+        ("Identity", "Sin:y:0", "'Sin' reads 'Identity'"),
+        ("^Identity", "Sin:y:0", "depends on itself"),
+        ("x", "Sin:z:0", "result 'identity' reads 'Sin:z:0', which is not in the function"),
+    ],
+)
+def test_the_edges_of_a_function_are_checked_as_it_spells_them(source, result, cause):
+    graph = graph_of(lambda: tf.function(lambda x: tf.sin(x), autograph=False)(x_of()))
+    function = graph.library.function[0]
+    function.node_def[0].input[0], function.ret["identity"] = source, result
+    with pytest.raises(InputError, match=cause):
+        validate(graph)
