@@ -1,4 +1,4 @@
-"""Narrowing what a graph accepts: pinned values, fixed shapes and feeds cut from their sources."""
+"""Restricting what a graph accepts: pinned values, fixed shapes, feeds cut from their sources."""
 
 import json
 from collections.abc import Sequence

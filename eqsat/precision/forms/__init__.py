@@ -1,1 +1,1 @@
-"""Where a graph can be narrowed, and the nodes that do it. Nothing here runs a model."""
+"""Where precision can be lowered, and the nodes that do it. Nothing here runs a model."""

@@ -1,4 +1,4 @@
-"""What a site is narrowed to."""
+"""What a site is lowered to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -49,11 +49,11 @@ def copied(draft: Draft, site: Site, inputs: Sequence[Edge], dtype: DType) -> Ed
 
 
 def write_regions(draft: Draft, sites: Iterable[Site]) -> None:
-    view, region, narrow = draft.view, _region(draft, list(sites)), dict[Edge, Edge]()
+    view, region, halves = draft.view, _region(draft, list(sites)), dict[Edge, Edge]()
 
     def operand(edge: Edge) -> Edge:
-        if edge in narrow or not view.is_float(edge):
-            return narrow.get(edge, edge)
+        if edge in halves or not view.is_float(edge):
+            return halves.get(edge, edge)
         if view.constant(edge):
             return _constant(draft, edge, HALF)
         return draft.once((edge, HALF), lambda: draft.cast(edge, FLOAT, HALF))
@@ -62,7 +62,7 @@ def write_regions(draft: Draft, sites: Iterable[Site]) -> None:
         draft.beside(name)
         copy = draft.copy(name, map(operand, view.inputs[name]), HALF)
         ports = range(len(output_dtypes(view.nodes[name]) or ()))
-        narrow |= {Edge(name, port): Edge(copy.node, port) for port in ports}
+        halves |= {Edge(name, port): Edge(copy.node, port) for port in ports}
         wide = [draft.cast(Edge(copy.node, port), HALF, FLOAT) for port in ports]
         if len(wide) == 1:
             draft.replace(name, wide[0])

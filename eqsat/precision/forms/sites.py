@@ -1,4 +1,4 @@
-"""The layers, products and lookups of a flat graph that have a narrow form."""
+"""The layers, products and lookups of a flat graph that have a form of lower precision."""
 
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -29,7 +29,7 @@ class Site:
     key: str
     """The same in every graph of a model, and for all uses of one weight."""
     body: tuple[str, ...]
-    """The nodes that a narrow form stands for, each reading the one before."""
+    """The nodes that its lowered form stands for, each reading the one before."""
     inputs: tuple[Edge, ...]
     """The computed ones."""
 

@@ -1,4 +1,4 @@
-"""Lookup tables that are stored narrow, and whose rows are widened after the lookup."""
+"""Lookup tables that are stored in lower precision, and whose rows become float32 once picked."""
 
 import numpy as np
 
@@ -39,12 +39,12 @@ def looked_up(draft: Draft, lookup: Lookup, form: Form, indices: Edge) -> Edge:
     def scales() -> np.ndarray:
         return _scales(lookup.table.array, lookup.axis, form)
 
-    def narrowed() -> Edge:
+    def stored() -> Edge:
         table = lookup.table.array
         return draft.constant(table if dtype == HALF else np.rint(table / scales()), dtype)
 
     dtype = HALF if form == Form.BFLOAT16 else _BYTE
-    rows = draft.cast(rows_of(draft.once((lookup.key, form), narrowed), dtype), dtype, FLOAT)
+    rows = draft.cast(rows_of(draft.once((lookup.key, form), stored), dtype), dtype, FLOAT)
     if dtype != HALF:
         factor = draft.once((lookup.key, form, FLOAT), lambda: draft.constant(scales()))
         factor = rows_of(factor, FLOAT) if form == Form.INT8_BY_ROW else factor
