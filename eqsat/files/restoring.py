@@ -54,7 +54,7 @@ class Restoring:
                     found[key] = value if found.get(key, value) == value else None
         return {key: value for key, value in found.items() if value}
 
-    def narrowed(self, kept: Iterable[NodeDef]) -> tuple[Nodes, list[Slice] | None]:
+    def restricted(self, kept: Iterable[NodeDef]) -> tuple[Nodes, list[Slice] | None]:
         """The nodes that restore only these resources, and what they read, if that can be told."""
         keys = {variable_key(node) for node in kept}
         writers = [writer for writer in self._writers if self._is_wanted(writer, keys)]

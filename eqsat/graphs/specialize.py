@@ -91,7 +91,7 @@ def pinned_value(name: str, value: Any, dtype: int, shape: TensorShapeProto) -> 
     return array
 
 
-def narrowed_shape(
+def restricted_shape(
     name: str, shape: TensorShapeProto, sizes: Sequence[int | None]
 ) -> TensorShapeProto:
     try:
@@ -106,7 +106,7 @@ def narrowed_shape(
 def shaped(nodes: Nodes, edge: Edge, sizes: Sequence[int | None], producer: int) -> Nodes:
     """The graph in which this tensor has these sizes, and which fails if it has not."""
     node = nodes[edge.node]
-    shape = AttrValue(shape=narrowed_shape(str(edge), declared_shape(node, producer), sizes))
+    shape = AttrValue(shape=restricted_shape(str(edge), declared_shape(node, producer), sizes))
     dtype = AttrValue(type=_dtype(nodes, edge))
     if node.op in PLACEHOLDERS:
         inputs = map(Edge.parse, node.input)

@@ -8,15 +8,15 @@ from eqsat.graphs import copies
 from eqsat.graphs.names import Edge
 from eqsat.precision.forms import kernels
 from eqsat.precision.forms.recipes import UNSIGNED, Code, Form, Rounded
-from eqsat.precision.forms.sites import Layer
-from eqsat.precision.forms.view import INT, Draft, View
+from eqsat.precision.forms.sites import LayerSite
+from eqsat.precision.forms.view import INT, Draft, FloatGraph
 from rewrites.ops import names
 
 _MOVES = names("Identity Reshape ExpandDims Squeeze Pad")
 _POOLS = names("MaxPool AvgPool")
 
 
-def is_move(view: View, name: str) -> bool:
+def is_move(view: FloatGraph, name: str) -> bool:
     """Whether a node does to bytes what it does to floats, each staying in its channel."""
     op = view.nodes[name].op
     if name in view.opaque or (op not in _MOVES and op not in _POOLS):
@@ -30,12 +30,12 @@ def is_move(view: View, name: str) -> bool:
     return before == after and before not in ([], [None])
 
 
-def origin(view: View, edge: Edge) -> Edge:
+def origin(view: FloatGraph, edge: Edge) -> Edge:
     return copies.origin(view.nodes, edge, _MOVES | _POOLS, lambda x: not is_move(view, x.node))
 
 
 class Chains:
-    def __init__(self, view: View, recipes: Mapping[Layer, Rounded]) -> None:
+    def __init__(self, view: FloatGraph, recipes: Mapping[LayerSite, Rounded]) -> None:
         self._view, self._recipes = view, recipes
         self._fixed = {a.name: r.code for a, r in recipes.items() if r.form == Form.INT8}
         self._sums = {layer.tail[0]: layer for layer in recipes if layer.summand}
@@ -55,7 +55,7 @@ class Chains:
             return None if self._view.nodes[reader].op == "Pad" and code.zero else code
         return self._fixed.get(reader) if at == 0 else None
 
-    def given(self, layer: Layer) -> Code | None:
+    def given(self, layer: LayerSite) -> Code | None:
         """The code of a layer's result, unless that has to be float32."""
         code, summand = self._wanted.get(layer.last), self._recipes[layer].summand
         if code is None or layer.name not in self._fixed:

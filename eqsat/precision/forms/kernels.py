@@ -12,7 +12,7 @@ import numpy as np
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
-from eqsat.precision.forms.sites import Layer, Window
+from eqsat.precision.forms.sites import LayerSite, Window
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from rewrites.language import DType
 
@@ -35,7 +35,7 @@ def _bytes(draft: Draft, x: Edge, code: Code, step: float) -> Edge:
     return draft.op("QuantizeV2", x, low, high, T=code.dtype, ensure_minimum_range=0.0, **attrs)
 
 
-def alone(draft: Draft, layer: Layer, recipe: Rounded, x: Edge) -> Edge:
+def alone(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
     """The layer's body, from float32 to float32."""
     if recipe.form == Form.INT8:
         return widened(draft, layer, recipe, quantized(draft, x, recipe.code))
@@ -53,13 +53,13 @@ def alone(draft: Draft, layer: Layer, recipe: Rounded, x: Edge) -> Edge:
     return y if layer.bias is None else draft.op("AddV2", y, _bias(layer, recipe), T=FLOAT)
 
 
-def widened(draft: Draft, layer: Layer, recipe: Rounded, x: Edge) -> Edge:
+def widened(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
     """The layer's body, from bytes to float32."""
     return _floats(draft, layer, recipe, x, recipe.scales, _bias(layer, recipe) - recipe.offset)
 
 
 def chained(
-    draft: Draft, layer: Layer, recipe: Rounded, x: Edge, code: Code, summand: Edge | None
+    draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge, code: Code, summand: Edge | None
 ) -> Edge:
     """The layer and its tail, from bytes to bytes. Saturation is the activation."""
     bias = (_bias(layer, recipe) - recipe.offset) / code.steps + code.zero
@@ -78,12 +78,12 @@ def reshaped(draft: Draft, x: Edge, shape: Edge, dtype: DType, index: DType = IN
     return draft.kept(draft.op("Reshape", x, hidden, T=dtype, Tshape=index))
 
 
-def _bias(layer: Layer, recipe: Rounded) -> np.ndarray:
+def _bias(layer: LayerSite, recipe: Rounded) -> np.ndarray:
     return recipe.drift if layer.bias is None else layer.bias + recipe.drift
 
 
 def _floats(
-    draft: Draft, layer: Layer, recipe: Rounded, x: Edge, scales: np.ndarray, bias: np.ndarray
+    draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge, scales: np.ndarray, bias: np.ndarray
 ) -> Edge:
     """The kernel counts in units of each scale. With oneDNN, Dequantize cannot take its int32."""
     is_fused = (np.abs(bias) < 2**28 * scales).all()
@@ -97,7 +97,7 @@ def _floats(
 
 def _convolved(
     draft: Draft,
-    layer: Layer,
+    layer: LayerSite,
     recipe: Rounded,
     x: Edge,
     scales: np.ndarray,
@@ -152,7 +152,7 @@ def _room(draft: Draft, summand: Edge, shape: Edge) -> Edge:
     return draft.op("Bitcast", copy, T=BYTE, type=UNSIGNED)
 
 
-def _restored(draft: Draft, layer: Layer, y: Edge, dtype: DType, x: Edge, given: DType) -> Edge:
+def _restored(draft: Draft, layer: LayerSite, y: Edge, dtype: DType, x: Edge, given: DType) -> Edge:
     """In the layer's own shape. Given an empty tensor, the kernel returns one of that shape."""
     sizes = draft.view.sizes(Edge(layer.name, 0))
     if sizes.count(None) <= 1 and sizes and 0 not in sizes:
@@ -161,7 +161,7 @@ def _restored(draft: Draft, layer: Layer, y: Edge, dtype: DType, x: Edge, given:
     return draft.op("EnsureShape", y, T=dtype, shape=encode(sizes, "shape"))
 
 
-def _shape(draft: Draft, layer: Layer, x: Edge, dtype: DType, rank: int) -> Edge:
+def _shape(draft: Draft, layer: LayerSite, x: Edge, dtype: DType, rank: int) -> Edge:
     """Of the layer's result for this input."""
     if window := layer.window:
         strides = np.array(window.strides)

@@ -8,13 +8,13 @@ from eqsat.precision.forms import kernels
 from eqsat.precision.forms.chains import Chains
 from eqsat.precision.forms.recipes import Form, Plan, Recipe, Rounded
 from eqsat.precision.forms.regions import copied, write_regions
-from eqsat.precision.forms.sites import Layer, Lookup, Site
+from eqsat.precision.forms.sites import LayerSite, Lookup, Site
 from eqsat.precision.forms.tables import looked_up
-from eqsat.precision.forms.view import Draft, View
+from eqsat.precision.forms.view import Draft, FloatGraph
 from rewrites.language import DType
 
 
-def lowered(view: View, sites: Sequence[Site], plan: Plan) -> Nodes:
+def lowered(view: FloatGraph, sites: Sequence[Site], plan: Plan) -> Nodes:
     draft = Draft(view)
     recipes = {site: plan[site.key] for site in sites if site.key in plan}
     lookups = [site for site in recipes if isinstance(site, Lookup)]
@@ -25,8 +25,8 @@ def lowered(view: View, sites: Sequence[Site], plan: Plan) -> Nodes:
     return needed(draft.nodes, (name for name in view.nodes if name in view.named))
 
 
-def chains_of(view: View, sites: Sequence[Site], plan: Plan) -> Chains:
-    layers = (site for site in sites if isinstance(site, Layer))
+def chains_of(view: FloatGraph, sites: Sequence[Site], plan: Plan) -> Chains:
+    layers = (site for site in sites if isinstance(site, LayerSite))
     return Chains(view, {a: r for a in layers if isinstance(r := plan.get(a.key), Rounded)})
 
 
@@ -35,6 +35,6 @@ def alone(draft: Draft, site: Site, recipe: Recipe, inputs: Sequence[Edge]) -> E
     draft.beside(site.name)
     if isinstance(site, Lookup):
         return looked_up(draft, site, recipe.form, *inputs)
-    if isinstance(site, Layer) and isinstance(recipe, Rounded):
+    if isinstance(site, LayerSite) and isinstance(recipe, Rounded):
         return kernels.alone(draft, site, recipe, *inputs)
     return copied(draft, site, inputs, DType(recipe.form.value))

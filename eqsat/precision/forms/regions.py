@@ -13,8 +13,8 @@ from eqsat.graphs.edits import make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.definitions import output_dtypes
-from eqsat.precision.forms.sites import DEPTHWISE, Layer, Site
-from eqsat.precision.forms.view import FLOAT, Draft, View
+from eqsat.precision.forms.sites import DEPTHWISE, LayerSite, Site
+from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from rewrites.language import DType
 from rewrites.ops import names
 
@@ -28,7 +28,7 @@ _BETWEEN = names(
 )
 
 
-def is_long_sum(view: View, name: str) -> bool:
+def is_long_sum(view: FloatGraph, name: str) -> bool:
     """Whether a node would add up too many terms in bfloat16, on some input."""
     op, inputs = view.nodes[name].op, view.inputs[name]
     if op == "AvgPool":
@@ -83,7 +83,7 @@ def _region(draft: Draft, sites: Sequence[Site]) -> set[str]:
     view = draft.view
     seeds = {name for site in sites for name in site.body}
     # The runtime fuses these into the layer.
-    tails = {name for site in sites if isinstance(site, Layer) for name in site.tail}
+    tails = {name for site in sites if isinstance(site, LayerSite) for name in site.tail}
     reached = set(seeds)
     for name, node in view.nodes.items():
         if node.op in _BETWEEN and name not in view.opaque and view.is_float(Edge(name, 0)):

@@ -9,7 +9,7 @@ import numpy as np
 from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.names import Edge
 from eqsat.ops.constants import Constant
-from eqsat.precision.forms.view import View
+from eqsat.precision.forms.view import FloatGraph
 from rewrites.language.scans import ENDS, STEP
 from rewrites.ops import names
 
@@ -58,7 +58,7 @@ class Window:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer(Site):
+class LayerSite(Site):
     """Its body is a product with constant weights, and perhaps a bias."""
 
     weights: Constant
@@ -105,7 +105,7 @@ class Layer(Site):
         return Edge((self.body + self.tail)[-1], 0)
 
 
-def sites_of(view: View) -> list[Site]:
+def sites_of(view: FloatGraph) -> list[Site]:
     """In the order of the graph. What lies in a loop or a branch cannot be observed."""
     sites: list[Site] = []
     latest: dict[str, str] = {}
@@ -124,7 +124,7 @@ def sites_of(view: View) -> list[Site]:
         elif node.op in _PRODUCTS and not any(map(view.constant, view.inputs[name])):
             sites.append(Site(f"after {latest[name]}", (name,), tuple(view.inputs[name])))
     claimed: set[str] = set()
-    by_key = sorted((s for s in sites if isinstance(s, Layer)), key=lambda layer: layer.key)
+    by_key = sorted((s for s in sites if isinstance(s, LayerSite)), key=lambda layer: layer.key)
     whole: dict[Site, Site] = {layer: _with_tail(view, layer, claimed) for layer in by_key}
     return [whole.get(site, site) for site in sites]
 
@@ -139,7 +139,7 @@ def _key(constant: Constant, *more: object) -> str | None:
     return digest.hexdigest()
 
 
-def _layer(view: View, name: str) -> Layer | None:
+def _layer(view: FloatGraph, name: str) -> LayerSite | None:
     op = view.nodes[name].op
     if op not in _PRODUCTS and op not in ("Conv2D", DEPTHWISE):
         return None
@@ -160,11 +160,11 @@ def _layer(view: View, name: str) -> Layer | None:
     if not key:
         return None
     return _with_bias(
-        view, Layer(key, (name,), (x,), weights, window, op == DEPTHWISE, is_transposed)
+        view, LayerSite(key, (name,), (x,), weights, window, op == DEPTHWISE, is_transposed)
     )
 
 
-def _window(view: View, name: str) -> Window:
+def _window(view: FloatGraph, name: str) -> Window:
     padding, explicit = view.attr(name, "padding"), view.attr(name, "explicit_paddings", ())
     if padding == "EXPLICIT" and not any(explicit):
         padding, explicit = "VALID", ()
@@ -172,7 +172,7 @@ def _window(view: View, name: str) -> Window:
     return Window(view.attr(name, "strides"), dilations, padding, explicit)
 
 
-def _with_bias(view: View, layer: Layer) -> Layer:
+def _with_bias(view: FloatGraph, layer: LayerSite) -> LayerSite:
     if not (found := view.only_reader(layer.name)):
         return layer
     node, at = found
@@ -189,7 +189,7 @@ def _with_bias(view: View, layer: Layer) -> Layer:
     return replace(layer, body=(layer.name, node.name), bias=values)
 
 
-def _with_tail(view: View, layer: Layer, claimed: set[str]) -> Layer:
+def _with_tail(view: FloatGraph, layer: LayerSite, claimed: set[str]) -> LayerSite:
     """A sum of two layers goes to one of them."""
     found = view.only_reader(layer.body[-1])
     if found and found[0].op in _SUMS and found[0].name not in claimed and not layer.is_depthwise:
@@ -204,7 +204,9 @@ def _with_tail(view: View, layer: Layer, claimed: set[str]) -> Layer:
     return layer
 
 
-def _lookup(view: View, name: str, hidden: set[str], keys: dict[Edge, str | None]) -> Lookup | None:
+def _lookup(
+    view: FloatGraph, name: str, hidden: set[str], keys: dict[Edge, str | None]
+) -> Lookup | None:
     """Only of a table that nothing else reads, since it would otherwise be stored twice."""
     if (axis := _axis(view, name)) is None:
         return None
@@ -222,7 +224,7 @@ def _lookup(view: View, name: str, hidden: set[str], keys: dict[Edge, str | None
     return Lookup(key, (name,), (indices,), table, axis) if (key := keys[source]) else None
 
 
-def _axis(view: View, name: str) -> int | None:
+def _axis(view: FloatGraph, name: str) -> int | None:
     """Along which a node picks from its first input, if it does."""
     op = view.nodes[name].op
     if op != "GatherV2":

@@ -24,8 +24,11 @@ from rewrites.language.dims import Shape
 FLOAT, INT = DType("float32"), DType("int32")
 
 
-class View(Index):
-    """The nodes must be in order. `stored` has the nodes that read a weight from a checkpoint."""
+class FloatGraph(Index):
+    """A graph that is yet to be lowered, with the shapes of its tensors.
+
+    The nodes must be in order. `stored` has those that read a weight from a checkpoint.
+    """
 
     def __init__(
         self,
@@ -81,7 +84,7 @@ class View(Index):
 class Draft:
     """A copy of a graph, to which nodes are added beside one of its own."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: FloatGraph) -> None:
         self.view, self.nodes = view, dict(view.nodes)
         self._scope = self._device = ""
         self._made: dict[object, Edge] = {}
