@@ -16,7 +16,7 @@ from eqsat.files.signatures import (
 )
 from eqsat.functions.library import Library
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import UNKNOWN_SHAPE, narrowed_shape
+from eqsat.graphs.specialize import UNKNOWN_SHAPE, restricted_shape
 from eqsat.graphs.union import Union
 from eqsat.graphs.variables import makes_resource
 from eqsat.models.entries import Entry, input_key
@@ -63,7 +63,7 @@ def copy_restoring(
     resources = [node for node in union.nodes.values() if makes_resource(node)]
     for function in library.used_by(union.nodes.values()):
         resources += filter(makes_resource, library.functions[function].node_def)
-    restorers, read = restoring.narrowed(resources)
+    restorers, read = restoring.restricted(resources)
     if restorers:
         names = union.add(restorers, {name: name for name in (restoring.op, restoring.prefix.node)})
         prefix = Edge(names[restoring.prefix.node], restoring.prefix.port)
@@ -87,7 +87,7 @@ def copy_signature(
         if (key := input_key(entry.signature, name)) and key in signature.inputs:
             info = signature.inputs[key]
             known = info.tensor_shape if info.tensor_shape.dim else UNKNOWN_SHAPE
-            info.tensor_shape.CopyFrom(narrowed_shape(name, known, sizes))
+            info.tensor_shape.CopyFrom(restricted_shape(name, known, sizes))
     for name in options.pin:
         if key := input_key(entry.signature, name):
             if key not in meta.signature_def[entry.signature.key].inputs:

@@ -9,7 +9,7 @@ import numpy as np
 
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
-from eqsat.precision.forms.view import View
+from eqsat.precision.forms.view import FloatGraph
 from eqsat.running.flow import Flow, Value
 from rewrites.ops import (
     ARG_EXTREMA,
@@ -54,7 +54,7 @@ class Choice:
         return members if output.ndim and shapes and all(map(selects, shapes)) else labels
 
 
-def choice_of(flow: Flow, view: View, output: Edge, hidden: Container[str]) -> Choice:
+def choice_of(flow: Flow, view: FloatGraph, output: Edge, hidden: Container[str]) -> Choice:
     """The `hidden` nodes cannot be observed."""
 
     def sources(value: Value) -> list[Value]:

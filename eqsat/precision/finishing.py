@@ -10,8 +10,8 @@ from eqsat.graphs.interface import Interface
 from eqsat.models.nested import Engine
 from eqsat.precision.forms.lowering import lowered
 from eqsat.precision.forms.recipes import Form, Plan
-from eqsat.precision.forms.sites import Layer, Lookup, Site, sites_of
-from eqsat.precision.forms.view import View
+from eqsat.precision.forms.sites import LayerSite, Lookup, Site, sites_of
+from eqsat.precision.forms.view import FloatGraph
 from eqsat.reports.precision import Part
 from eqsat.tfapi import GraphDef
 
@@ -22,12 +22,12 @@ def parts_of(sites: Collection[Site], plan: Plan, where: str = "") -> list[Part]
     return [
         Part(site.name, _kind(site), form.value, where)
         for site, form in forms.items()
-        if isinstance(site, Layer | Lookup) or form != Form.FLOAT32
+        if isinstance(site, LayerSite | Lookup) or form != Form.FLOAT32
     ]
 
 
 def _kind(site: Site) -> str:
-    if isinstance(site, Layer):
+    if isinstance(site, LayerSite):
         return "depthwise" if site.is_depthwise else "convolution" if site.window else "dense"
     return "table" if isinstance(site, Lookup) else "product"
 
@@ -54,7 +54,7 @@ class Finisher:
         if origin.kind == "function":
             return graph
         library = Library(graph)
-        view = View(needed(nodes_of(graph), names_of(interface)), interface, library)
+        view = FloatGraph(needed(nodes_of(graph), names_of(interface)), interface, library)
         sites = sites_of(view)
         if origin.kind != "graph" and origin.name not in self._entries:
             if sites:

@@ -17,8 +17,8 @@ from eqsat.options import Options
 from eqsat.precision.forms.kernels import BYTE, chained, quantized, widened
 from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Code, Form, Recipe, Rounded
-from eqsat.precision.forms.sites import Layer, Site
-from eqsat.precision.forms.view import FLOAT, Draft, View
+from eqsat.precision.forms.sites import LayerSite, Site
+from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.running.session import PATIENCE, SECONDS
 from eqsat.tfapi import GraphDef, tf
 from eqsat.tfapi.calls import session_config
@@ -61,7 +61,7 @@ def conversion(shape: Sequence[int]) -> float:
 
 
 def products(site: Site, shapes: Shapes) -> int:
-    depth = site.weights.size // site.width if isinstance(site, Layer) else shapes[0][-1]
+    depth = site.weights.size // site.width if isinstance(site, LayerSite) else shapes[0][-1]
     return prod(shapes[-1]) * depth
 
 
@@ -73,7 +73,7 @@ class Ends(NamedTuple):
 
 
 class Timer:
-    def __init__(self, view: View, options: Options) -> None:
+    def __init__(self, view: FloatGraph, options: Options) -> None:
         self._view, self._threads, self._named = view, options.threads, options.cpu_features
         self._known: dict[object, list[float]] = {}
 
@@ -84,7 +84,7 @@ class Timer:
         recipes = [WIDE, *recipes]
         if self._named:
             return [self._estimate(site, shapes, recipe.form) for recipe in recipes]
-        kind = (site.filter_shape, site.window) if isinstance(site, Layer) else ()
+        kind = (site.filter_shape, site.window) if isinstance(site, LayerSite) else ()
         forms, op = tuple(recipe.form for recipe in recipes), self._view.nodes[site.name].op
         key = (op, kind, forms, ends.takes_bytes, bool(ends.gives), *shapes)
         if key not in self._known:
@@ -93,7 +93,7 @@ class Timer:
         return self._known[key]
 
     def _estimate(self, site: Site, shapes: Shapes, form: Form) -> float:
-        weights = WEIGHT * site.weights.size if isinstance(site, Layer) else 0
+        weights = WEIGHT * site.weights.size if isinstance(site, LayerSite) else 0
         work, passes = PRODUCT * products(site, shapes), sum(map(conversion, shapes))
         if form == Form.FLOAT32:
             return work + weights
@@ -122,7 +122,7 @@ class Timer:
         fixed = recipe if isinstance(recipe, Rounded) and recipe.form == Form.INT8 else None
         dtype = BYTE if fixed and ends.takes_bytes else FLOAT
         fed = [draft.op("Placeholder", dtype=dtype, shape=encode(s, "shape")) for s in shapes[:-1]]
-        if fixed and isinstance(site, Layer):
+        if fixed and isinstance(site, LayerSite):
             result = _chained(draft, site, fixed, ends, fed[0])
         else:
             result = alone(draft, site, recipe, fed)
@@ -136,7 +136,7 @@ class Timer:
         return partial(runtime.run, handle, [np.ones(shape, dtype.numpy) for shape in shapes[:-1]])
 
 
-def _chained(draft: Draft, layer: Layer, recipe: Rounded, ends: Ends, x: Edge) -> Edge:
+def _chained(draft: Draft, layer: LayerSite, recipe: Rounded, ends: Ends, x: Edge) -> Edge:
     if ends.takes_bytes:
         x = draft.op("Bitcast", x, T=BYTE, type=recipe.code.dtype)
     else:

@@ -36,8 +36,8 @@ from eqsat.precision.decisions import Count, choice_of, labels
 from eqsat.precision.exactness import exact_keys
 from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Plan, Recipe
-from eqsat.precision.forms.sites import Layer, Site, sites_of
-from eqsat.precision.forms.view import FLOAT, INT, Draft, View
+from eqsat.precision.forms.sites import LayerSite, Site, sites_of
+from eqsat.precision.forms.view import FLOAT, INT, Draft, FloatGraph
 from eqsat.precision.requests import Call
 from eqsat.precision.rounding import Range, Slot
 from eqsat.precision.scoring import Outputs, is_float
@@ -78,7 +78,7 @@ class Lab:
         flat = Inliner(self._library).inline(called, interface)
         flat = _unshielded(flat, set(named))
         self._loading = needed(nodes, (name for name in nodes if name not in called))
-        self.view = View(flat, interface, self._library, _stored(flat, subject.model))
+        self.view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
         self.sites = sites_of(self.view)
         flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
         self.exact = exact_keys(flow, self.sites)
@@ -202,7 +202,7 @@ def _unshielded(nodes: Nodes, named: Collection[str]) -> Nodes:
 
 
 def _reached(
-    view: View, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
+    view: FloatGraph, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
 ) -> set[Edge]:
     """Those that depend on a site: all of them, if one may reach a variable or a v1 loop."""
     found = view.following(site.name for site in sites)
@@ -235,7 +235,7 @@ def _probes(draft: Draft, site: Site) -> list[list[Edge]]:
     draft.beside(site.name)
     edges = [*site.inputs, Edge(site.name, 0)]
     probes = [[_shape(draft, edge) for edge in edges]]
-    if isinstance(site, Layer):
+    if isinstance(site, LayerSite):
         for x, width in ((site.inputs[0], site.filter_shape[2]), (site.summand, site.width)):
             if x:
                 rows = draft.op("Reshape", x, draft.constant([-1, width], INT), T=FLOAT)

@@ -10,7 +10,7 @@ from eqsat.precision.forms.chains import origin
 from eqsat.precision.forms.lowering import chains_of
 from eqsat.precision.forms.recipes import Code, Form, Recipe
 from eqsat.precision.forms.regions import is_long_sum
-from eqsat.precision.forms.sites import Layer, Lookup, Site
+from eqsat.precision.forms.sites import LayerSite, Lookup, Site
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.gains import Ends, Shapes, Timer, conversion
 from eqsat.precision.lab import Lab, Observations
@@ -53,7 +53,7 @@ def typical(shapes: Sequence[Shapes]) -> Shapes:
 def _elements(site: Site) -> int:
     if isinstance(site, Lookup):
         return site.table.size
-    return site.weights.size if isinstance(site, Layer) else 0
+    return site.weights.size if isinstance(site, LayerSite) else 0
 
 
 def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> dict[str, list[Recipe]]:
@@ -64,7 +64,7 @@ def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> dict[st
         return menu
     sites = [site for site in seen.shapes if site.key not in lab.exact]
     if goal.precision != "bfloat16" and has_kernels:
-        layers = [site for site in sites if isinstance(site, Layer)]
+        layers = [site for site in sites if isinstance(site, LayerSite)]
         for key, recipes in int8_recipes(lab.view, layers, seen.ranges).items():
             menu[key] += recipes
     for key, site in {site.key: site for site in sites}.items():
@@ -86,7 +86,7 @@ def _time_saved(
     """Each site is timed by itself. Among narrow neighbours, it is the wide one that converts."""
     sites = [site for site in seen.shapes if menu[site.key] and not isinstance(site, Lookup)]
     fixed = {key: r for key, recipes in menu.items() for r in recipes if r.form == Form.INT8}
-    layers = [site for site in sites if isinstance(site, Layer)]
+    layers = [site for site in sites if isinstance(site, LayerSite)]
     chains = chains_of(lab.view, layers, fixed)
     codes: dict[Site, Code | None] = {a: chains.given(a) for a in layers if a.key in fixed}
     narrow_results = {

@@ -9,8 +9,8 @@ import numpy as np
 
 from eqsat.precision.forms.chains import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
-from eqsat.precision.forms.sites import Layer
-from eqsat.precision.forms.view import View
+from eqsat.precision.forms.sites import LayerSite
+from eqsat.precision.forms.view import FloatGraph
 
 Slot = tuple[str, bool]
 """The key of a layer, and whether its summand is meant instead of its input."""
@@ -63,7 +63,7 @@ class _Tensor:
 
     slots: Sequence[Slot]
     seen: Range
-    readers: Sequence[Layer]
+    readers: Sequence[LayerSite]
     ceiling: float
 
     def code(self, profile: np.ndarray) -> Code:
@@ -80,7 +80,7 @@ class _Tensor:
 
 
 def int8_recipes(
-    view: View, layers: Sequence[Layer], ranges: Mapping[Slot, Range]
+    view: FloatGraph, layers: Sequence[LayerSite], ranges: Mapping[Slot, Range]
 ) -> dict[str, list[Rounded]]:
     """The forms of each layer whose input was observed."""
     ranges = {slot: seen for slot, seen in ranges.items() if seen.is_usable}
@@ -103,7 +103,7 @@ def int8_recipes(
 
 
 def _families(
-    view: View, layers: Sequence[Layer], ranges: Mapping[Slot, Range]
+    view: FloatGraph, layers: Sequence[LayerSite], ranges: Mapping[Slot, Range]
 ) -> list[list[_Tensor]]:
     """A kernel scales its summand by one number, so the steps on both sides are in proportion."""
     by_key = {layer.key: layer for layer in layers}
@@ -158,7 +158,7 @@ def _profile(family: Sequence[_Tensor]) -> np.ndarray:
     return profiles[np.argmin(errors * np.array([LEAST_GAIN] + [1] * len(EVENINGS)))]
 
 
-def _errors(layer: Layer, seen: Range, codes: Sequence[Code]) -> np.ndarray:
+def _errors(layer: LayerSite, seen: Range, codes: Sequence[Code]) -> np.ndarray:
     """For each code, in proportion to the squared error of the layer over its variance."""
     matrix, errors = layer.matrix, []
     peaks, norms = np.abs(matrix).max(0), np.einsum("tio,tio->i", matrix, matrix)
@@ -172,7 +172,7 @@ def _errors(layer: Layer, seen: Range, codes: Sequence[Code]) -> np.ndarray:
 
 
 def _rounded(
-    form: Form, layer: Layer, code: Code, seen: Range, summand: Code | None = None
+    form: Form, layer: LayerSite, code: Code, seen: Range, summand: Code | None = None
 ) -> Rounded:
     exact = layer.matrix * code.steps.astype(np.float32)[:, None]
     if layer.is_depthwise:

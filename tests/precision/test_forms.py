@@ -9,7 +9,7 @@ from eqsat.graphs.interface import resolve_interface
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher
 from eqsat.precision.forms.recipes import Form, Recipe
-from eqsat.precision.forms.sites import Layer, Lookup
+from eqsat.precision.forms.sites import LayerSite, Lookup
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Call
@@ -37,7 +37,7 @@ def narrowed(function, declared, values, form=Form.INT8, most=0.03):
     # With oneDNN, a float32 convolution gives an empty batch the wrong shape.
     with session_of(lab.subject, as_served=False, onednn=False) as session:
         expected = {call: answer(session, call)["y"] for call in calls}
-    layers = [site for site in lab.sites if isinstance(site, Layer)]
+    layers = [site for site in lab.sites if isinstance(site, LayerSite)]
     offered = int8_recipes(lab.view, layers, seen.ranges).items()
     plan = {key: recipe for key, recipes in offered for recipe in recipes if recipe.form == form}
     for site in lab.sites:

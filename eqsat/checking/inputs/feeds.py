@@ -14,7 +14,7 @@ from eqsat.checking.inputs.plan import example_probes, make_probe, openings
 from eqsat.checking.inputs.vocabulary import Tables, with_vocabularies
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
-from eqsat.graphs.specialize import narrowed_shape
+from eqsat.graphs.specialize import restricted_shape
 from eqsat.running import Feeds
 from eqsat.running.session import SECONDS, Failure, Session, Subject
 from eqsat.running.shape_hints import Shape
@@ -58,7 +58,7 @@ def input_domains(
     for name, entry in subject.entries.items():
         types = {key: runner.type_of(edge) for key, edge in entry.feeds.items()}
         for key in shapes.keys() & types.keys():
-            shape = narrowed_shape(key, tf.TensorShape(types[key][1]).as_proto(), shapes[key])
+            shape = restricted_shape(key, tf.TensorShape(types[key][1]).as_proto(), shapes[key])
             types[key] = types[key][0], tuple(tf.TensorShape(shape).as_list())
         domains[name] = infer_domains(
             subject.flows[name], entry.feeds, types, subject.composites(name)
