@@ -36,10 +36,8 @@ class Tracer:
         roots = {Edge(n, 0): variable_key(v) for n, v in nodes.items() if v.op in VARIABLES}
         owners, written = self.trace(needed(nodes, nodes), roots)
         written |= {owners[e] for e in fetches if e in owners and nodes[e.node].op != "VariableV2"}
-        for name in self.library.used_by(nodes.values()):
-            inner = self.library.functions[name].node_def
-            written |= {variable_key(node) for node in inner if node.op in VARIABLES}
-        return written
+        inner = self.library.nodes_within(nodes.values())
+        return written | {variable_key(node) for node in inner if node.op in VARIABLES}
 
     def trace(
         self, nodes: Nodes, roots: Mapping[Edge, Owner]
@@ -47,7 +45,7 @@ class Tracer:
         """Which root each handle or reference is, and the roots that may be written."""
         owners = dict(roots)
         written: set[Owner] = set()
-        for name, node in nodes.items():
+        for name, node in nodes.items() if roots else ():
             held = {i: owners[edge] for i, edge in enumerate(data_inputs(node)) if edge in owners}
             if held:
                 usage = self._usage_at(node)
@@ -57,17 +55,16 @@ class Tracer:
 
     def _usage_at(self, node: NodeDef) -> Usage:
         """As for a function, with the node's inputs for arguments."""
-        dtypes = input_dtypes(node)
-        everything = range(len(node.input))
-        # An op that takes a v1 variable by value has only read it.
-        handles = frozenset(i for i, d in enumerate(dtypes or ()) if d == RESOURCE or d > REF)
         if node.op in VARIABLE_READS and attr_of(node, "batch_dims").i >= 0:
             return Usage(frozenset(), {})
+        dtypes = input_dtypes(node)
+        # An op that takes a v1 variable by value has only read it.
+        handles = frozenset(i for i, d in enumerate(dtypes or ()) if d == RESOURCE or d > REF)
         if node.op in FORWARDS:
             return Usage(frozenset(), dict.fromkeys(range(FORWARDS[node.op]), 0) if handles else {})
         found = opened(node, self.library)
         if found is None:
-            return Usage(frozenset(everything) if dtypes is None else handles, {})
+            return Usage(frozenset(range(len(node.input))) if dtypes is None else handles, {})
         call = found[0]
         usages = [self._usage_of(name) for name in call.functions]
         written = {index for usage in usages for index in usage.written}

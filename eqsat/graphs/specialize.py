@@ -1,4 +1,4 @@
-"""Narrowing what a graph accepts: pinned values, fixed shapes and feeds cut from their sources."""
+"""Restricting what a graph accepts: pinned values, fixed shapes, feeds cut from their sources."""
 
 import json
 from collections.abc import Sequence
@@ -91,7 +91,7 @@ def pinned_value(name: str, value: Any, dtype: int, shape: TensorShapeProto) -> 
     return array
 
 
-def narrowed_shape(
+def restricted_shape(
     name: str, shape: TensorShapeProto, sizes: Sequence[int | None]
 ) -> TensorShapeProto:
     try:
@@ -106,7 +106,7 @@ def narrowed_shape(
 def shaped(nodes: Nodes, edge: Edge, sizes: Sequence[int | None], producer: int) -> Nodes:
     """The graph in which this tensor has these sizes, and which fails if it has not."""
     node = nodes[edge.node]
-    shape = AttrValue(shape=narrowed_shape(str(edge), declared_shape(node, producer), sizes))
+    shape = AttrValue(shape=restricted_shape(str(edge), declared_shape(node, producer), sizes))
     dtype = AttrValue(type=_dtype(nodes, edge))
     if node.op in PLACEHOLDERS:
         inputs = map(Edge.parse, node.input)

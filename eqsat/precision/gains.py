@@ -14,8 +14,8 @@ from eqsat.options import Options
 from eqsat.precision.forms.kernels import BYTE, chained, quantized, widened
 from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Code, Form, Recipe, Rounded
-from eqsat.precision.forms.sites import Layer, Site
-from eqsat.precision.forms.view import FLOAT, Draft, View
+from eqsat.precision.forms.sites import LayerSite, Site
+from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.running.kernels import Specimen, clock, measure
 from eqsat.tfapi.calls import session_config
 from eqsat.tuning.profiling import open_profile, save_times
@@ -28,7 +28,7 @@ PASSES = {Form.FLOAT32: 0, Form.BFLOAT16: 1, Form.INT8: 1, Form.INT8_BY_ROW: 3}
 
 
 def products(site: Site, shapes: Shapes) -> int:
-    depth = site.weights.size // site.width if isinstance(site, Layer) else shapes[0][-1]
+    depth = site.weights.size // site.width if isinstance(site, LayerSite) else shapes[0][-1]
     return prod(shapes[-1]) * depth
 
 
@@ -42,7 +42,7 @@ class Ends(NamedTuple):
 class Timer:
     """With tuning, which is for an idle machine, its times are kept in the profile."""
 
-    def __init__(self, view: View, costs: CostModel, options: Options) -> None:
+    def __init__(self, view: FloatGraph, costs: CostModel, options: Options) -> None:
         self._view, self._costs = view, costs
         self._profile = open_profile(options) if options.tune else None
         self._known = dict(self._profile[1].microseconds) if self._profile else {}
@@ -54,7 +54,7 @@ class Timer:
         recipes, machine = [Recipe(Form.FLOAT32), *recipes], self._costs.machine
         if machine.named_features:
             return [self._estimate(site, shapes, recipe.form) for recipe in recipes]
-        kind = (site.filter_shape, site.window) if isinstance(site, Layer) else ()
+        kind = (site.filter_shape, site.window) if isinstance(site, LayerSite) else ()
         layer = (*shapes, *kind, ends.takes_bytes, bool(ends.gives))
         keys = [f"{self._view.nodes[site.name].op}{layer} in {r.form}" for r in recipes]
         if not all(key in self._known for key in keys):
@@ -68,7 +68,7 @@ class Timer:
         return [self._known[key] or inf for key in keys]  # This TensorFlow may lack a kernel.
 
     def _estimate(self, site: Site, shapes: Shapes, form: Form) -> float:
-        weights = site.weights.size if isinstance(site, Layer) else 0
+        weights = site.weights.size if isinstance(site, LayerSite) else 0
         dtype = Form.INT8 if form == Form.INT8_BY_ROW else form
         converting = PASSES[form] * sum(self._costs.conversion(prod(shape)) for shape in shapes)
         return self._costs.layer(products(site, shapes), weights, dtype) + converting
@@ -81,7 +81,7 @@ class Timer:
         fed = {
             draft.op("Placeholder", dtype=dtype, shape=encode(s, "shape")): s for s in shapes[:-1]
         }
-        if fixed and isinstance(site, Layer):
+        if fixed and isinstance(site, LayerSite):
             result = _chained(draft, site, fixed, ends, *fed)
         else:
             result = alone(draft, site, recipe, [*fed])
@@ -92,7 +92,7 @@ class Timer:
         return Specimen([*nodes.values()], fetches=[result.tensor], feeds=feeds)
 
 
-def _chained(draft: Draft, layer: Layer, recipe: Rounded, ends: Ends, x: Edge) -> Edge:
+def _chained(draft: Draft, layer: LayerSite, recipe: Rounded, ends: Ends, x: Edge) -> Edge:
     if ends.takes_bytes:
         x = draft.op("Bitcast", x, T=BYTE, type=recipe.code.dtype)
     else:

@@ -10,6 +10,7 @@ from eqsat.files.checkpoints import stored_shapes
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
 from eqsat.graphs.controls import in_v1_flow
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import (
     Nodes,
     bypassed,
@@ -30,7 +31,7 @@ from eqsat.options import Options
 from eqsat.precision.decisions import choice_of
 from eqsat.precision.exactness import exact_keys
 from eqsat.precision.forms.sites import Site, sites_of
-from eqsat.precision.forms.view import FLOAT, Draft, View
+from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.precision.sessions import session_of
 from eqsat.running.flow import Flow
 from eqsat.running.session import Entry, Session, Subject
@@ -51,7 +52,7 @@ class Lab:
         flat = Inliner(self._library).inline(called, interface)
         flat = _unshielded(flat, set(named))
         self._loading = needed(nodes, (name for name in nodes if name not in called))
-        self.view = View(flat, interface, self._library, _stored(flat, subject.model))
+        self.view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
         self.sites = sites_of(self.view)
         flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
         self.exact = exact_keys(flow, self.sites)
@@ -91,22 +92,14 @@ def _unshielded(nodes: Nodes, named: Collection[str]) -> Nodes:
 
 
 def _reached(
-    view: View, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
+    view: FloatGraph, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
 ) -> set[Edge]:
     """Those that depend on a site: all of them, if one may reach a variable or a v1 loop."""
-    found = {site.name for site in sites}
-    for name, edges in view.inputs.items():
-        if any(edge.node in found for edge in edges):
-            found.add(name)
+    found = view.following(site.name for site in sites)
     exposed = (node.op for at, node in flow.nodes.items() if at.scope or at.node in found)
     if changes_state(exposed) or in_v1_flow(view.nodes) & found:
         return set(outputs)
-
-    def source(edge: Edge) -> Edge:
-        is_bundle = view.nodes[edge.node].op == "IdentityN"
-        return source(view.inputs[edge.node][edge.port]) if is_bundle else edge
-
-    return {edge for edge in outputs if source(edge).node in found}
+    return {edge for edge in outputs if origin(view.nodes, edge, {"IdentityN"}).node in found}
 
 
 def _stored(nodes: Nodes, model: Model) -> dict[str, Constant]:

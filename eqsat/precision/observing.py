@@ -9,7 +9,7 @@ from eqsat.errors import InputError
 from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
 from eqsat.precision.decisions import Count, labels
-from eqsat.precision.forms.sites import Layer, Site
+from eqsat.precision.forms.sites import LayerSite, Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Invocation
@@ -74,7 +74,7 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
     draft.beside(site.name)
     edges = [*site.inputs, Edge(site.name, 0)]
     probes = [[_shape(lab, draft, edge) for edge in edges]]
-    if isinstance(site, Layer):
+    if isinstance(site, LayerSite):
         for x, width in ((site.inputs[0], site.filter_shape[2]), (site.summand, site.width)):
             if x:
                 rows = draft.op("Reshape", x, draft.constant([-1, width], INT), T=FLOAT)

@@ -2,14 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from eqsat.graphs.calls import output_names
+from eqsat.graphs.calls import functions_named, output_names
+from eqsat.graphs.edits import edges_of, nodes_of
 from eqsat.graphs.names import Edge
+from eqsat.graphs.order import reached
 from eqsat.ops.definitions import attr_of
 from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
 from rewrites.ops import FORWARDS, names
@@ -28,7 +31,10 @@ class Value(NamedTuple):
 
 
 class Flow:
-    """The nodes that the roots need when `fed` is fed, and all nodes of the functions they call."""
+    """The nodes that the roots need when `fed` is fed, and all nodes of the functions they call.
+
+    Their data inputs must not change while it is in use.
+    """
 
     def __init__(self, graph: GraphDef, roots: Iterable[str], fed: Collection[Edge] = ()) -> None:
         self.nodes: dict[Value, NodeDef] = {}
@@ -36,8 +42,9 @@ class Flow:
         self._functions = {f.signature.name: f for f in graph.library.function}
         self._links: dict[Value, list[Value]] = defaultdict(list)
         self._named: dict[tuple[str, str], Value] = {}
+        self._operands: dict[Value, list[Value]] = {}
         self.loop_conditions: list[Value] = []
-        top = {node.name: node for node in graph.node}
+        top = nodes_of(graph)
         pending = [(Value("", name), top[name]) for name in roots]
         entered: set[str] = set()
         while pending:
@@ -46,7 +53,7 @@ class Flow:
                 continue
             self.nodes[site] = node
             if not site.scope:
-                read = [edge for edge in map(Edge.parse, node.input) if edge not in fed]
+                read = [edge for edge in edges_of(node) if edge not in fed]
                 pending += [(Value("", e.node), top[e.node]) for e in read if e.node in top]
             for role, name in self._callees(node):
                 if name not in entered:
@@ -59,18 +66,24 @@ class Flow:
     def ops(self) -> set[str]:
         return {node.op for node in self.nodes.values()} - self._functions.keys()
 
+    @cached_property
+    def values(self) -> set[Value]:
+        """The first output of each node, and all else that is read."""
+        return reached(self.nodes, lambda value: self.aliases(value) + self.operands(value))
+
     def node(self, value: Value) -> NodeDef | None:
         """The node that computes a value. A feed or a function's argument has none."""
-        return None if value in self._fed else self.nodes.get(value._replace(port=0))
+        return None if value in self._fed else self.nodes.get(Value(value.scope, value.node))
 
     def op(self, value: Value) -> str:
         return node.op if (node := self.node(value)) else ""
 
     def operands(self, value: Value) -> list[Value]:
         """The data inputs of the node that computes a value."""
-        node = self.node(value)
-        texts = node.input if node else ()
-        return [self._value(value.scope, text) for text in texts if not text.startswith("^")]
+        if value not in self._operands:
+            texts = node.input[:] if (node := self.node(value)) else ()
+            self._operands[value] = [self._value(value.scope, x) for x in texts if x[:1] != "^"]
+        return [*self._operands[value]]
 
     def arguments(self, value: Value) -> dict[str, list[Value]]:
         """The operands, by the names that the op's definition has for them."""
@@ -96,22 +109,25 @@ class Flow:
 
     def aliases(self, value: Value) -> list[Value]:
         """The values that this one hands on unchanged."""
-        node = self.node(value)
-        if node and node.op in _PASSING:
+        if (op := self.op(value)) in _PASSING:
             return self.operands(value)[:1]
-        if node and node.op == "IdentityN":
+        if op == "IdentityN":
             return self.operands(value)[value.port : value.port + 1]
         return [] if value in self._fed else self._links.get(value, [])
 
     def behind(self, values: Iterable[Value]) -> set[Value]:
         """These values, and all from which they are computed."""
-        found = set(values)
-        pending = list(found)
-        for value in pending:
-            fresh = set(self.aliases(value) or self.operands(value)) - found
-            found |= fresh
-            pending += fresh
-        return found
+        return reached(values, lambda value: self.aliases(value) or self.operands(value))
+
+    def following(
+        self, starts: Iterable[Value], sources: Callable[[Value], Iterable[Value]]
+    ) -> set[Value]:
+        """These values, those that have one of them among their aliases or sources, and so on."""
+        readers = defaultdict(list)
+        for value in self.values:
+            for source in self.aliases(value) or sources(value):
+                readers[source].append(value)
+        return reached(starts, readers.__getitem__)
 
     def origin(self, value: Value) -> NodeDef | None:
         """The node that first computed a value, behind casts and whatever hands it on."""
@@ -143,12 +159,12 @@ class Flow:
         return array if array.dtype.kind in "iuf" else None
 
     def _callees(self, node: NodeDef) -> Iterator[tuple[str, str]]:
-        if not self._functions:
+        if not (self._functions and any(functions_named([node], self._functions))):
             return
         if node.op in self._functions:
             yield "f", node.op
         for role, attr in node.attr.items():
-            for function in (attr.func, *attr.list.func) if role != "value" else ():
+            for function in (attr.func, *attr.list.func):
                 if function.name in self._functions:
                     yield role, function.name
 

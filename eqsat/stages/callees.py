@@ -8,7 +8,6 @@ import numpy as np
 from eqsat.functions.arguments import (
     BOUND,
     constant_arguments,
-    count_readers,
     still_waiting,
     with_bound,
     with_constants,
@@ -24,8 +23,9 @@ from eqsat.functions.shapes import Sketch, with_shapes
 from eqsat.functions.staying import is_compiled, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes
 from eqsat.graphs.calls import call_of
-from eqsat.graphs.edits import names_of, needed, opaque_of, rewired
+from eqsat.graphs.edits import names_of, needed, rewired
 from eqsat.graphs.fingerprint import fingerprint
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Origin
 from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Flat
@@ -49,7 +49,7 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
     if not (calls := [name for name in calls if call_of(nodes[name], library.functions)]):
         return
     sketches = context.shapes.arguments(nodes, interface.feeds, graph.examples)
-    readers, opaque, named = count_readers(nodes), opaque_of(interface), set(names_of(interface))
+    index = Index(nodes, interface)
     amplifying = library.amplifying(library.used_by(nodes[name] for name in calls))
     amplified = amplified_nodes(nodes, interface, amplifying)
     result = dict(nodes)
@@ -69,9 +69,9 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         if compiled and level < 2:
             continue  # XLA rounds a computation differently as soon as it changes at all.
         constants = {}
-        is_fixed = name in named or not may_reshape_loops(context.options.target)
+        is_fixed = name in index.named or not may_reshape_loops(context.options.target)
         if level >= 1 and not (node.op in WHILES and is_fixed):
-            constants = constant_arguments(node, call, bodies, nodes, readers, opaque)
+            constants = constant_arguments(node, call, bodies, index)
         if node.op in WHILES and BOUND in constants:
             bodies[0] = with_bound(bodies[0], constants.pop(BOUND))
         given = [sketch for at, sketch in enumerate(sketches[name]) if at not in constants]

@@ -7,7 +7,7 @@ import eqsat
 from eqsat.costs import CostModel, Machine, machine
 from eqsat.costs.weights import Role
 from eqsat.options import CHOICES, Options
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 AVX2, AVX512 = {"x86_v2", "x86_v3"}, {"avx2", "avx512f"}
 

@@ -7,7 +7,7 @@ from eqsat.options import Options
 from eqsat.rewriting import rewrite
 from eqsat.stages.callees import optimize_callees
 from eqsat.stages.context import repeated
-from tests.graphs import build, v1
+from tests.graph_making import build, v1
 
 
 def seen_by(make_stages, graph):

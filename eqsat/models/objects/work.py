@@ -3,20 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from eqsat.functions.bodies import Body
+from eqsat.functions.bodies import Body, returning
 from eqsat.functions.library import Library
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.staying import reasons_to_stay
-from eqsat.graphs.edits import (
-    Nodes,
-    after,
-    data_inputs,
-    edited,
-    fresh_name,
-    identity,
-    make_node,
-    needed,
-)
+from eqsat.graphs.copies import origin
+from eqsat.graphs.edits import Nodes, data_inputs, edited, fresh_name, needed
 from eqsat.graphs.interface import Origin
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
@@ -47,8 +39,8 @@ class Work:
 
     @property
     def as_entry(self) -> Entry:
-        origin = Origin("method" if self.trace.is_method else "signature", self.trace.signature.key)
-        interface = replace(self.body.interface, origin=origin)
+        part = Origin("method" if self.trace.is_method else "signature", self.trace.signature.key)
+        interface = replace(self.body.interface, origin=part)
         fed = {edge.tensor for edge in interface.feeds}
         examples = {name: value for name, value in self.entry.examples.items() if name in fed}
         return replace(self.entry, nodes=self.body.nodes, interface=interface, examples=examples)
@@ -102,14 +94,10 @@ def calling(
     call: NodeDef, inputs: Nodes, arguments: tuple[str, ...], ports: tuple[int, ...] | None = None
 ) -> Body:
     """The function that makes this call, and returns these of its results, or all."""
-    nodes, dtypes = inputs | {call.name: call}, call.attr["Tout"].list.type
-    results = []
-    for port in range(len(dtypes)) if ports is None else ports:
-        results.append(fresh_name(f"result_{port}", nodes))
-        nodes[results[-1]] = identity(results[-1], [Edge(call.name, port)], dtypes[port])
-    done = fresh_name("done", nodes)
-    nodes[done] = make_node(done, "NoOp", after([call.name]))
-    return Body(nodes, arguments, tuple(results), done, {})
+    dtypes = call.attr["Tout"].list.type
+    chosen = range(len(dtypes)) if ports is None else ports
+    results = [(f"result_{port}", Edge(call.name, port), dtypes[port]) for port in chosen]
+    return returning(inputs | {call.name: call}, arguments, results, [call.name])
 
 
 def _unwrapped(call: NodeDef, library: Library) -> tuple[NodeDef, tuple[int, ...]]:
@@ -122,14 +110,9 @@ def _unwrapped(call: NodeDef, library: Library) -> tuple[NodeDef, tuple[int, ...
     inner = [node for node in body.nodes.values() if node.op not in plumbing]
     if len(inner) != 1 or inner[0].op not in CALLS or inner[0].device or call.device:
         return unchanged
-
-    def origin(edge: Edge) -> Edge:
-        node = body.nodes[edge.node]
-        return origin(data_inputs(node)[0]) if node.op == "Identity" else edge
-
     given = dict(zip(body.interface.feeds, data_inputs(call), strict=True))
-    inputs = list(map(origin, data_inputs(inner[0])))
-    results = [origin(Edge(name, 0)) for name in body.results]
+    inputs = [origin(body.nodes, edge) for edge in data_inputs(inner[0])]
+    results = [origin(body.nodes, Edge(name, 0)) for name in body.results]
     wanted = {Edge(inner[0].name, port) for port in range(len(inner[0].attr["Tout"].list.type))}
     if set(results) != wanted or not given.keys() >= set(inputs):
         return unchanged

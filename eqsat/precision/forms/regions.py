@@ -13,8 +13,8 @@ from eqsat.graphs.edits import make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.definitions import output_dtypes
-from eqsat.precision.forms.sites import DEPTHWISE, Layer, Site
-from eqsat.precision.forms.view import FLOAT, Draft, View
+from eqsat.precision.forms.sites import DEPTHWISE, LayerSite, Site
+from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from rewrites.language import DType
 from rewrites.ops import names
 
@@ -28,7 +28,7 @@ _BETWEEN = names(
 )
 
 
-def is_long_sum(view: View, name: str) -> bool:
+def is_long_sum(view: FloatGraph, name: str) -> bool:
     """Whether a node would add up too many terms in bfloat16, on some input."""
     op, inputs = view.nodes[name].op, view.inputs[name]
     if op == "AvgPool":
@@ -49,11 +49,11 @@ def copied(draft: Draft, site: Site, inputs: Sequence[Edge], dtype: DType) -> Ed
 
 
 def write_regions(draft: Draft, sites: Iterable[Site]) -> None:
-    view, region, narrow = draft.view, _region(draft, list(sites)), dict[Edge, Edge]()
+    view, region, halves = draft.view, _region(draft, list(sites)), dict[Edge, Edge]()
 
     def operand(edge: Edge) -> Edge:
-        if edge in narrow or not view.is_float(edge):
-            return narrow.get(edge, edge)
+        if edge in halves or not view.is_float(edge):
+            return halves.get(edge, edge)
         if view.constant(edge):
             return _constant(draft, edge, HALF)
         return draft.once((edge, HALF), lambda: draft.cast(edge, FLOAT, HALF))
@@ -62,7 +62,7 @@ def write_regions(draft: Draft, sites: Iterable[Site]) -> None:
         draft.beside(name)
         copy = draft.copy(name, map(operand, view.inputs[name]), HALF)
         ports = range(len(output_dtypes(view.nodes[name]) or ()))
-        narrow |= {Edge(name, port): Edge(copy.node, port) for port in ports}
+        halves |= {Edge(name, port): Edge(copy.node, port) for port in ports}
         wide = [draft.cast(Edge(copy.node, port), HALF, FLOAT) for port in ports]
         if len(wide) == 1:
             draft.replace(name, wide[0])
@@ -83,7 +83,7 @@ def _region(draft: Draft, sites: Sequence[Site]) -> set[str]:
     view = draft.view
     seeds = {name for site in sites for name in site.body}
     # The runtime fuses these into the layer.
-    tails = {name for site in sites if isinstance(site, Layer) for name in site.tail}
+    tails = {name for site in sites if isinstance(site, LayerSite) for name in site.tail}
     reached = set(seeds)
     for name, node in view.nodes.items():
         if node.op in _BETWEEN and name not in view.opaque and view.is_float(Edge(name, 0)):

@@ -1,6 +1,5 @@
-"""The layers, products and lookups of a flat graph that have a narrow form."""
+"""The layers, products and lookups of a flat graph that have a form of lower precision."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from math import prod
@@ -10,7 +9,7 @@ import numpy as np
 from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.names import Edge
 from eqsat.ops.constants import Constant
-from eqsat.precision.forms.view import View
+from eqsat.precision.forms.view import FloatGraph
 from rewrites.language.scans import ENDS, STEP
 from rewrites.ops import names
 
@@ -30,7 +29,7 @@ class Site:
     key: str
     """The same in every graph of a model, and for all uses of one weight."""
     body: tuple[str, ...]
-    """The nodes that a narrow form stands for, each reading the one before."""
+    """The nodes that its lowered form stands for, each reading the one before."""
     inputs: tuple[Edge, ...]
     """The computed ones."""
 
@@ -59,7 +58,7 @@ class Window:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer(Site):
+class LayerSite(Site):
     """Its body is a product with constant weights, and perhaps a bias."""
 
     weights: Constant
@@ -106,12 +105,13 @@ class Layer(Site):
         return Edge((self.body + self.tail)[-1], 0)
 
 
-def sites_of(view: View) -> list[Site]:
+def sites_of(view: FloatGraph) -> list[Site]:
     """In the order of the graph. What lies in a loop or a branch cannot be observed."""
     sites: list[Site] = []
     latest: dict[str, str] = {}
     tables: dict[Edge, str | None] = {}
-    hidden = in_v1_flow(view.nodes) | view.opaque | set(_in_scans(view))
+    in_scans = view.following(view.by_op.get(STEP, ()), ENDS)
+    hidden = in_v1_flow(view.nodes) | view.opaque | in_scans
     for name, node in view.nodes.items():
         latest[name] = max((latest.get(edge.node, "") for edge in view.inputs[name]), default="")
         if name in hidden or "GPU" in node.device.upper() or not view.is_float(Edge(name, 0)):
@@ -124,18 +124,9 @@ def sites_of(view: View) -> list[Site]:
         elif node.op in _PRODUCTS and not any(map(view.constant, view.inputs[name])):
             sites.append(Site(f"after {latest[name]}", (name,), tuple(view.inputs[name])))
     claimed: set[str] = set()
-    by_key = sorted((s for s in sites if isinstance(s, Layer)), key=lambda layer: layer.key)
+    by_key = sorted((s for s in sites if isinstance(s, LayerSite)), key=lambda layer: layer.key)
     whole: dict[Site, Site] = {layer: _with_tail(view, layer, claimed) for layer in by_key}
     return [whole.get(site, site) for site in sites]
-
-
-def _in_scans(view: View) -> Iterator[str]:
-    inside = set()
-    for name, node in view.nodes.items():
-        follows = node.op not in ENDS and any(edge.node in inside for edge in view.inputs[name])
-        if node.op == STEP or follows:
-            inside.add(name)
-            yield name
 
 
 def _key(constant: Constant, *more: object) -> str | None:
@@ -148,7 +139,7 @@ def _key(constant: Constant, *more: object) -> str | None:
     return digest.hexdigest()
 
 
-def _layer(view: View, name: str) -> Layer | None:
+def _layer(view: FloatGraph, name: str) -> LayerSite | None:
     op = view.nodes[name].op
     if op not in _PRODUCTS and op not in ("Conv2D", DEPTHWISE):
         return None
@@ -169,11 +160,11 @@ def _layer(view: View, name: str) -> Layer | None:
     if not key:
         return None
     return _with_bias(
-        view, Layer(key, (name,), (x,), weights, window, op == DEPTHWISE, is_transposed)
+        view, LayerSite(key, (name,), (x,), weights, window, op == DEPTHWISE, is_transposed)
     )
 
 
-def _window(view: View, name: str) -> Window:
+def _window(view: FloatGraph, name: str) -> Window:
     padding, explicit = view.attr(name, "padding"), view.attr(name, "explicit_paddings", ())
     if padding == "EXPLICIT" and not any(explicit):
         padding, explicit = "VALID", ()
@@ -181,7 +172,7 @@ def _window(view: View, name: str) -> Window:
     return Window(view.attr(name, "strides"), dilations, padding, explicit)
 
 
-def _with_bias(view: View, layer: Layer) -> Layer:
+def _with_bias(view: FloatGraph, layer: LayerSite) -> LayerSite:
     if not (found := view.only_reader(layer.name)):
         return layer
     node, at = found
@@ -198,7 +189,7 @@ def _with_bias(view: View, layer: Layer) -> Layer:
     return replace(layer, body=(layer.name, node.name), bias=values)
 
 
-def _with_tail(view: View, layer: Layer, claimed: set[str]) -> Layer:
+def _with_tail(view: FloatGraph, layer: LayerSite, claimed: set[str]) -> LayerSite:
     """A sum of two layers goes to one of them."""
     found = view.only_reader(layer.body[-1])
     if found and found[0].op in _SUMS and found[0].name not in claimed and not layer.is_depthwise:
@@ -213,7 +204,9 @@ def _with_tail(view: View, layer: Layer, claimed: set[str]) -> Layer:
     return layer
 
 
-def _lookup(view: View, name: str, hidden: set[str], keys: dict[Edge, str | None]) -> Lookup | None:
+def _lookup(
+    view: FloatGraph, name: str, hidden: set[str], keys: dict[Edge, str | None]
+) -> Lookup | None:
     """Only of a table that nothing else reads, since it would otherwise be stored twice."""
     if (axis := _axis(view, name)) is None:
         return None
@@ -231,7 +224,7 @@ def _lookup(view: View, name: str, hidden: set[str], keys: dict[Edge, str | None
     return Lookup(key, (name,), (indices,), table, axis) if (key := keys[source]) else None
 
 
-def _axis(view: View, name: str) -> int | None:
+def _axis(view: FloatGraph, name: str) -> int | None:
     """Along which a node picks from its first input, if it does."""
     op = view.nodes[name].op
     if op != "GatherV2":
