@@ -12,7 +12,8 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
-from eqsat.cli.terminal import console, load_tensorflow, plain, working
+from eqsat.cli.terminal import console, plain, working
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from eqsat.reports.latency import Latency

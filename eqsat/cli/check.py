@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from eqsat.cli.flags import FLAGS, pairs, with_settings
-from eqsat.cli.terminal import console, errors, load_tensorflow, plain
+from eqsat.cli.terminal import console, errors, plain
 from eqsat.errors import InputError
 from eqsat.paths import REFERENCE, reads, will_write
+from eqsat.startup import load_tensorflow
 
 EXIT_STATUS = {"proved": 0, "tested": 0, "different": 1, "unknown": 3}
 _STYLES = {0: "green", 1: "red", 3: "yellow"}

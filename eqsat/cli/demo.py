@@ -3,7 +3,8 @@
 import typer
 
 from eqsat.cli.summary import print_summary
-from eqsat.cli.terminal import console, load_tensorflow, working
+from eqsat.cli.terminal import console, working
+from eqsat.startup import load_tensorflow
 
 
 def register(app: typer.Typer) -> None:

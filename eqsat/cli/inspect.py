@@ -10,8 +10,9 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
-from eqsat.cli.terminal import console, load_tensorflow, plain
+from eqsat.cli.terminal import console, plain
 from eqsat.options import Options
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from eqsat.models.description import Description, Endpoints

@@ -13,8 +13,9 @@ from rich.text import Text
 
 from eqsat.cli.explain import NOT_FOR_DRY_RUNS
 from eqsat.cli.flags import names, with_settings
-from eqsat.cli.terminal import console, errors, load_tensorflow, plain, working
+from eqsat.cli.terminal import console, errors, plain, working
 from eqsat.errors import InputError
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from rewrites.language import Rule

@@ -1,12 +1,9 @@
 """Writing to a person's terminal."""
 
 import logging
-import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 from rich.console import Console
 from rich.progress_bar import ProgressBar
@@ -71,20 +68,3 @@ def working(task: str) -> Iterator[None]:
             yield
     finally:
         log.removeHandler(progress)
-
-
-def load_tensorflow() -> None:
-    """Import TensorFlow without its noise, some of which no setting switches off."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # Whichever the user trains with.
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-        import_module("eqsat.tfapi")
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)

@@ -1,6 +1,5 @@
 """The one place that imports TensorFlow, and so the only one that reaches its private modules."""
 
-import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -10,6 +9,7 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 
+from eqsat.tfapi.api import tf
 from eqsat.tfapi.registry import registered_op
 
 __all__ = [

@@ -10,10 +10,10 @@ from inspect import isfunction
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
 from tensorflow.python.util import dispatch, tf_export
 
 from eqsat.errors import InputError
+from eqsat.tfapi import tf
 
 KERAS_3, KERAS_2 = PACKAGES = ("keras", "tf_keras")
 _NEVER_CALLED = "the model's inputs are not known; give it a keras.Input, or call it once"

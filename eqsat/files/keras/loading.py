@@ -16,6 +16,7 @@ from eqsat.files.keras.stand_in import unknown_to_agree
 from eqsat.files.keras.stored import HDF5, Stored, read_stored, zip_folder
 from eqsat.scratch import Scratch
 from eqsat.tfapi import keras
+from eqsat.tfapi.api import import_whole
 
 _UNKNOWN = re.compile(
     r"(?:Unknown [\w ]+:|Could not locate \w+|Could not interpret [\w ]+ identifier:) '?([\w>.]+)"
@@ -33,6 +34,7 @@ def export_file(path: Path, suffix: str, folder: Path) -> None:
                 raise InputError(f"Keras 3 may compute {what} otherwise{advice}")
         elif suffix == HDF5 and not stored.is_keras_2:
             advice = "; Keras 3 keeps some models whole only in a .keras file"
+        import_whole()  # The guard looks names up among what is imported.
         objects = custom_objects()
         check_config(stored, package, objects | keras.registered_objects(package))
         try:
