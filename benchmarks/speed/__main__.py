@@ -4,7 +4,7 @@ import argparse
 import os
 from pathlib import Path
 
-from eqsat.cli.terminal import load_tensorflow
+from eqsat.startup import load_tensorflow
 
 
 def main() -> None:

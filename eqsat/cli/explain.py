@@ -10,9 +10,10 @@ import typer
 from rich.table import Column, Table
 
 from eqsat.cli.flags import with_settings
-from eqsat.cli.terminal import console, load_tensorflow, plain, working
+from eqsat.cli.terminal import console, plain, working
 from eqsat.errors import InputError
 from eqsat.paths import uses_settings, will_write
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from eqsat.authoring.explaining.record import Record

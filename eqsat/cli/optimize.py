@@ -8,9 +8,10 @@ import typer
 from eqsat.cli.flags import with_settings
 from eqsat.cli.reporting import ReportFlag, check_report
 from eqsat.cli.summary import print_summary
-from eqsat.cli.terminal import console, load_tensorflow, plain, working
+from eqsat.cli.terminal import console, plain, working
 from eqsat.errors import InputError
 from eqsat.paths import REPORT, will_write
+from eqsat.startup import load_tensorflow
 
 
 def register(app: typer.Typer) -> None:

@@ -12,7 +12,7 @@ from eqsat.running.flow import Flow, Value
 from eqsat.tfapi import tf
 from eqsat.tfapi.objects import StructuredValue, decode_proto
 
-Composite = tuple[tf.SparseTensorSpec | tf.RaggedTensorSpec, list[Value]]
+Composite = tuple[tf.TypeSpec, list[Value]]
 """With its indices, values and dense shape, or with its values and row splits, outermost first."""
 
 
@@ -23,7 +23,7 @@ def composites_in(structure: Any, arguments: Sequence[Value]) -> Iterator[Compos
         tf.nest.flatten(structure) if len(tensor_specs(structure)) == len(arguments) else ()
     ):
         parts = [*islice(left, len(tensor_specs(spec)))]
-        if isinstance(spec, tf.SparseTensorSpec | tf.RaggedTensorSpec) and len(parts) > 1:
+        if len(parts) > 1 and isinstance(spec, tf.SparseTensorSpec | tf.RaggedTensorSpec):
             yield spec, parts
 
 

@@ -4,6 +4,7 @@ from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.framework.types_pb2 import DT_INT32
 from tensorflow.python.framework import op_def_registry
 
+from eqsat.tfapi.api import import_whole
 from rewrites.language import scans
 
 
@@ -32,4 +33,8 @@ _OWN = {
 
 
 def registered_op(op: str) -> OpDef | None:
-    return _OWN.get(op) or op_def_registry.get(op)
+    found = _OWN.get(op) or op_def_registry.get(op)
+    if found is None and op[:1].isupper():  # A few ops come with libraries that Python loads.
+        import_whole()
+        return op_def_registry.get(op)
+    return found

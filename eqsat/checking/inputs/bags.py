@@ -164,7 +164,7 @@ def find_bags(
 def _declare(
     bags: dict[Value, Bag],
     roles: dict[Value, Role],
-    spec: tf.SparseTensorSpec | tf.RaggedTensorSpec,
+    spec: tf.TypeSpec,
     leaves: Sequence[Value],
 ) -> list[tuple[Value, Value]]:
     """Returns each inner partition with the one round it."""
