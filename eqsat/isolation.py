@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from threading import Thread
 from typing import IO, Any, BinaryIO, TypeVar
 
@@ -28,14 +29,13 @@ from eqsat.resources import is_near_the_cap, lack_of_memory, shortage
 Answer = TypeVar("Answer")
 
 START_SECONDS = 120
-FATAL = re.compile(r"(?m)(?:^F\d|: F ).*?\] (.*)")
+_FATAL = re.compile(r"(?m)(?:^F\d|: F ).*?\] (.*)")
 """How TensorFlow announces an abort. A stack trace may follow."""
 
 _FAULTS = {"SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP"}
 """Any other signal has come from outside."""
 _PR_SET_PDEATHSIG = 1
-_NOTHING = pickle.dumps(...)
-"""A process sends this once it has started, and whenever it gets on with a long call."""
+_INTERPRETER = ("-c", f"from {__name__} import interpret; interpret()")
 _outgoing: BinaryIO | None = None
 
 
@@ -47,17 +47,25 @@ class Lost(ResourceError):
     """The process has ended, or has never started, and that says nothing of what it was asked."""
 
 
+class _Progress(tuple):
+    """A process sends this once it has started, and whenever it gets on with a long call."""
+
+
 class Process:
     """An interpreter that runs `serve`. It ends when this one does, whatever it is doing."""
 
     def __init__(
         self,
-        arguments: Sequence[str],
+        arguments: Sequence[str] = _INTERPRETER,
         settings: Mapping[str, str] | None = None,
         printed: IO[bytes] | None = None,
+        hear: Callable[..., object] = lambda *news: None,
     ) -> None:
-        """`printed` is a file for its standard error, from which its last words are read."""
-        self._printed, self._has_started, self._steps = printed, False, 0
+        """`printed` is a file for its standard error, from which its last words are read.
+
+        `hear` is given whatever the process passes to `progressed`.
+        """
+        self._printed, self._hear, self._has_started, self._steps = printed, hear, False, 0
         path = os.pathsep.join(map(str, sys.path))
         environment = {**os.environ, **(settings or {}), "PYTHONPATH": path}
         started: Future[Any] = Future()
@@ -81,14 +89,29 @@ class Process:
     def is_alive(self) -> bool:
         return self._popen.poll() is None
 
+    def call(self, work: Callable[[], Answer], seconds: float = math.inf) -> Answer:
+        """What `work` returns or raises there, unless the process was given another program."""
+        try:
+            request = cloudpickle.dumps(work)
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(f"the arguments cannot be sent to a new process: {error}") from None
+        answer, failure = self.ask(lambda stream: stream.write(request), seconds)
+        if failure:
+            raise failure
+        return answer
+
     def ask(self, send: Callable[[BinaryIO], object], seconds: float) -> Any:
         """The answer to what `send` writes. The process does not survive an error of this call."""
 
         def exchange() -> Any:
+            if self._printed and self.is_alive():  # Earlier calls have no say in its last words.
+                self._printed.seek(0)
+                self._printed.truncate()
             send(self._popen.stdin)
             self._popen.stdin.flush()
-            while (message := pickle.load(self._popen.stdout)) is ...:
+            while isinstance(message := pickle.load(self._popen.stdout), _Progress):
                 self._steps += 1
+                self._hear(*message)
             return message
 
         try:
@@ -128,10 +151,11 @@ class Process:
         if self._printed:
             self._printed.seek(0)
             printed = self._printed.read().decode(errors="replace")
-        words = (FATAL.findall(printed) or (printed.splitlines() if status >= 0 else []))[-1:]
+        lines = printed.strip().splitlines()
+        words = [line.strip()[:300] for line in (_FATAL.findall(printed) or lines)[-1:]]
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         cause = ": ".join([f"({how})", *words])
-        if short := shortage(" ".join([*words, *printed.splitlines()[-3:]])):
+        if short := shortage(" ".join([*words, *lines[-3:]])):
             return short
         if status < 0 and -status not in (getattr(signal, name, None) for name in _FAULTS):
             return Lost(
@@ -153,17 +177,10 @@ class Interpreter:
         self._process: Process | None = None
 
     def call(self, function: Callable[..., Answer], /, *arguments: Any, **keywords: Any) -> Answer:
-        try:
-            request = cloudpickle.dumps((function, arguments, keywords))
-        except (pickle.PicklingError, TypeError) as error:
-            raise InputError(f"the arguments cannot be sent to a new process: {error}") from None
         if not (self._process and self._process.is_alive()):
             self.close()
-            self._process = Process(["-c", f"from {__name__} import interpret; interpret()"])
-        answer, failure = self._process.ask(lambda stream: stream.write(request), self._seconds)
-        if failure:
-            raise failure
-        return answer
+            self._process = Process()
+        return self._process.call(partial(function, *arguments, **keywords), self._seconds)
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -174,8 +191,7 @@ class Interpreter:
 def interpret() -> None:
     def reply(incoming: BinaryIO, outgoing: BinaryIO) -> None:
         try:
-            function, arguments, keywords = pickle.load(incoming)
-            answer = cloudpickle.dumps((function(*arguments, **keywords), None))
+            answer = cloudpickle.dumps((pickle.load(incoming)(), None))
         except Exception as error:  # The caller raises it.
             answer = cloudpickle.dumps((None, error))
         sys.stdout.flush()
@@ -198,10 +214,10 @@ def serve(
     os._exit(0)
 
 
-def progressed() -> None:
+def progressed(*news: object) -> None:
     """In a Process, start the deadline of the current call anew."""
     if _outgoing:
-        _outgoing.write(_NOTHING)
+        _outgoing.write(pickle.dumps(_Progress(news)))  # In one piece, from any thread.
         _outgoing.flush()
 
 

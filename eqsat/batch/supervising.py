@@ -12,7 +12,8 @@ from filelock import FileLock, Timeout
 
 from eqsat.batch.jobs import Job, SettingsError
 from eqsat.batch.outcomes import Outcome
-from eqsat.batch.worker import POLL_SECONDS, OutOfMemory, Worker, WorkerLost
+from eqsat.batch.worker import POLL_SECONDS, OutOfMemory, Worker
+from eqsat.errors import EqsatError
 
 IDLE_SECONDS = 30.0
 """After so long without a job a worker is stopped, since its batch may have been killed."""
@@ -33,7 +34,7 @@ def supervise(job: Job, is_cancelled: Callable[[], bool]) -> Outcome | SettingsE
 
 def dismiss(batch: str) -> None:
     """Stop the workers that wait for more of this batch."""
-    while worker := _take(lambda worker: worker.batch == batch):
+    while worker := _take(lambda worker: worker.job.batch == batch):
         worker.stop()
 
 
@@ -58,7 +59,7 @@ def _claimed(job: Job, is_cancelled: Callable[[], bool]) -> Iterator[None]:
 def _attempt(job: Job, is_cancelled: Callable[[], bool], worker: Worker) -> Outcome | SettingsError:
     try:
         answer = worker.run(job, is_cancelled)
-    except WorkerLost as error:
+    except EqsatError as error:
         worker.stop()
         if isinstance(error, OutOfMemory) and not worker.is_fresh:
             # What earlier models have left in memory is not this one's fault.
@@ -84,8 +85,8 @@ def _release(worker: Worker) -> None:
 
 def _reused(job: Job) -> Worker | None:
     """An extension cannot be unloaded, and must not reach a model that has not asked for it."""
-    worker = _take(lambda worker: worker.batch == job.batch)
-    if worker and not (worker.is_alive and worker.extensions == job.extensions):
+    worker = _take(lambda worker: worker.job.batch == job.batch)
+    if worker and not (worker.process.is_alive() and worker.job.extensions == job.extensions):
         worker.stop()
         return None
     return worker

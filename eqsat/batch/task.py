@@ -1,5 +1,6 @@
 """One model, inside a worker: skip it, or optimize it and put it in its place."""
 
+import logging
 import pickle
 import sys
 from dataclasses import replace
@@ -12,11 +13,24 @@ from eqsat.batch.outcomes import Outcome
 from eqsat.batch.records import Record, content, loaded_modules, recipe_of, record_path
 from eqsat.errors import EqsatError, InputError
 from eqsat.files.keras.stored import is_meant_for_keras
+from eqsat.isolation import progressed
 from eqsat.options import Options
 from eqsat.pipeline import optimize_file
 from eqsat.reports.data import report_data
 from eqsat.rulebook import select_rules
 from eqsat.rulebook.loading import load_rules
+
+
+class _Forwarding(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        progressed(record.levelno, record.getMessage())
+
+
+def forward_log() -> None:
+    """To the batch, which puts the model's name before each line."""
+    log = logging.getLogger("eqsat")
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [_Forwarding()], False
 
 
 def perform(job: Job) -> Outcome | SettingsError:

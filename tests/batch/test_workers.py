@@ -37,7 +37,7 @@ def with_rules(name, code):
 
 def workers():
     children = (child for child in psutil.Process().children() if not has_ended(child))
-    return [child for child in children if "eqsat.batch.serving" in child.cmdline()]
+    return [child for child in children if "eqsat.isolation" in " ".join(child.cmdline())]
 
 
 def test_failures_are_named_and_the_others_go_on(folder, eqsat_command):
@@ -60,7 +60,7 @@ def test_failures_are_named_and_the_others_go_on(folder, eqsat_command):
     causes = {model["name"]: model["cause"] for model in report["models"] if model["cause"]}
     assert causes == {
         "hungry.pb": "passed the memory limit of 1.5 GB",
-        "aborting.pb": "the worker crashed (Aborted): Check failed",
+        "aborting.pb": "the process crashed (Aborted): Check failed",
         "raising.pb": f"{folder}/raising.py:1: ZeroDivisionError: division by zero",
         "models/[red]page.pb": "this is a web page, not the model; download the raw file",
         "models/missing.pb": "no such file or folder",
@@ -142,7 +142,7 @@ def test_a_workers_children_count_towards_its_memory_and_end_with_it(folder):
     batch = eqsat.optimize_batch("all.json", "out", jobs=1, memory_limit="1.5GB")
     hungry, dying = (model.cause for model in batch.failed)
     assert hungry == "passed the memory limit of 1.5 GB"
-    assert dying.startswith("the worker exited with status 7")
+    assert dying == "the process crashed (exit status 7)"
     for pid in map(int, Path("children").read_text().split()):
         with suppress(psutil.NoSuchProcess):
             assert eventually(partial(has_ended, psutil.Process(pid)))
