@@ -1,0 +1,1 @@
+"""How long each command takes, as users run it."""
