@@ -21,6 +21,7 @@ from eqsat.errors import InputError
 SOURCE, RESULT, REPORT = "the source", "the result", "the report"
 REFERENCE = "the reference"
 DEBUG_GRAPHS = "graph*-priority*.pb"
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 KERAS_PARTS = ("config.json", "metadata.json", "model.weights.h5")
 CHECKPOINT_SUFFIX = r"\.(index|meta|data-\d+-of-\d+)$"

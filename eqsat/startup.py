@@ -5,6 +5,7 @@ which also brings in Keras, tf.data and SciPy. A program that calls eqsat as a l
 here, and keeps the ordinary import.
 """
 
+import atexit
 import gc
 import logging
 import os
@@ -33,6 +34,7 @@ def load_tensorflow() -> None:
                 import_module(f"tensorflow.{name}")
             import_module("eqsat.tfapi")
         _complete_on_demand(package)
+        atexit.register(gc.freeze)  # Python would search a whole e-graph for garbage as it ends.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
 
 

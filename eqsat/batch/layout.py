@@ -10,12 +10,11 @@ from pathlib import Path
 from eqsat.batch.manifest import Entry, read_manifest
 from eqsat.config import Config
 from eqsat.errors import InputError
-from eqsat.paths import KERAS_PARTS, KERAS_SUFFIXES
+from eqsat.paths import KERAS_PARTS, KERAS_SUFFIXES, SAVED_MODEL_FILES
 
 log = logging.getLogger(__name__)
 
 GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta", ".graphdef")
-SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,11 @@
-"""The commands. Each module of this package that has a `register(app)` adds its own."""
+"""The list of commands, and the options that come before any of them."""
 
-from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
-from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
+from eqsat.cli import batch, bench, check, demo, explain, inspect, optimize, rules
 from eqsat.cli.terminal import start_logging
 
 app = typer.Typer(
@@ -37,6 +35,11 @@ def eqsat(
     start_logging(verbose)
 
 
-for module in iter_modules([str(Path(__file__).parent)], "eqsat.cli."):
-    if module.name != __name__ and hasattr(commands := import_module(module.name), "register"):
-        commands.register(app)
+app.command()(batch.batch)
+app.command()(bench.bench)
+app.command()(check.check)
+app.command()(demo.demo)
+app.command()(explain.explain)
+app.command()(inspect.inspect)
+app.command()(optimize.optimize)
+app.add_typer(rules.commands, name="rules")

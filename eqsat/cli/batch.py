@@ -7,16 +7,13 @@ import typer
 
 from eqsat.cli.batch_summary import print_batch, showing_progress
 from eqsat.cli.flags import with_settings
-from eqsat.cli.reporting import ReportFlag, check_report
-from eqsat.cli.terminal import console, errors, plain
+from eqsat.cli.reporting import ReportFlag, will_report
+from eqsat.cli.terminal import errors, say
 from eqsat.paths import REPORT, will_write
+from eqsat.reports.write import write_report
 
 REPORT_NAME = "eqsat-report.json"
 INTERRUPTED = 130
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(batch)
 
 
 def _option(*names: str, help: str, metavar: str | None = None) -> Any:
@@ -25,7 +22,6 @@ def _option(*names: str, help: str, metavar: str | None = None) -> Any:
 
 @with_settings(without=("force",))
 def batch(
-    context: typer.Context,
     models: Annotated[
         list[Path], typer.Argument(help="Models, folders to search, or a manifest (.json).")
     ],
@@ -54,12 +50,9 @@ def batch(
 ) -> None:
     """Optimize many models, each in a worker process, and skip those that are done."""
     from eqsat.batch.running import optimize_batch
-    from eqsat.reports.write import write_report
 
-    check_report(report, context, *models, output, *settings.values())
-    reports = list(filter(None, (output / REPORT_NAME, report)))
-    for path in reports:
-        will_write(path, REPORT, is_last=True)
+    will_write(output / REPORT_NAME, REPORT, is_last=True)
+    will_report(report)
     given = {"timeout": timeout, "force": force or None}
     settings |= {name: value for name, value in given.items() if value is not None}
     try:
@@ -77,8 +70,8 @@ def batch(
         errors.print("Interrupted. Run it again to resume.")
         raise typer.Exit(INTERRUPTED) from None
     print_batch(done)
-    for path in reports:
+    for path in filter(None, (output / REPORT_NAME, report)):
         write_report(done.to_dict(), path)
-        console.print(plain(f"Wrote {path}."), soft_wrap=True)
+        say(f"Wrote {path}.")
     if done.failed:
         raise typer.Exit(1)

@@ -9,7 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from rich.table import Column, Table
 
 from eqsat.batch.outcomes import BatchReport, Outcome
-from eqsat.cli.terminal import console, errors, plain
+from eqsat.cli.terminal import console, errors, plain, say
 from eqsat.reports import wording
 from eqsat.reports.latency import BUSY, Speed
 from eqsat.reports.precision import lines
@@ -29,7 +29,7 @@ def showing_progress() -> Iterator[Callable[[Outcome | None, int, int], None]]:
     def show(outcome: Outcome | None, done: int, total: int) -> None:
         bar.update(task, completed=done, total=total)
         if outcome and not has_bar:
-            console.print(plain(f"[{done}/{total}] {_line(outcome)}"), soft_wrap=True)
+            say(f"[{done}/{total}] {_line(outcome)}")
         elif outcome and outcome.cause:
             errors.print(plain(_line(outcome), "red"))
 
@@ -42,14 +42,14 @@ def print_batch(batch: BatchReport) -> None:
         console.print(_table(batch))
     elif len(timed := [(m, s) for m in batch.ranked if (s := _speed(m))]) > 1:
         ranking = ", ".join(f"{model.name} {_gain(speed)}" for model, speed in timed)
-        console.print(plain(f"By speed-up: {ranking}"), soft_wrap=True)
+        say(f"By speed-up: {ranking}")
     if any(speed and speed.remark.endswith(BUSY) for speed in map(_speed, batch.models)):
         console.print("The machine was busy: trust the speed-ups more than the times.")
     for model in batch.models:
         if model.cause:
-            console.print(plain(f"Failed: {model.name}: {model.cause}", "red"), soft_wrap=True)
+            say(f"Failed: {model.name}: {model.cause}", "red")
         elif console.is_terminal and model.report and (warnings := _warnings(model.report)):
-            console.print(plain(f"{model.name}: {'; '.join(warnings)}", "yellow"), soft_wrap=True)
+            say(f"{model.name}: {'; '.join(warnings)}", "yellow")
     counts = ", ".join(f"{count} {status}" for status, count in batch.counts.items())
     console.print(f"{counts} in {batch.seconds:.1f} s.")
 
@@ -98,15 +98,6 @@ def _changes(report: dict[str, Any], arrow: str) -> tuple[str, str]:
 
 
 def _warnings(report: dict[str, Any]) -> list[str]:
-    warnings = [f"rule {name} failed: {cause}" for name, cause in report["faults"].items()]
-    warnings += [f"rule {name} changed the results and was left out" for name in report["left_out"]]
-    warnings += [f"the forbidden op {op} is left" for op in report["forbidden_left"]]
-    warnings += [f"misserved: {finding['message']}" for finding in report.get("misserved", ())]
-    warnings += report.get("notes", ())
-    warnings += [f"{label.lower()}: {text}" for label, text in lines(report.get("precision"))]
-    warnings += [f"not used: {line}" for line in wording.unused(report.get("unused_rules", {}))]
-    warnings += wording.lacks(report.get("lacking_ops", {}))
-    if not report["verified"]:
-        reason = report["verdict"]["reason"] if report["verdict"] else "verification is off"
-        warnings.append(f"UNVERIFIED: {reason}")
-    return warnings
+    rows = (*wording.warnings(report), *lines(report.get("precision")))
+    warnings = [f"{label.lower()}: {text}" for label, text in rows]
+    return warnings + [f"UNVERIFIED: {wording.verification(report)}"] * (not report["verified"])

@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
-from eqsat.cli.terminal import console, plain, working
+from eqsat.cli.terminal import console, plain, say, working
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 JSON_VERSION = 1
 _SHARED = {"inputs", "outputs", "example_inputs", "batch_size", "input_shapes", "threads"}
 _SHARED |= {"signatures", "tags", "allow_outside", "op_libraries", "custom_layers"}
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(bench)
 
 
 @with_settings(without=tuple(flag.option for flag in FLAGS if flag.option not in _SHARED))
@@ -79,4 +75,4 @@ def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessi
     verdict = "." if is_clear else ", which is within the noise."
     style = "green" if latency.is_gain else "red" if is_clear else ""
     line = f"B is {latency.ratio:.2f} times as fast as A ({spread}){verdict}"
-    console.print(plain(line, style), soft_wrap=True)
+    say(line, style)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from eqsat.cli.flags import FLAGS, pairs, with_settings
-from eqsat.cli.terminal import console, errors, plain
+from eqsat.cli.terminal import errors, say
 from eqsat.errors import InputError
 from eqsat.paths import REFERENCE, reads, will_write
 from eqsat.startup import load_tensorflow
@@ -22,10 +22,6 @@ _SHARED |= {"allow_outside", "op_libraries", "custom_layers"}
 class Evidence(StrEnum):
     TESTED = "tested"
     PROVED = "proved"
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(check)
 
 
 @with_settings(without=tuple(flag.option for flag in FLAGS if flag.option not in _SHARED))
@@ -76,7 +72,7 @@ def check(
     if reference:
         settings.pop("level", None)  # It applies when the reference is checked against.
         save_reference(a, reference, **settings)
-        console.print(plain(f"Wrote {reference}."), soft_wrap=True)
+        say(f"Wrote {reference}.")
         return
     with errors.status("Checking"):
         verdict = check_equivalence(a, b, rtol=rtol, atol=atol, **settings)
@@ -87,8 +83,9 @@ def check(
     else:
         first, *details = str(verdict).splitlines()
         details += ["  but not proved, as required"] * lacks_proof
-        for line in (plain(first, _STYLES[status]), *map(plain, details)):
-            console.print(line, soft_wrap=True)
+        say(first, _STYLES[status])
+        for line in details:
+            say(line)
     if counterexample and verdict.counterexample:
         verdict.counterexample.save(counterexample)
     raise typer.Exit(status)

@@ -1,14 +1,8 @@
 """`eqsat demo`."""
 
-import typer
-
 from eqsat.cli.summary import print_summary
 from eqsat.cli.terminal import console, working
 from eqsat.startup import load_tensorflow
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)
 
 
 def demo() -> None:

@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 _SHARED = ("op_libraries", "custom_layers")
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(inspect)
-
-
 @with_settings(without=tuple(flag.option for flag in FLAGS if flag.option not in _SHARED))
 def inspect(
     model: Annotated[Path, typer.Argument(help="A graph file, a SavedModel or a Keras file.")],

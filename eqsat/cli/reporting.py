@@ -1,12 +1,12 @@
 """The --report flag."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from eqsat.errors import InputError
+from eqsat.paths import REPORT, will_write
+from eqsat.reports.write import check_path
 
 ReportFlag = Annotated[
     Path | None,
@@ -14,13 +14,8 @@ ReportFlag = Annotated[
 ]
 
 
-def check_report(report: Path | None, context: typer.Context, *in_use: object) -> None:
-    """Refuse a bad path before the work is done, and above all one that the command reads."""
-    if report is None:
-        return
-    from eqsat.reports.write import check_path
-
-    check_path(report)
-    for path in (context.params.get("config"), *in_use):
-        if isinstance(path, str | Path) and os.path.realpath(path) == os.path.realpath(report):
-            raise InputError(f"{report} is in use by this command; give the report another name")
+def will_report(path: Path | None) -> None:
+    """Refuse a bad path before the work is done."""
+    if path:
+        check_path(path)
+        will_write(path, REPORT, is_last=True)

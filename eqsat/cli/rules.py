@@ -39,10 +39,6 @@ Libraries = Annotated[
 commands = typer.Typer(rich_markup_mode=None)
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(commands, name="rules")
-
-
 def _chosen(rules: list["Rule"], only: list[str] | None) -> list["Rule"]:
     from eqsat.rulebook import named
 

@@ -21,6 +21,11 @@ def plain(text: object, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text)), style)
 
 
+def say(text: object, style: str = "") -> None:
+    """One line, which is left for the terminal to wrap."""
+    console.print(plain(text, style), soft_wrap=True)
+
+
 def fail(error: Exception) -> None:
     errors.print(Text.assemble(("error: ", "bold red"), plain(error)))
 

@@ -20,12 +20,11 @@ from eqsat.files.model import Model
 from eqsat.files.signatures import assets_of, signatures_of
 from eqsat.graphs.names import Edge
 from eqsat.graphs.validate import validate
-from eqsat.paths import SOURCE, reads, reads_checkpoint
+from eqsat.paths import SAVED_MODEL_FILES, SOURCE, reads, reads_checkpoint
 from eqsat.tfapi import GraphDef, MetaGraphDef
 from eqsat.tfapi.saved_models import SavedModel
 from rewrites.ops import VARIABLES
 
-SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 COPIED_FOLDERS = ("assets", "assets.extra")
 
 

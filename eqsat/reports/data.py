@@ -13,8 +13,9 @@ FORMAT_VERSION = 1
 MAX_CHANGES, MAX_PLACES = 40, 20
 
 
-def report_data(report: Report) -> dict[str, Any]:
-    changes, request = _changes(report), report.request
+def report_data(report: Report, *, with_regions: bool = True) -> dict[str, Any]:
+    """Finding the changed regions takes long in a large graph, and a summary does not show them."""
+    changes, request = _changes(report) if with_regions else [], report.request
     return {
         "version": FORMAT_VERSION,
         "kind": "model",

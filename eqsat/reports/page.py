@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from rich.filesize import decimal
 
 from eqsat.reports import layout, precision, wording
-from eqsat.reports.latency import Latency, Speed, duration
+from eqsat.reports.latency import Speed, duration
 
 BATCH_CHANGES = 300
 """The pairs of pictures that the models of a batch share between them."""
@@ -25,7 +24,9 @@ def notebook_html(data: dict[str, Any]) -> str:
 
 
 @cache
-def _templates() -> Environment:
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # Most runs make no page.
+
     templates = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -33,8 +34,8 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(layout=layout, Latency=Latency, op_rows=_op_rows, line=_line)
-    templates.globals.update(wording=wording, precision=precision, Speed=Speed)
+    templates.globals.update(layout=layout, wording=wording, precision=precision)
+    templates.globals.update(Speed=Speed, line=_line)
     templates.filters.update(number="{:,}".format, size=decimal, duration=duration)
     templates.filters.update(ranked=_ranked, cost=_cost, change=_change, tail=_tail)
     return templates
@@ -59,12 +60,6 @@ def _change(before: float, after: float) -> str:
 def _tail(name: str, length: int) -> str:
     """Names differ at their ends."""
     return name if len(name) <= length else f"…{name[1 - length :]}"
-
-
-def _op_rows(before: dict[str, int], after: dict[str, int]) -> list[tuple[str, int, int]]:
-    """The ops whose count has changed most come first."""
-    rows = [(op, before.get(op, 0), after.get(op, 0)) for op in before | after]
-    return sorted(rows, key=lambda row: (-abs(row[1] - row[2]), -row[1], row[0]))
 
 
 def _line(values: Sequence[int], width: int, height: int) -> str:

@@ -82,7 +82,7 @@ def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
     yield "Server needs", "; ".join(data["needs"]) or "nothing more than for float32"
     if data["unmeasured"]:
         names = ", ".join(data["unmeasured"])
-        yield "Still float32", f"{names}: no request fits, and the file keeps their wide weights"
+        yield "Still float32", f"{names}: no request fits, and the file keeps their float32 weights"
 
 
 def summary(precision: Precision) -> Iterator[tuple[str, str]]:

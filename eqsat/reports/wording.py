@@ -1,9 +1,14 @@
-"""What the terminal and the page both say of a report's data, be it new or early."""
+"""What the terminal and the page both say of a report's data.
 
-from collections.abc import Mapping
+That of an early release lacks some keys, which are therefore read with `get`.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from eqsat.reports.latency import Speed
+from eqsat.reports.latency import Latency, Speed
+
+MAX_NAMES = 12
 
 
 def counts_of(report: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -18,21 +23,60 @@ def rank(report: Mapping[str, Any] | None) -> tuple[int, float]:
     return 2, not report
 
 
-def lacks(lacking_ops: Mapping[str, list[str]]) -> list[str]:
-    """Tools that lack the same ops share a line."""
-    tools: dict[str, list[str]] = {}
-    for tool, ops in lacking_ops.items():
-        tools.setdefault(", ".join(ops), []).append(tool)
-    return [
-        f"{', '.join(names)} cannot take {ops}, which the result has gained; "
-        f"to convert it, optimize with --target {' or '.join(names)}"
-        for ops, names in tools.items()
-    ]
+def op_rows(report: Mapping[str, Any]) -> list[tuple[str, int, int]]:
+    """Each op with its counts before and after. Those that have changed most come first."""
+    before, after = (counts_of(report)[side]["ops"] for side in ("before", "after"))
+    rows = [(op, before.get(op, 0), after.get(op, 0)) for op in before | after]
+    return sorted(rows, key=lambda row: (-abs(row[1] - row[2]), -row[1], row[0]))
 
 
-def unused(unused_rules: Mapping[str, str]) -> list[str]:
-    """Rules with the same reason share a line."""
-    rules: dict[str, list[str]] = {}
-    for name, reason in unused_rules.items():
-        rules.setdefault(reason, []).append(name)
-    return [f"{', '.join(names)}: {reason}" for reason, names in rules.items()]
+def verification(report: Mapping[str, Any]) -> str:
+    """How the result was verified, or why it was not."""
+    return report["verdict"]["reason"] if report["verdict"] else "verification was switched off"
+
+
+def remarks(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Labels and texts for what the figures refer to."""
+    if signature := counts_of(report).get("signature"):
+        yield "Request", f"one call of {signature}"
+    if report["sinks"]:
+        yield "Outputs", f"{listed(report['sinks'])} (none were named; nothing reads these)"
+    if tuning := report["tuning"]:
+        kernels = f"{tuning['measured']} of {tuning['kernels']} kernels measured"
+        yield "Tuned", f"{kernels}; {tuning['outcome']}"
+        if tuning["latency"] and tuning["kept_original"]:
+            yield "Best form", str(Latency(**tuning["latency"]))
+
+
+def warnings(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Labels and texts for what to know before deploying the result."""
+    for label, key, why in (
+        ("Backed off", "backed_off", "grew the e-graph too much"),
+        ("Left out", "left_out", "changed the results"),
+        ("Forbidden", "forbidden_left", "left in the graph"),
+    ):
+        if report[key]:
+            yield label, f"{listed(report[key])} ({why})"
+    yield from (("Failed rule", f"{name} {cause}") for name, cause in report["faults"].items())
+    for reason, rules in _by_value(report.get("unused_rules", {})).items():
+        yield "Not used", f"{', '.join(rules)}: {reason}"
+    lacking = {tool: ", ".join(ops) for tool, ops in report.get("lacking_ops", {}).items()}
+    for ops, tools in _by_value(lacking).items():
+        lack = f"{', '.join(tools)} cannot take {ops}, which the result has gained"
+        yield "New ops", f"{lack}; to convert it, optimize with --target {' or '.join(tools)}"
+    yield from (("Note", note) for note in report.get("notes", ()))
+    yield from (("Misserved", finding["message"]) for finding in report.get("misserved", ()))
+
+
+def listed(names: Iterable[str]) -> str:
+    names = list(names)
+    more = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
+    return ", ".join(names[:MAX_NAMES]) + more
+
+
+def _by_value(texts: Mapping[str, str]) -> dict[str, list[str]]:
+    """So that names with the same text share a line."""
+    names: dict[str, list[str]] = {}
+    for name, text in texts.items():
+        names.setdefault(text, []).append(name)
+    return names
