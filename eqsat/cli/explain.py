@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 NOT_FOR_DRY_RUNS = ("verify", "force", "tune", "tune_budget", "profile", "time_limit", "log_file")
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(explain)
-
-
 @with_settings(without=(*NOT_FOR_DRY_RUNS, "allow_outside"))
 def explain(
     model: Annotated[Path, typer.Argument(help="A graph file, a SavedModel or a Keras file.")],

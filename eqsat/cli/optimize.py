@@ -6,21 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from eqsat.cli.flags import with_settings
-from eqsat.cli.reporting import ReportFlag, check_report
+from eqsat.cli.reporting import ReportFlag, will_report
 from eqsat.cli.summary import print_summary
 from eqsat.cli.terminal import console, plain, working
 from eqsat.errors import InputError
-from eqsat.paths import REPORT, will_write
 from eqsat.startup import load_tensorflow
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(optimize)
 
 
 @with_settings()
 def optimize(
-    context: typer.Context,
     model: Annotated[
         Path | None, typer.Argument(help="A graph file, a SavedModel or a Keras file.")
     ] = None,
@@ -35,9 +29,7 @@ def optimize(
     if model is None or output is None:
         missing = "a MODEL" if model is None else "-o OUTPUT"
         raise InputError(f"{missing} is needed: eqsat optimize MODEL -o OUTPUT")
-    check_report(report, context, model, output, *settings.values())
-    if report:
-        will_write(report, REPORT, is_last=True)
+    will_report(report)
     load_tensorflow()
     from eqsat.attempts import timing
     from eqsat.pipeline import optimize_file
