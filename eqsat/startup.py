@@ -33,6 +33,7 @@ def load_tensorflow() -> None:
             for name in _INNER:
                 import_module(f"tensorflow.{name}")
             import_module("eqsat.tfapi")
+            gc.freeze()  # None of it will ever be garbage.
         _complete_on_demand(package)
         atexit.register(gc.freeze)  # Python would search a whole e-graph for garbage as it ends.
     logging.getLogger("tensorflow").setLevel(logging.ERROR)
@@ -64,7 +65,6 @@ def _importing() -> Iterator[None]:
             os.dup2(nowhere.fileno(), 2)
         yield
     finally:
-        gc.freeze()
         gc.enable()
         os.dup2(stderr, 2)
         os.close(stderr)
