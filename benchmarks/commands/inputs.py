@@ -11,7 +11,7 @@ from eqsat.demo import ranking_model
 
 
 def write_small(folder: Path) -> None:
-    """The demo's ranker, a GraphDef of 330 nodes."""
+    """The demo's ranker, a GraphDef of 349 nodes."""
     graph, request = ranking_model()
     (folder / "small.pb").write_bytes(graph.SerializeToString())
     np.savez(folder / "small.npz", **request)
