@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-BASELINE, COPIES = "load and answer once", 4
+BASELINE, COPIES = "load and answer once", 2
 ANSWER = Path(__file__).with_name("answer.py")
 
 ALONE = {
@@ -107,7 +107,7 @@ def main() -> None:
         help="a SavedModel or a GraphDef of your own, in place of small and large",
     )
     parser.add_argument("--cpu", action="store_true", help="CPU seconds, for a busy machine")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     given = set(arguments.names)
     words = {name: {name, name.lstrip("-").split()[0]} for name in COMMANDS}
     if unknown := given.difference(RULES, *words.values()):

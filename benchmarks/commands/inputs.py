@@ -22,7 +22,7 @@ def write_large(folder: Path) -> None:
     keras.utils.set_random_seed(0)
     model = MODELS["resnet50_v2"]()
     model.export(folder / "large", verbose=False)
-    image = np.random.default_rng(0).random(model.input.shape, np.float32)
+    image = np.random.default_rng(0).random(model.inputs[0].shape, np.float32)
     np.savez(folder / "large.npz", image=image)
 
 
