@@ -42,7 +42,7 @@ ON_MODELS = {
 COMMANDS = ALONE | ON_MODELS | ON_RULES
 READS = dict.fromkeys(("check", "bench"), ("optimize --no-verify", "result"))
 READS[f"batch of {COPIES}, all skipped"] = (f"batch of {COPIES}", "results")
-RULES = {"small": "convert_log1p", "large": "convert_pow,remove_negation,remove_logical_not"}
+RULES = {"small": "convert_log1p", "large": "convert_pow"}
 
 
 class Input:
