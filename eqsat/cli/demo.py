@@ -1,13 +1,8 @@
 """`eqsat demo`."""
 
-import typer
-
 from eqsat.cli.summary import print_summary
-from eqsat.cli.terminal import console, load_tensorflow, working
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)
+from eqsat.cli.terminal import console, working
+from eqsat.startup import load_tensorflow
 
 
 def demo() -> None:

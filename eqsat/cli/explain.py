@@ -10,19 +10,16 @@ import typer
 from rich.table import Column, Table
 
 from eqsat.cli.flags import with_settings
-from eqsat.cli.terminal import console, load_tensorflow, plain, working
+from eqsat.cli.terminal import console, plain, working
 from eqsat.errors import InputError
 from eqsat.paths import uses_settings, will_write
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from eqsat.authoring.explaining.record import Record
     from rewrites.language import Rule
 
 NOT_FOR_DRY_RUNS = ("verify", "force", "tune", "tune_budget", "profile", "time_limit", "log_file")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(explain)
 
 
 @with_settings(without=(*NOT_FOR_DRY_RUNS, "allow_outside"))

@@ -10,16 +10,13 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
-from eqsat.cli.terminal import console, load_tensorflow, plain
+from eqsat.cli.terminal import console, plain
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from eqsat.models.description import Description, Endpoints
 
 _SHARED = ("op_libraries", "custom_layers")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(inspect)
 
 
 @with_settings(without=tuple(flag.option for flag in FLAGS if flag.option not in _SHARED))

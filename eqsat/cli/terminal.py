@@ -1,12 +1,9 @@
 """Writing to a person's terminal."""
 
 import logging
-import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 from rich.console import Console
 from rich.progress_bar import ProgressBar
@@ -22,6 +19,11 @@ QUIET_SECONDS = 30
 def plain(text: object, style: str = "") -> Text:
     """Names and messages as one line of text, whatever they hold."""
     return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text)), style)
+
+
+def say(text: object, style: str = "") -> None:
+    """One line, which is left for the terminal to wrap."""
+    console.print(plain(text, style), soft_wrap=True)
 
 
 def fail(error: Exception) -> None:
@@ -71,20 +73,3 @@ def working(task: str) -> Iterator[None]:
             yield
     finally:
         log.removeHandler(progress)
-
-
-def load_tensorflow() -> None:
-    """Import TensorFlow without its noise, some of which no setting switches off."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
-    os.environ["KERAS_BACKEND"] = "tensorflow"  # Whichever the user trains with.
-    sys.stderr.flush()
-    stderr = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
-        import_module("eqsat.tfapi")
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)
-    logging.getLogger("tensorflow").setLevel(logging.ERROR)
