@@ -2,7 +2,7 @@ import os
 
 RULES = """
 import os, resource
-from eqsat.authoring.soundness import kernels
+from eqsat.checking.solving import kernels
 from eqsat.rules import *
 
 def execute_op(node, *rest, execute=kernels.execute_op):

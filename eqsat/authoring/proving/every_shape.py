@@ -6,7 +6,6 @@ shapes but what holds axis by axis, then any counterexample has a like one with 
 
 from typing import Any
 
-from eqsat.authoring.soundness.evaluation import calls_of
 from eqsat.authoring.soundness.judging import Equality
 from rewrites.language import Like, Many, Rule, Tensor
 from rewrites.language.deferred import Attribute, Thunk, parts
@@ -22,8 +21,7 @@ MAX_OPERANDS = 3
 
 
 def is_elementwise(equality: Equality) -> bool:
-    calls = calls_of(equality.original) + calls_of(equality.result)
-    return all(call.op in PLAIN for call in calls)
+    return all(call.op in PLAIN for call in equality.calls)
 
 
 def ignores_shapes(rule: Rule) -> bool:

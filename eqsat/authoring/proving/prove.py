@@ -12,16 +12,15 @@ from eqsat.authoring.proving import every_shape
 from eqsat.authoring.proving.bounds import Shapes, around, broadcasts, fed_shapes
 from eqsat.authoring.proving.proof import PROMISES, Bounds, Proof
 from eqsat.authoring.proving.replay import replayed
-from eqsat.authoring.soundness.evaluation import calls_of, formula
+from eqsat.authoring.soundness.evaluation import formula
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.judging import Equality
-from eqsat.authoring.soundness.kernels import Unsafe, compute
 from eqsat.authoring.soundness.search import check_rule
 from eqsat.authoring.soundness.sketch import Apply, Input, Sketch, sketch_of
 from eqsat.authoring.soundness.trial import Finding, Trial
 from eqsat.authoring.soundness.verdict import RuleVerdict, refuted
 from eqsat.checking.solving.deciding import Answer, Decider
-from eqsat.checking.solving.sides import run
+from eqsat.checking.solving.sides import Side
 from eqsat.checking.solving.tensors import Machine, Tensor, TooLarge
 from eqsat.egraph.terms.enodes import Term
 from eqsat.errors import RuleError
@@ -59,7 +58,7 @@ class _Attempt:
         self._rule = replace(rule, rewrite=replace(rule.rewrite, profits=()))
         """It must hold also where it does not pay."""
         self._is_wide, self._is_varied = is_wide, is_varied
-        self._machine = Machine(compute, is_exact=rule.numerics is EXACT)
+        self._machine = Machine(is_exact=rule.numerics is EXACT)
         self._decider = Decider(rule.numerics)
         self._seen: set[str] = set()
         self._fired: list[Sketch] = []
@@ -153,16 +152,16 @@ class _Attempt:
     def _answers(self, sketch: Sketch, equality: Equality, shapes: Shapes) -> Iterator[Answer]:
         try:
             for given in self._inputs(sketch, equality, shapes):
-                want = run(self._machine, equality.original, given)
+                want = Side(self._machine, equality.original, given)
                 if want.failed and not want.failed.is_check:
                     continue
-                got = run(self._machine, equality.result, given)
+                got = Side(self._machine, equality.result, given)
+                if got.failed and got.failed.is_void:
+                    return
                 answer = self._decider.compare(want, got)
                 if answer.doubt and (ops := sorted(want.unmeant | got.unmeant)):
                     answer = replace(answer, doubt=f"{', '.join(ops)} has no meaning here")
                 yield answer
-        except Unsafe:
-            return
         except (Declined, TooLarge) as obstacle:
             yield Answer(str(obstacle), [{}])
 
@@ -171,7 +170,7 @@ class _Attempt:
     ) -> Iterator[Mapping[Term, Tensor]]:
         """Formulas; but each value in turn for a branch's predicate and for a loop's round."""
         machine, options = self._machine, dict[Term, list[Tensor]]()
-        calls = calls_of(equality.original) + calls_of(equality.result)
+        calls = equality.calls
         ops = {call.op for call in calls}
         dtypes = {x.name: x.dtype for x in sketch.every(Input)}
         for call in calls:
@@ -182,7 +181,7 @@ class _Attempt:
                 free = [machine.input(name, dtypes[name], shapes[name])]
                 options[call.terms[0]] = flags if is_flag else free
             elif call.op == STEP and not ops & ENDS:
-                count = run(machine, call.inputs[0], {x: o[0] for x, o in options.items()}).value
+                count = Side(machine, call.inputs[0], {x: o[0] for x, o in options.items()}).value
                 rounds = range(0 if count.value is None or count.shape else int(count.value))
                 options[call.terms[0]] = [
                     machine.known(np.array(n, "int32"), "int32") for n in rounds

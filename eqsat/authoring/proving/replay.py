@@ -62,9 +62,11 @@ def _spoils(equality: Equality, feeds: Feeds) -> bool:
 def _at_a_point(equality: Equality, feeds: Feeds) -> str | None:
     """A check shakes the inputs too, and so excuses a difference at one value, such as `x == 7`."""
     run, rng = Evaluation(feeds), np.random.default_rng(0)
+    run.value(equality.original)
+    steps = run.floats[:]
     if (values := _values(equality, run)) is None:
         return None
-    steps, (want, got) = run.floats(equality.original), values
+    want, got = values
     if not all(np.isfinite(step).all() and peak(step) < MODERATE for step in steps):
         return None
     shaken = (_values(equality, Evaluation(feeds, rng, exact_inputs=True)) for _ in range(JITTERS))

@@ -1,43 +1,20 @@
 """Computing terms op by op with TensorFlow's kernels, and writing them out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from eqsat.authoring.soundness.kernels import Unsafe, compute
-from eqsat.authoring.soundness.scans import Reader, scan_value
+from eqsat.checking.solving.kernels import Failed, compute
+from eqsat.checking.solving.walk import Walk, needed_by
 from eqsat.checking.tolerance import RTOL
-from eqsat.egraph.terms.enodes import AFTER, Call, Term
-from eqsat.graphs.order import reached
-from eqsat.running.session import Failure
-from eqsat.tfapi import tf
-from rewrites.language import Declined, DType, Op
-from rewrites.language.scans import SCANS
-from rewrites.ops import INDEX_CHECKS, MERGES, NUMERIC_CHECKS, SWITCHES
-
-CHECKS = INDEX_CHECKS | NUMERIC_CHECKS | {"Assert"}
-
-
-@dataclass(frozen=True)
-class Failed:
-    message: str
-    is_check: bool = False
-    """Every level promises to keep this failure."""
-    is_void: bool = False
-    """The kernel was not called, so the run says nothing."""
-
-
-class Dead:
-    """The value of a tensor in the branch of a v1 cond that is not taken."""
-
-
-Outcome = np.ndarray | Failed | Dead
+from eqsat.egraph.terms.enodes import Call, Term
+from rewrites.language import DType, Op
+from rewrites.language.scans import SCANS, STEP
 
 
 class Evaluation:
-    """One run. With `jitter`, every float is off by a few rounding errors."""
+    """The concrete domain of a walk. With `jitter`, every float is off by a few rounding errors."""
 
     def __init__(
         self,
@@ -46,97 +23,57 @@ class Evaluation:
         exact_inputs: bool = False,
     ) -> None:
         self._feeds, self._jitter, self._exact_inputs = feeds, jitter, exact_inputs
-        self._outputs: dict[Call, list[Any] | Failed | Dead] = {}
+        self._walk = Walk[np.ndarray](self, {})
+        self.floats: list[np.ndarray] = []
+        """Every float tensor that it has computed so far."""
         self.met_empty = False
 
-    def value(self, term: Term) -> Outcome:
-        for call in calls_of(term):
-            if call not in self._outputs:
-                self._outputs[call] = self._run(call)
-        return self._read(term)
-
-    def floats(self, term: Term) -> list[np.ndarray]:
-        """Every float tensor on the way to a term that has been computed."""
-        found = (self._outputs[call] for call in calls_of(term))
-        values = (x for outputs in found if isinstance(outputs, list) for x in outputs)
-        return [x for x in values if isinstance(x, np.ndarray) and x.dtype.name in RTOL]
-
-    def _read(self, term: Term) -> Outcome:
-        outputs = self._outputs[term.call]
-        if not isinstance(outputs, list):
-            return outputs
-        return outputs[term.port] if term.port >= 0 else np.zeros(0)
-
-    def _run(self, call: Call) -> list[Any] | Failed | Dead:
-        read = [self._read(term) for term in call.inputs + call.controls]
-        if failed := next((x for x in read if isinstance(x, Failed)), None):
+    def value(self, term: Term) -> np.ndarray | Failed | None:
+        """None in a branch that is not taken."""
+        try:
+            return self._walk.value(term)
+        except Failed as failed:
             return failed
-        if call.op in MERGES:
-            live = [
-                (x, np.array(at, np.int32)) for at, x in enumerate(read) if not isinstance(x, Dead)
-            ]
-            return list(live[0]) if live else Dead()
-        if any(isinstance(x, Dead) for x in read):
-            return Dead()
-        inputs: list[Any] = read[: len(call.inputs)]
-        if call.op in SWITCHES:
-            if inputs[1].ndim:
-                return Failed("the predicate is no scalar")
-            return [Dead(), inputs[0]] if inputs[1] else [inputs[0], Dead()]
-        if call.op in (AFTER, "NoOp"):
-            return inputs[:1]
+
+    def known(self, array: np.ndarray, dtype: str) -> np.ndarray:
+        return array
+
+    def content(self, value: np.ndarray) -> np.ndarray:
+        return value
+
+    def arranged(self, move: Callable[..., Any], values: Sequence[np.ndarray]) -> np.ndarray:
+        return np.asarray(move(*values), values[0].dtype)
+
+    def apply(self, call: Call, inputs: list[np.ndarray]) -> list[np.ndarray]:
         if call.op == "Pow" and (exponent := call.inputs[1].call.operation.constant):
             inputs[1] = exponent.array  # Shaken, a whole one would make NaN of a negative base.
         self.met_empty |= not all(x.size for x in inputs)
-        outputs = self._compute(call, inputs)
-        if isinstance(outputs, Failed) or (self._exact_inputs and not inputs):
-            return outputs
-        return list(map(self._shaken, outputs))
+        outputs = self._computed(call, inputs)
+        if self._jitter and (inputs or not self._exact_inputs):
+            outputs = [_shaken(x, self._jitter) if x.dtype.name in RTOL else x for x in outputs]
+        self.floats += [x for x in outputs if x.dtype.name in RTOL]
+        return outputs
 
-    def _compute(self, call: Call, inputs: list[np.ndarray]) -> list[np.ndarray] | Failed:
+    def _computed(self, call: Call, inputs: list[np.ndarray]) -> list[np.ndarray]:
         operation = call.operation
         if operation.constant:
             return [operation.constant.array]
         if call.source is not None and call.source.name in self._feeds:
             return [self._feeds[call.source.name]]
+        if call.op == STEP and (inputs[0].shape or inputs[0] < 1):
+            raise Failed("there is no round")
+        if call.op in SCANS:  # By itself a body is in its last round, with its first states.
+            return [np.asarray(inputs[0] - 1) if call.op == STEP else inputs[0]]
         if operation.dtypes is None:
-            return Failed(f"{call.op} is not registered")
-        pairs = zip(inputs, call.inputs, strict=True)
-        operands = [(x, str(term.eclass.facts.dtype)) for x, term in pairs]
-        try:
-            if call.op in SCANS:
-                return [scan_value(call, self._array, self._within)]
-            return compute(operation, operands)
-        except Unsafe:
-            return Failed(f"{call.op} would be empty, or has the wrong rank", is_void=True)
-        except (tf.errors.OpError, TypeError, ValueError, Declined) as error:
-            message = " ".join(str(getattr(error, "message", error)).split())
-            message = message.rpartition("}} ")[2].partition(" [Op:")[0][:200]
-            return Failed(f"{call.op}: {message}", call.op in CHECKS and Failure(message).is_guard)
-
-    def _within(self, given: Mapping[Call, np.ndarray]) -> Reader:
-        run = Evaluation(self._feeds, self._jitter)
-        run._outputs = {call: [value] for call, value in given.items()}
-        return run._array
-
-    def _array(self, term: Term) -> np.ndarray:
-        if not isinstance(value := self.value(term), np.ndarray):
-            raise ValueError("a round of the loop fails")
-        return value
-
-    def _shaken(self, value: np.ndarray) -> np.ndarray:
-        if self._jitter is None or value.dtype.name not in RTOL:
-            return value
-        share = RTOL[value.dtype.name] / (4 if value.dtype.itemsize == 2 else 50)
-        with np.errstate(all="ignore"):
-            shaken = value * (1 + self._jitter.uniform(-share, share, value.shape))
-            return np.asarray(shaken).astype(value.dtype)
+            raise Failed(f"{call.op} is not registered")
+        dtypes = (str(term.eclass.facts.dtype) for term in call.inputs)
+        return compute(operation, list(zip(inputs, dtypes, strict=True)))
 
 
-def calls_of(term: Term) -> list[Call]:
-    """All that the term needs, each after what it reads."""
-    found = reached([term.call], lambda call: [x.call for x in call.inputs + call.controls])
-    return sorted(found, key=lambda call: call.id)
+def _shaken(value: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    share = RTOL[value.dtype.name] / (4 if value.dtype.itemsize == 2 else 50)
+    with np.errstate(all="ignore"):
+        return np.asarray(value * (1 + rng.uniform(-share, share, value.shape))).astype(value.dtype)
 
 
 class _Text(str):
@@ -151,7 +88,7 @@ def formula(term: Term) -> str:
     def output(x: Term) -> Any:
         return written[x.call][x.port] if x.port > 0 else written[x.call]
 
-    for call in calls_of(term):
+    for call in needed_by(term.call):
         operation = call.operation
         if operation.constant:
             written[call] = _Text(numbers(operation.constant.array))

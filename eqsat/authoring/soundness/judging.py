@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eqsat.authoring.soundness.evaluation import Dead, Evaluation, Failed, calls_of
+from eqsat.authoring.soundness.evaluation import Evaluation
 from eqsat.authoring.soundness.flavours import Flavour
+from eqsat.checking.solving.kernels import Failed
+from eqsat.checking.solving.walk import needed_by
 from eqsat.checking.tolerance import RTOL, Regime, Tolerance, compare, distance, peak
-from eqsat.egraph.terms.enodes import Term
+from eqsat.egraph.terms.enodes import Call, Term
 from rewrites.language import EXACT, FAST_MATH, Numerics
 from rewrites.ops import names
 
@@ -38,24 +40,28 @@ class Equality:
     runs: int = 0
     """How many runs have agreed and said something."""
 
+    @property
+    def calls(self) -> list[Call]:
+        return needed_by(self.original.call, self.result.call)
+
     def problem(self, feeds: Mapping[str, np.ndarray], flavour: Flavour) -> str | None:
         run = Evaluation(feeds)
         want = run.value(self.original)
         if isinstance(want, Failed) and not want.is_check:
             return None
-        got = run.value(self.result)
+        steps, got = run.floats[:], run.value(self.result)
         if any(isinstance(x, Failed) and x.is_check for x in (want, got)) and run.met_empty:
             return None  # Whether a gather looks at its ids then is an accident of its kernel.
         if isinstance(want, Failed):
             return None if isinstance(got, Failed) else f"runs, where {want.message}"
         if isinstance(got, Failed):
             return None if got.is_void else f"fails in {got.message}"
-        if isinstance(want, Dead) or isinstance(got, Dead):
-            return None if type(want) is type(got) else "is computed in another branch"
+        if want is None or got is None:
+            return None if want is got else "is computed in another branch"
         if (want.dtype, want.shape) != (got.dtype, got.shape) or self.numerics is EXACT:
             self.runs += 1
             return compare(want, got, Tolerance(EXACT)).problem
-        return self._beyond_rounding(feeds, flavour, want, got, run.floats(self.original))
+        return self._beyond_rounding(feeds, flavour, want, got, steps)
 
     def _beyond_rounding(
         self,
@@ -98,7 +104,7 @@ def _noise(
 ) -> float:
     """How far rounding moves the term: no rule has to keep the digits that it loses itself."""
     rng = np.random.default_rng(0)
-    exact_inputs &= all(call.op in ROUND_ONCE for call in calls_of(term))
+    exact_inputs &= all(call.op in ROUND_ONCE for call in needed_by(term.call))
     runs = (Evaluation(feeds, rng, exact_inputs).value(term) for _ in range(JITTERS))
     return max((distance(value, x) for x in runs if isinstance(x, np.ndarray)), default=0)
 

@@ -7,10 +7,12 @@ from math import ceil
 
 import numpy as np
 
-from eqsat.authoring.soundness.evaluation import Evaluation, Failed, calls_of
+from eqsat.authoring.soundness.evaluation import Evaluation
 from eqsat.authoring.soundness.flavours import Flavour, sample
 from eqsat.authoring.soundness.judging import ROUND_ONCE, Equality
 from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch
+from eqsat.checking.solving.kernels import Failed
+from eqsat.checking.solving.walk import needed_by
 from eqsat.egraph.apply.saturate import Saturator
 from eqsat.egraph.lift.graph import Lifted, lift
 from eqsat.egraph.match.queries import op_patterns, op_types
@@ -179,5 +181,5 @@ def shapes_of(sketch: Sketch) -> dict[tuple[int, int], tuple[int, ...]]:
 
 def unknown_op(term: Term) -> str | None:
     """One that the term needs and that is not registered."""
-    ops = (call.op for call in calls_of(term) if not call.operation.definition)
+    ops = (call.op for call in needed_by(term.call) if not call.operation.definition)
     return next((op for op in ops if op != AFTER), None)

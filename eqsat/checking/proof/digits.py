@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqsat.checking.solving.kernels import plain_kernel
-from eqsat.checking.solving.sides import run
+from eqsat.checking.solving.sides import Side
 from eqsat.checking.solving.tensors import Machine, Shape
 from eqsat.checking.tolerance import RTOL, Regime, Tolerance, compare, peak
 from eqsat.egraph.terms.enodes import Term
@@ -42,13 +41,13 @@ class Leaf(NamedTuple):
 def keep_digits(a: Term, b: Term, leaves: Mapping[Term, Leaf]) -> bool:
     steps = reached([a], lambda x: () if x in leaves else x.call.inputs)
     tolerance = Tolerance(precision=max(RTOL.get(str(x.eclass.facts.dtype), 0) for x in steps))
-    rng, machine, typical = np.random.default_rng(0), Machine(plain_kernel, is_exact=True), 0.0
+    rng, machine, typical = np.random.default_rng(0), Machine(is_exact=True), 0.0
     for regime, size in SIZES.items():
         pairs = []
         for _ in range(DRAWS):
             drawn = {x: machine.known(x.drawn(size, rng), x.dtype) for x in leaves.values()}
             given = {term: drawn[leaf] for term, leaf in leaves.items()}
-            want, got = (run(machine, side, given).value.value for side in (a, b))
+            want, got = (Side(machine, side, given).value.value for side in (a, b))
             pairs += [] if want is None or got is None else [(want, got)]
         wanted, found = (np.array([pair[at] for pair in pairs]) for at in (0, 1))
         if compare(wanted, found, tolerance, regime, typical=typical).problem:

@@ -10,10 +10,10 @@ import numpy as np
 from eqsat.checking.proof.digits import Leaf, keep_digits
 from eqsat.checking.proof.joint import INPUT, Joint
 from eqsat.checking.solving.deciding import Answer, Decider
-from eqsat.checking.solving.kernels import plain_kernel
 from eqsat.checking.solving.limits import Limit
-from eqsat.checking.solving.sides import run
+from eqsat.checking.solving.sides import Side
 from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Shape, Tensor, TooLarge
+from eqsat.checking.solving.walk import needed_by
 from eqsat.checking.solving.witnesses import filled_in
 from eqsat.egraph.lift.graph import lift
 from eqsat.egraph.terms.enodes import Call, Term
@@ -59,10 +59,6 @@ def solve(joints: Sequence[Joint], level: int, known: Known) -> Solved:
     return solved
 
 
-def _reads(call: Call) -> list[Call]:
-    return [x.call for x in call.inputs + call.controls]
-
-
 def _is_computed(call: Call) -> bool:
     return call.operation.is_pure and not call.is_unique
 
@@ -79,7 +75,7 @@ class _Halves:
         self._joint, self._known, self._solved, self._deadline = joint, known, solved, deadline
         self._numerics = Numerics(level)
         self._lifted = lift(joint.graph, joint.interface, Options(level=level), {})
-        self._machines = {n: Machine(plain_kernel, is_exact=n is EXACT) for n in Numerics}
+        self._machines = {n: Machine(is_exact=n is EXACT) for n in Numerics}
         self._deciders = {n: Decider(n, deadline) for n in Numerics}
         self._first_of: dict[Call, Call] = {}
         """For a call of the second half, one of the first that is known to equal it."""
@@ -90,8 +86,8 @@ class _Halves:
         fetches, calls = self._lifted.fetches, self._lifted.calls
         pairs = [(fetches[a], fetches[b]) for a, b in self._joint.outputs]
         twins = [(calls[a], calls[b]) for b, a in self._joint.twins.items()]
-        first = reached([a.call for a, _ in pairs] + [a for a, _ in twins], _reads)
-        second = reached([b.call for _, b in pairs] + [b for _, b in twins], _reads)
+        ends = [(a.call, b.call) for a, b in pairs] + twins
+        first, second = (set(needed_by(*(end[at] for end in ends))) for at in (0, 1))
         self._shared = first & second
         self._pair_up(first - second, second - first)
         outcomes = [self._are_equal(a, b) for a, b in pairs]
@@ -209,7 +205,7 @@ class _Halves:
         machine = self._machines[numerics]
         try:
             given = {x: machine.input(at.name, at.dtype, at.shape) for x, at in free.items()}
-            want, got = (run(machine, x, given) for x in (a, b))
+            want, got = (Side(machine, x, given) for x in (a, b))
         except (Declined, TooLarge) as obstacle:
             return Answer(str(obstacle))
         if want.failed or got.failed:

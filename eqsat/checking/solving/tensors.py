@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.checking.solving.kernels import Kernel, elementwise_kernel
+from eqsat.checking.solving.kernels import CHECKS, Failed, compute, elementwise_kernel
 from eqsat.graphs.edits import edited
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.operations import Operation, input_arguments
-from eqsat.running.session import Failure
 from eqsat.tfapi import tf
 from eqsat.tfapi.ops import execute_op
 from rewrites import ops
@@ -27,13 +26,12 @@ from rewrites.meanings.scalars import FLOATS, PARTS, Scalar, literal, make
 Shape = tuple[int, ...]
 
 MAX_ELEMENTS = 20_000
-CHECKS = ops.INDEX_CHECKS | ops.NUMERIC_CHECKS | {"Assert"}
 
 STEADY = ops.names("""
     Const Complex AddV2 Mul RealDiv Neg Abs SelectV2 Floor Ceil Rint FloorMod TruncateMod Cast
 """)
 """Among formulas for floats, these give the same bits wherever in a tensor they stand."""
-NARROW = ops.names("int8 uint8 int16 uint16 uint32")
+SMALL_INTEGERS = ops.names("int8 uint8 int16 uint16 uint32")
 """A float that does not fit one saturates in a vector register, and wraps outside one."""
 
 
@@ -73,7 +71,6 @@ class Step:
 
     outputs: list[Tensor] = field(default_factory=list)
     failures: list[Scalar] = field(default_factory=list)
-    always_fails: bool = False
     is_check: bool = False
     """Every level promises to keep its failures."""
     sums: bool = False
@@ -85,8 +82,8 @@ class Step:
 class Machine:
     """With `is_exact` its formulas give bits, and otherwise real numbers."""
 
-    def __init__(self, kernel: Kernel, *, is_exact: bool) -> None:
-        self.is_exact, self._kernel = is_exact, kernel
+    def __init__(self, *, is_exact: bool) -> None:
+        self.is_exact = is_exact
         self._tensors: dict[Hashable, Tensor] = {}
         self._steps: dict[Hashable, Step] = {}
 
@@ -113,12 +110,15 @@ class Machine:
     def apply(
         self, operation: Operation, inputs: Sequence[Tensor], *, is_sized: bool, draw: Hashable
     ) -> Step:
-        """`is_sized` if its shapes depend on no value. `draw` tells a random op from its like."""
+        """`is_sized` if its shapes depend on no value. `draw` tells a random op from its like.
+
+        Raises `Failed` if it fails whatever the values are.
+        """
         meaning = ops.MEANINGS.get(operation.op)
         name = (isinstance(meaning, Whole) and meaning.kernel) or operation.op
         key = (name, repr(operation.attrs), draw, *inputs)
         if key not in self._steps:
-            self._steps[key] = _Use(self, operation, inputs).run(self._kernel, is_sized)
+            self._steps[key] = _Use(self, operation, inputs).run(is_sized)
         return self._steps[key]
 
 
@@ -142,7 +142,7 @@ class _Use:
         self.op, self.attrs = operation.op, operation.all_attrs
         self.dtype, self.shape = self._dtypes[0] if self._dtypes else "", Shape()
 
-    def run(self, kernel: Kernel, is_sized: bool) -> Step:
+    def run(self, is_sized: bool) -> Step:
         step, machine = self._step, self._machine
         if any(x.shape is None for x in self._inputs):
             return self._shapeless()
@@ -152,12 +152,14 @@ class _Use:
             for x, argument in zip(self._inputs, self._arguments, strict=True)
         )
         is_known = all(x.value is not None for x in self._inputs)
-        if failure := self._sample(kernel):
+        try:
+            self._sample()
+        except Failed as failed:
             is_sure = self._meaning and (not is_steered or self.op in ops.GATHERS)
-            if not (is_known or is_each or is_sure or "No registered" in failure.message):
-                return self._shapeless()
-            step.always_fails, step.is_check = True, step.is_check and failure.is_guard
-        elif (is_known and self.op not in ops.DRAWS) or self.op in ops.SHAPE_QUERIES:
+            if is_known or is_each or is_sure or failed.is_void:
+                raise
+            return self._shapeless()
+        if (is_known and self.op not in ops.DRAWS) or self.op in ops.SHAPE_QUERIES:
             step.outputs = list(map(machine.known, self._samples, self._dtypes))
         else:
             try:
@@ -201,19 +203,15 @@ class _Use:
     def fails(self, condition: Scalar) -> None:
         self._step.failures.append(condition)
 
-    def _sample(self, kernel: Kernel) -> Failure | None:
+    def _sample(self) -> None:
         """Run it on values that it is likely to take: no zero divides, and no id is a one."""
-        for number in (1, 0):
-            try:
-                self._samples = kernel(self._operation, [x.sample(number) for x in self._inputs])
-            except (tf.errors.OpError, TypeError, ValueError) as error:
-                failure = Failure(str(error))
-                continue
-            for sample in self._samples:
-                _check_size(sample.shape)
-            self.shape = self._samples[0].shape if self._samples else ()
-            return None
-        return failure
+        try:
+            self._samples = compute(self._operation, [x.sample(1) for x in self._inputs])
+        except Failed:
+            self._samples = compute(self._operation, [x.sample(0) for x in self._inputs])
+        for sample in self._samples:
+            _check_size(sample.shape)
+        self.shape = self._samples[0].shape if self._samples else ()
 
     def _shapeless(self) -> Step:
         self._step.outputs = [Tensor(dtype, None) for dtype in self._dtypes]
@@ -250,7 +248,7 @@ class _Use:
         formula = self._formula()
         if not self._machine.is_exact:
             return mapped(partial(self._folding, formula), *operands)
-        if self._is_steady and not (self.op == "Cast" and self.dtype in NARROW):
+        if self._is_steady and not (self.op == "Cast" and self.dtype in SMALL_INTEGERS):
             return mapped(formula, *operands)
         layout = (meaning or self.op, _layout(self.shape, [x.shape for x in operands]))
         places = np.arange(prod(self.shape)).reshape(self.shape)
@@ -297,6 +295,6 @@ def _placed(x: Scalar, operands: Sequence[Scalar], place: Hashable) -> Scalar:
     if not x.args or any(x is operand or x in scalars.parts(operand) for operand in operands):
         return x
     args = tuple(_placed(arg, operands, place) for arg in x.args)
-    is_narrowed = x.op == "Cast" and x.dtype in NARROW and args[0].dtype in FLOATS
-    is_loose = is_narrowed or (x.dtype in FLOATS and x.op not in STEADY)
+    may_wrap = x.op == "Cast" and x.dtype in SMALL_INTEGERS and args[0].dtype in FLOATS
+    is_loose = may_wrap or (x.dtype in FLOATS and x.op not in STEADY)
     return make(x.op, x.dtype, args, (x.tag, place) if is_loose else x.tag)

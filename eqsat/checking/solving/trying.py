@@ -6,8 +6,7 @@ from functools import cache
 import numpy as np
 
 from eqsat.checking.solving.bits import Witness, expanded, width
-from eqsat.checking.solving.kernels import FORMATS, computed
-from eqsat.tfapi import tf
+from eqsat.checking.solving.kernels import FORMATS, Failed, computed
 from rewrites.language import Declined, DType
 from rewrites.meanings.scalars import FLOATS, Scalar, cone
 
@@ -69,7 +68,7 @@ def evaluated(roots: Sequence[Scalar], given: Values) -> Values | None:
             elif x.op == "Const":
                 values[x] = np.array(x.tag, DType(x.dtype).numpy)
             elif x.op in ("Opaque", "Input", "Byte", "Join") or isinstance(x.tag, str):
-                raise Declined(x.op)
+                raise Failed(x.op)
             else:
                 attrs = {"DstT": x.dtype} if x.op == "Cast" else {}
                 values[x] = computed(x.op, [(values[a], a.dtype) for a in x.args], **attrs)
@@ -78,7 +77,7 @@ def evaluated(roots: Sequence[Scalar], given: Values) -> Values | None:
     try:
         for root in roots:
             value(root)
-    except (Declined, tf.errors.OpError):
+    except (Declined, Failed):
         return None
     return values
 

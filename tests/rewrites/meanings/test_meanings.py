@@ -7,11 +7,10 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from eqsat.authoring.soundness.kernels import compute
 from eqsat.checking.solving import trying
 from eqsat.checking.solving.bits import Bits, real
 from eqsat.checking.solving.forms import Forms
-from eqsat.checking.solving.kernels import FORMATS, direction, operation_named
+from eqsat.checking.solving.kernels import FORMATS, compute, direction, operation_named
 from eqsat.checking.solving.reals import Reals
 from eqsat.checking.solving.solver import solve
 from eqsat.checking.solving.tensors import Machine
@@ -42,7 +41,7 @@ def drawn(dtype, shape, rng, is_special):
 def applied(op, attrs, operands, known, *, is_exact):
     """Each element of the outputs as a formula on constants, with what the kernel gives."""
     dtypes = [x.dtype.name for x in operands]
-    operation, machine = operation_named(op, dtypes, **attrs), Machine(compute, is_exact=is_exact)
+    operation, machine = operation_named(op, dtypes, **attrs), Machine(is_exact=is_exact)
     wanted = compute(operation, list(zip(operands, dtypes, strict=True)))
     constants = list(map(machine.known, operands, dtypes))
     inputs = [
