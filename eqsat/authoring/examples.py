@@ -18,7 +18,6 @@ from rewrites.language import (
     Attr,
     Const,
     ConstValue,
-    Declined,
     DType,
     Expr,
     Like,
@@ -76,15 +75,8 @@ def draw(spec: Spec, rng: np.random.Generator) -> np.ndarray:
     )
 
 
-def example_of(rule: Rule, case: Case) -> Example:
-    """The pattern, with the case's values for its variables. Each root is an output."""
-    try:
-        return graph_of(roots_of(rule, case))
-    except Declined as error:
-        raise RuleError(f"an example of rule {rule.name!r} is no graph: {error}") from None
-
-
 def roots_of(rule: Rule, case: Case) -> list[Any]:
+    """The pattern, with the case's values for its variables."""
     filler, patterns = _Filler(case), rule.rewrite.patterns
     try:
         is_group = rule.rewrite.sibling_key is not None

@@ -6,7 +6,7 @@ from hashlib import blake2b
 import numpy as np
 import tensorflow as tf
 
-from eqsat.authoring.examples import example_of, graph_of
+from eqsat.authoring.examples import graph_of, roots_of
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operations
 from rewrites.registry import built_in_rules
@@ -16,7 +16,7 @@ from tests.random_graphs.programs import Unfit, is_inexact
 
 RULES = {
     rule.name: {
-        f"{kind}{at}": partial(example_of, rule, case)
+        f"{kind}{at}": partial(graph_of, roots_of(rule, case))
         for kind in ("examples", "declines")
         for at, case in enumerate(getattr(rule, kind))
     }

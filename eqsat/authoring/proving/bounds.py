@@ -1,22 +1,25 @@
 """The graphs on which a rule is proved, and the shapes that each is fed. See docs/proofs.md."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from eqsat.authoring.soundness import variations
 from eqsat.authoring.soundness.following import other_elements
-from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch
-from eqsat.authoring.soundness.variations import other_ops, reranked, resized, retyped, sizes_in
+from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Shapes, Sketch
+from eqsat.authoring.soundness.variations import (
+    number_operands,
+    other_ops,
+    reranked,
+    resized,
+    retyped,
+    sizes_in,
+)
 from rewrites.language import DType, Rule
 from rewrites.language.wellformed import walk
-from rewrites.ops import BINARY
-
-Shapes = dict[str, tuple[int, ...]]
 
 DTYPES = tuple(map(DType, ("float32", "float16", "complex64", "int32", "uint8")))
 EXTREMES = (0.0, 1e30, 1e-30)
@@ -50,13 +53,13 @@ def broadcasts(sketch: Sketch) -> Iterator[Sketch]:
             if isinstance(x, Input):
                 changed = changed.swapped(x, replace(x, shape=shape, hidden=frozenset()))
             else:
-                changed = changed.swapped(x, _spread(x, shape))
+                changed = changed.swapped(x, x.spread(shape))
         yield changed
 
 
 def fed_shapes(sketch: Sketch) -> list[Shapes]:
     """What the graph leaves open is as in the example, all 1, all 0, or 1 in one input alone."""
-    inputs = [x for x in sketch.every(Input) if x.content is None]
+    inputs = sketch.fed
 
     def sized(x: Input, size: int) -> tuple[int, ...]:
         is_open = [x.hidden is None or at in x.hidden for at in range(len(x.shape))]
@@ -76,10 +79,6 @@ def _lean(sketch: Sketch) -> Sketch:
     return sketch.changed(Input, one_row)
 
 
-def _spread(x: Any, shape: tuple[int, ...]) -> Literal:
-    return Literal(np.resize(x.value, shape).tolist())
-
-
 def _dtypes(sketch: Sketch) -> Iterator[Sketch]:
     return (retyped(sketch, x.dtype, new) for x in sketch.every(Input)[:1] for new in DTYPES)
 
@@ -89,15 +88,8 @@ def _shapes(sketch: Sketch) -> Iterator[Sketch]:
         yield from list(resized(sketch, old, new))[1:]
     for x in sketch.every(Input)[:3]:
         yield from (sketch.swapped(x, reranked(x, shape)) for shape in ((), (1, *x.shape)))
-    widest = max((x.shape for x in sketch.every(Input)), key=len, default=())
-    yield from (sketch.swapped(x, _spread(x, (2, *widest))) for x in _operands(sketch))
+    yield from (sketch.swapped(x, x.spread((2, *sketch.widest))) for x in number_operands(sketch))
     yield from list(variations.unknown_sizes(sketch))[:2]
-
-
-def _operands(sketch: Sketch) -> list[Literal]:
-    read = {at for node in sketch.every(Apply) if node.op in BINARY for at, _ in node.inputs}
-    parts = (sketch.parts[at] for at in sorted(read))
-    return [x for x in parts if isinstance(x, Literal) and np.size(x.value)]
 
 
 def _flags(sketch: Sketch) -> Iterator[Sketch]:
@@ -106,20 +98,16 @@ def _flags(sketch: Sketch) -> Iterator[Sketch]:
 
 def _axes(sketch: Sketch) -> Iterator[Sketch]:
     for x in sketch.every(Literal):
-        if np.asarray(x.value).dtype.kind == "i" and np.size(x.value) == 1:
+        if x.is_indices and np.size(x.value) == 1:
             yield from (sketch.swapped(x, Literal(np.add(x.value, n).tolist())) for n in (1, -1))
 
 
-def _with_last(
-    sketch: Sketch, is_wanted: Callable[[np.ndarray], Any], numbers: Sequence[Any]
-) -> Iterator[Sketch]:
-    """Each constant with one channel set to each of the numbers."""
-    for at, x in enumerate(sketch.parts):
-        if isinstance(x, Apply) or (isinstance(x, Input) and x.content is None):
-            continue
-        value = np.asarray(x.value) if isinstance(x, Literal) else x.drawn(at)
-        for number in numbers if value.size and is_wanted(value) else ():
-            changed = value.astype(np.result_type(value, np.asarray(number)))
+def _extremes(sketch: Sketch, numbers: Sequence[float]) -> Iterator[Sketch]:
+    """Each float constant with one channel set to each of the numbers."""
+    for at, value in sketch.constants.items():
+        x = sketch.parts[at]
+        for number in numbers if value.size and value.dtype.kind == "f" else ():
+            changed = value.astype(np.float64)
             changed[(..., -1)[: 1 + bool(value.ndim)]] = number
             with np.errstate(over="ignore"):
                 typed = changed.astype(value.dtype)
@@ -127,14 +115,10 @@ def _with_last(
             yield sketch.swapped(x, Literal(changed.tolist() if is_plain else typed))
 
 
-def _extremes(sketch: Sketch, numbers: Sequence[float]) -> Iterator[Sketch]:
-    return _with_last(sketch, lambda value: value.dtype.kind == "f", numbers)
-
-
 def _integer_ends(sketch: Sketch) -> Iterator[Sketch]:
-    for x, number in product(_operands(sketch), (3, 6, -2, 2**16, 2**31 - 1, -(2**31))):
-        if np.asarray(x.value).dtype.kind == "i":
-            yield sketch.swapped(x, Literal(np.full(np.shape(x.value), number).tolist()))
+    for x, number in product(number_operands(sketch), (3, 6, -2, 2**16, 2**31 - 1, -(2**31))):
+        if x.is_indices:
+            yield sketch.swapped(x, x.filled(number))
 
 
 def _guard_numbers(rule: Rule, sketch: Sketch) -> Iterator[Sketch]:
@@ -144,8 +128,8 @@ def _guard_numbers(rule: Rule, sketch: Sketch) -> Iterator[Sketch]:
         near = [number, number * 0.99, number * 1.01, -number]
         yield from _extremes(sketch, [float(n) for n in near])
         for n in range(int(number) - 1, int(number) + 2) if type(number) is int else ():
-            for x in _operands(sketch):
-                yield sketch.swapped(x, Literal(np.full(np.shape(x.value), n).tolist()))
+            for x in number_operands(sketch):
+                yield sketch.swapped(x, x.filled(n))
             for old in sizes_in(sketch) if 0 <= n <= MAX_SIZE else ():
                 yield from resized(sketch, old, n)
             if 0 <= n <= MAX_RANK:

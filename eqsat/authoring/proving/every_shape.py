@@ -7,13 +7,14 @@ shapes but what holds axis by axis, then any counterexample has a like one with 
 from typing import Any
 
 from eqsat.authoring.soundness.judging import Equality
+from eqsat.checking.solving.tensors import BY_ELEMENT
 from rewrites.language import Like, Many, Rule, Tensor
 from rewrites.language.deferred import Attribute, Thunk, parts
 from rewrites.language.expressions import Flexible, Variadic
 from rewrites.language.wellformed import walk
-from rewrites.ops import COPIES, ELEMENTWISE, names
+from rewrites.ops import names
 
-PLAIN = ELEMENTWISE | COPIES | names("Const Placeholder SelectV2 OnesLike ZerosLike")
+PLAIN = BY_ELEMENT | names("Const Placeholder")
 BLIND = names("dtype is_all fill is_const is_positive_zero op attrs renamed")
 AXIS_BY_AXIS = names("broadcasts_into same_shape is_scalar")
 

@@ -7,30 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.authoring.examples import roots_of
 from eqsat.authoring.proving import every_shape
-from eqsat.authoring.proving.bounds import Shapes, around, broadcasts, fed_shapes
+from eqsat.authoring.proving.bounds import around, broadcasts, fed_shapes
 from eqsat.authoring.proving.proof import PROMISES, Bounds, Proof
 from eqsat.authoring.proving.replay import replayed
 from eqsat.authoring.soundness.evaluation import formula
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.judging import Equality
 from eqsat.authoring.soundness.search import check_rule
-from eqsat.authoring.soundness.sketch import Apply, Input, Sketch, sketch_of
+from eqsat.authoring.soundness.sketch import Apply, Input, Shapes, Sketch, sketches_of
 from eqsat.authoring.soundness.trial import Finding, Trial
 from eqsat.authoring.soundness.verdict import RuleVerdict, refuted
 from eqsat.checking.solving.deciding import Answer, Decider
 from eqsat.checking.solving.sides import Side
-from eqsat.checking.solving.tensors import Machine, Tensor, TooLarge
+from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Tensor, TooLarge
 from eqsat.egraph.terms.enodes import Term
 from eqsat.errors import RuleError
 from rewrites.language import EXACT, Declined, Numerics, Rule
 from rewrites.language.scans import ENDS, STEP
 from rewrites.meanings.scalars import forget
 from rewrites.ops import SWITCHES
-
-MAX_ELEMENTS = 20_000
-"""A graph whose inputs and weights hold more is not even built."""
 
 
 def prove_rule(
@@ -98,11 +94,8 @@ class _Attempt:
     def _graphs(self) -> Iterator[tuple[Sketch, bool]]:
         """Each with whether it is also run on samples, which show digits that are lost."""
         rule = self._rule
-        examples, declines = (
-            [sketch_of(roots_of(rule, case), case.variables) for case in cases]
-            for cases in (rule.examples, rule.declines)
-        )
-        guesses = [] if examples else [sketch_of(*guess) for guess in guessed_examples(rule)]
+        examples, declines = ([*sketches_of(rule, x)] for x in (rule.examples, rule.declines))
+        guesses = [] if examples else list(guessed_examples(rule))
         if not self._is_varied:
             self._is_elementwise = False
             yield from ((sketch, False) for sketch in examples[:1])
@@ -200,9 +193,8 @@ class _Attempt:
 
 
 def _described(sketch: Sketch, equality: Equality, shapes: Shapes) -> tuple[str, ...]:
-    inputs = [x for x in sketch.every(Input) if x.content is None]
     return (
-        *(f"{x.name}: {x.dtype}{list(shapes[x.name])}" for x in inputs),
+        *(f"{x.name}: {x.dtype}{list(shapes[x.name])}" for x in sketch.fed),
         f"original: {formula(equality.original)}",
         f"result:   {formula(equality.result)}",
     )

@@ -17,14 +17,13 @@ SMALL = 16
 TRIES = 24
 """To make one op run again."""
 
-Shapes = dict[tuple[int, int], tuple[int, ...]]
+Sizes = dict[tuple[int, int], tuple[int, ...]]
 
 
 def other_elements(sketch: Sketch) -> Iterator[Sketch]:
     """Each one up and one down, if the graph can then be made to run."""
-    operands = {
-        at: x for at in range(len(sketch.parts)) if (x := _integers(sketch, at)) is not None
-    }
+    constants = sketch.constants.items()
+    operands = {at: x for at, x in constants if x.dtype.kind == "i" and x.size <= SMALL}
     before = shapes_of(sketch) if operands else {}
     for at, value in operands.items():
         for place, step in product(np.ndindex(value.shape), (1, -1)):
@@ -36,15 +35,7 @@ def other_elements(sketch: Sketch) -> Iterator[Sketch]:
                 yield found
 
 
-def _integers(sketch: Sketch, at: int) -> np.ndarray | None:
-    part = sketch.parts[at]
-    if isinstance(part, Apply) or (isinstance(part, Input) and part.content is None):
-        return None
-    value = np.asarray(part.value) if isinstance(part, Literal) else part.drawn(at)
-    return value if value.dtype.kind == "i" and value.size <= SMALL else None
-
-
-def _followed(sketch: Sketch, before: Shapes, varied: int, move: tuple[int, int]) -> Sketch | None:
+def _followed(sketch: Sketch, before: Sizes, varied: int, move: tuple[int, int]) -> Sketch | None:
     """It mends the first op that no longer runs, and then the next."""
     now = shapes_of(sketch)
     while broken := min(before.keys() - now.keys(), default=None):
@@ -100,8 +91,8 @@ def _resized(
 
 def _sizes(part: Part) -> list[int]:
     """Of an input, or in a constant that may be a shape."""
-    if isinstance(part, Literal) and np.ndim(part.value) == 1:
-        return list(part.value) if np.asarray(part.value).dtype.kind == "i" else []
+    if isinstance(part, Literal) and part.may_be_shape:
+        return list(part.value)
     return list(part.shape) if isinstance(part, Input) else []
 
 

@@ -1,8 +1,10 @@
 """Examples for a rule that has none."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
+from eqsat.authoring.soundness.sketch import Sketch, sketch_of
 from eqsat.egraph.match.queries import ANY_OP, op_types
 from eqsat.tfapi import OpDef, registered_op
 from rewrites import language
@@ -41,16 +43,16 @@ ARGUMENTS: dict[str, Any] = {
 ATTRS: dict[str, Any] = {"strides": [1, 1, 1, 1], "padding": "SAME", "DstT": "float64"}
 
 
-def guessed_examples(rule: Rule) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-    """Roots that may match the pattern, and the variables in them. Many are no valid graph."""
-    for kind in (f32, i32, boolean, c64):
-        for rank in (2, 4):
-            guess = _Guess(kind, rank)
-            patterns = rule.rewrite.patterns
-            if rule.rewrite.sibling_key is None:
-                yield [guess.fill(pattern, "") for pattern in patterns], guess.variables
-            else:
-                yield [guess.fill(patterns[0], "", member) for member in "01"], guess.variables
+def guessed_examples(rule: Rule) -> Iterator[Sketch]:
+    """They may match the pattern. Many are no valid graph."""
+    patterns = rule.rewrite.patterns
+    for kind, rank in product((f32, i32, boolean, c64), (2, 4)):
+        guess = _Guess(kind, rank)
+        if rule.rewrite.sibling_key is None:
+            roots = [guess.fill(pattern, "") for pattern in patterns]
+        else:
+            roots = [guess.fill(patterns[0], "", member) for member in "01"]
+        yield sketch_of(roots, guess.variables)
 
 
 class _Guess:

@@ -83,30 +83,35 @@ class Equality:
         self.runs += 1
         if flavour in (Flavour.ORDINARY, Flavour.SIGNED, Flavour.POSITIVE):
             self.typical = max(self.typical, peak(want))
-        precision = max((RTOL[step.dtype.name] for step in steps), default=0)
+        precision = precision_of(steps)
         tolerance = Tolerance(self.numerics, precision=precision)
         if self.numerics is FAST_MATH:
             regime = Regime.ORDINARY
         problem = compare(want, got, tolerance, regime, typical=self.typical).problem
         if problem is None:
             return None
-        noise = _noise(self.original, feeds, want, exact_inputs=flavour is Flavour.OPPOSED)
+        ops = {call.op for call in needed_by(self.original.call)}
+        exact_inputs = flavour is Flavour.OPPOSED and ops <= ROUND_ONCE
+        noise = rounding_noise(self.original, feeds, want, exact_inputs=exact_inputs)
         if self.numerics is FAST_MATH:
-            noise = max(noise, _noise(self.result, feeds, got, exact_inputs=False))
+            noise = max(noise, rounding_noise(self.result, feeds, got, exact_inputs=False))
         if want.dtype.name not in RTOL:
             return None if noise and self.numerics is FAST_MATH else problem
-        tolerance = replace(tolerance, rtol=precision, atol=MARGIN * noise)
+        tolerance = replace(tolerance, rtol=precision, atol=noise)
         return compare(want, got, tolerance, regime).problem and problem
 
 
-def _noise(
-    term: Term, feeds: Mapping[str, np.ndarray], value: np.ndarray, exact_inputs: bool
+def precision_of(steps: list[np.ndarray]) -> float:
+    return max((RTOL[step.dtype.name] for step in steps), default=0)
+
+
+def rounding_noise(
+    term: Term, feeds: Mapping[str, np.ndarray], value: np.ndarray, *, exact_inputs: bool
 ) -> float:
-    """How far rounding moves the term: no rule has to keep the digits that it loses itself."""
+    """How far rounding may move the term: no rule has to keep the digits that it loses itself."""
     rng = np.random.default_rng(0)
-    exact_inputs &= all(call.op in ROUND_ONCE for call in needed_by(term.call))
     runs = (Evaluation(feeds, rng, exact_inputs).value(term) for _ in range(JITTERS))
-    return max((distance(value, x) for x in runs if isinstance(x, np.ndarray)), default=0)
+    return MARGIN * max((distance(value, x) for x in runs if isinstance(x, np.ndarray)), default=0)
 
 
 def _is_near_overflow(value: np.ndarray) -> bool:

@@ -8,11 +8,10 @@ from random import Random
 
 import numpy as np
 
-from eqsat.authoring.examples import roots_of
 from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.shrinking import shrunk
-from eqsat.authoring.soundness.sketch import Sketch, sketch_of
+from eqsat.authoring.soundness.sketch import Sketch, sketches_of
 from eqsat.authoring.soundness.trial import Finding, Trial, unknown_op
 from eqsat.authoring.soundness.variations import (
     VARIATIONS,
@@ -80,8 +79,7 @@ class _Search:
         """Raises `RuleError` if one does not do what it says."""
         rule = self.rule
         for kind, cases in (("example", rule.examples), ("declines", rule.declines)):
-            for number, case in enumerate(cases, 1):
-                sketch = sketch_of(roots_of(rule, case), case.variables)
+            for number, sketch in enumerate(sketches_of(rule, cases), 1):
                 self._room = max(self._room, 2 * sketch.elements)
                 try:
                     trial = Trial(rule, sketch)
@@ -96,7 +94,7 @@ class _Search:
                 if kind == "declines" and trial.equalities:
                     raise RuleError(f"it fires on declines {number}")
         for guess in () if rule.examples else guessed_examples(rule):
-            if finding := self._first_attempt(sketch_of(*guess), repeats=2):
+            if finding := self._first_attempt(guess, repeats=2):
                 return finding
         return None
 
@@ -132,14 +130,14 @@ class _Search:
         return None if failure else self._judge(trial, repeats)
 
     def _first_attempt(self, sketch: Sketch, repeats: float) -> Finding | None:
-        if (key := repr(sketch)) in self._seen:
+        if (key := sketch.key) in self._seen:
             return None
         self._seen.add(key)
         return self.attempt(sketch, repeats)
 
     def _judge(self, trial: Trial, repeats: float) -> Finding | None:
         finding = trial.fire() or trial.run(self._rng, repeats)
-        self._seen.add(repr(trial.sketch))
+        self._seen.add(trial.sketch.key)
         self.runs += sum(equality.runs for equality in trial.equalities)
         (self.fired if trial.equalities else self._declined).append(trial.sketch)
         if not self._declined[1:]:

@@ -15,11 +15,11 @@ MAX_TRIES, MAX_ELEMENTS = 80, 24
 
 def shrunk(finding: Finding, attempt: Callable[[Sketch], Finding | None]) -> Finding:
     """`attempt` looks for a fault in a sketch."""
-    tried = {repr(finding.sketch)}
+    tried = {finding.sketch.key}
     pending = _simpler(finding.sketch)
     while len(tried) < MAX_TRIES and (sketch := next(pending, None)):
-        if repr(sketch) not in tried:
-            tried.add(repr(sketch))
+        if sketch.key not in tried:
+            tried.add(sketch.key)
             if smaller := attempt(sketch):
                 finding, pending = smaller, _simpler(sketch)
     return _with_plain_values(finding)
@@ -39,8 +39,9 @@ def _simpler(sketch: Sketch) -> Iterator[Sketch]:
 
 def _with_plain_values(finding: Finding) -> Finding:
     """Each element becomes 1, 0, -1 or a number of one digit, if the rule stays wrong."""
-    equality = finding.equality
-    for name, value in finding.feeds.items() if equality else ():
+    if not (equality := finding.equality):
+        return finding
+    for name, value in finding.feeds.items():
         if value.dtype.kind in "Ob":
             continue
         for at in range(min(value.size, MAX_ELEMENTS)):
@@ -50,7 +51,7 @@ def _with_plain_values(finding: Finding) -> Finding:
                 feeds = finding.feeds | {name: finding.feeds[name].copy()}
                 with np.errstate(over="ignore"):
                     feeds[name].flat[at] = plain
-                if equality and (problem := equality.problem(feeds, finding.flavour)):
-                    finding = replace(finding, feeds=feeds, problem=f"the result {problem}")
+                if problem := equality.problem(feeds, finding.flavour):
+                    finding = replace(finding, feeds=feeds, problem=problem)
                     break
     return finding

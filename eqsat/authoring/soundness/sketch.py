@@ -9,10 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eqsat.authoring.examples import UNKNOWN_SHAPE, UNKNOWN_SIZE, Example, Given, graph_of
+from eqsat.authoring.examples import UNKNOWN_SHAPE, UNKNOWN_SIZE, Example, Given, graph_of, roots_of
 from eqsat.authoring.soundness.flavours import Flavour, sample
-from rewrites.language import DType, Expr, Op
-from rewrites.language.examples import Spec
+from rewrites.language import DType, Expr, Op, Rule
+from rewrites.language.examples import Case, Spec
+
+Feeds = dict[str, np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -36,17 +39,26 @@ class Input:
         shape = None if hidden is None else tuple(sizes)
         return Spec(self.dtype, shape, self.low, self.high, self.content is not None)
 
-    def drawn(self, at: int) -> np.ndarray:
-        """The content of a constant that is this part of its sketch."""
-        assert self.content
-        return sample(self.spec, self.shape, self.content, np.random.default_rng(at))
-
 
 @dataclass(frozen=True)
 class Literal:
     """A number or an array, which takes the dtype that its reader calls for."""
 
     value: Any
+
+    @property
+    def is_indices(self) -> bool:
+        return np.asarray(self.value).dtype.kind == "i"
+
+    @property
+    def may_be_shape(self) -> bool:
+        return self.is_indices and np.ndim(self.value) == 1
+
+    def spread(self, shape: tuple[int, ...]) -> Literal:
+        return Literal(np.resize(self.value, shape).tolist())
+
+    def filled(self, number: float) -> Literal:
+        return Literal(np.full(np.shape(self.value), number).tolist())
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,26 @@ class Sketch:
         return sum(prod(part.shape) for part in self.every(Input))
 
     @property
+    def fed(self) -> list[Input]:
+        return [x for x in self.every(Input) if x.content is None]
+
+    @property
+    def constants(self) -> dict[int, np.ndarray]:
+        """Their content, by the position of the part."""
+        found = {}
+        for at, x in enumerate(self.parts):
+            if isinstance(x, Literal):
+                found[at] = np.asarray(x.value)
+            elif isinstance(x, Input) and x.content:
+                found[at] = sample(x.spec, x.shape, x.content, np.random.default_rng(at))
+        return found
+
+    @property
+    def widest(self) -> tuple[int, ...]:
+        """The shape of the first input with the highest rank."""
+        return max((x.shape for x in self.every(Input)), key=len, default=())
+
+    @property
     def key(self) -> str:
         """The same for equal sketches alone: `repr` would abridge a large array."""
         parts = (
@@ -81,6 +113,12 @@ class Sketch:
             for x in self.parts
         )
         return repr((*parts, self.roots))
+
+    def ordinary_feeds(self, shapes: Shapes) -> Feeds:
+        """An input that `shapes` leaves out has its own."""
+        rng = np.random.default_rng(0)
+        sized = ((x, shapes.get(x.name, x.shape)) for x in self.fed)
+        return {x.name: sample(x.spec, shape, Flavour.ORDINARY, rng) for x, shape in sized}
 
     def every(self, kind: type[P]) -> list[P]:
         return [part for part in self.parts if isinstance(part, kind)]
@@ -96,6 +134,7 @@ class Sketch:
     def example(self) -> Example:
         """Raises `Declined` if the ops do not take these inputs."""
         built: list[Any] = []
+        constants = self.constants
 
         def output(at: int, port: int) -> Any:
             return built[at][port] if port else built[at]
@@ -106,9 +145,12 @@ class Sketch:
             elif isinstance(part, Literal):
                 built.append(part.value)
             else:
-                content = part.drawn(at) if part.content else None
-                built.append(Given(**vars(part.spec), name=part.name, content=content))
+                built.append(Given(**vars(part.spec), name=part.name, content=constants.get(at)))
         return graph_of([output(*root) for root in self.roots])
+
+
+def sketches_of(rule: Rule, cases: Sequence[Case]) -> Iterator[Sketch]:
+    return (sketch_of(roots_of(rule, case), case.variables) for case in cases)
 
 
 def sketch_of(roots: Sequence[Any], variables: Mapping[str, Any]) -> Sketch:

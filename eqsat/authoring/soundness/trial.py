@@ -10,7 +10,7 @@ import numpy as np
 from eqsat.authoring.soundness.evaluation import Evaluation
 from eqsat.authoring.soundness.flavours import Flavour, sample
 from eqsat.authoring.soundness.judging import ROUND_ONCE, Equality
-from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch
+from eqsat.authoring.soundness.sketch import Apply, Feeds, Input, Literal, Sketch
 from eqsat.checking.solving.kernels import Failed
 from eqsat.checking.solving.walk import needed_by
 from eqsat.egraph.apply.saturate import Saturator
@@ -34,8 +34,6 @@ SIZE_BLIND = (ELEMENTWISE | REDUCTIONS | PERMUTES | ARG_EXTREMA | SELECTS) | nam
 
 OPTIONS = Options(level=3, strict=True, target="cpu", round_limit=1)
 
-Feeds = dict[str, np.ndarray]
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -44,6 +42,7 @@ class Finding:
     sketch: Sketch
     original: Term
     problem: str
+    """With an equality, what is said of its result."""
     equality: Equality | None = None
     """None if the rule failed before there was anything to run."""
     feeds: Feeds = field(default_factory=dict)
@@ -55,8 +54,7 @@ class Trial:
 
     def __init__(self, rule: Rule, sketch: Sketch) -> None:
         progressed()
-        self.rule, self.sketch = rule, sketch
-        self._inputs = [x for x in sketch.every(Input) if x.content is None]
+        self.rule, self.sketch, self._inputs = rule, sketch, sketch.fed
         self._lifted = _lifted(sketch)
         self.equalities: list[Equality] = []
         self.declined = "the pattern does not match"
@@ -103,7 +101,6 @@ class Trial:
         for flavour, feeds in self._runs(rng, repeats) if runnable else ():
             for equality in runnable:
                 if problem := equality.problem(feeds, flavour):
-                    problem = f"the result {problem}"
                     return Finding(
                         self.sketch, equality.original, problem, equality, feeds, flavour
                     )
@@ -173,8 +170,7 @@ def shapes_of(sketch: Sketch) -> dict[tuple[int, int], tuple[int, ...]]:
         terms = _lifted(replace(sketch, roots=tuple(edges))).fetches.values()
     except Declined:
         return {}
-    rng, inputs = np.random.default_rng(0), (x for x in sketch.every(Input) if x.content is None)
-    run = Evaluation({x.name: sample(x.spec, x.shape, Flavour.ORDINARY, rng) for x in inputs})
+    run = Evaluation(sketch.ordinary_feeds({}))
     values = zip(edges, map(run.value, terms), strict=True)
     return {edge: value.shape for edge, value in values if isinstance(value, np.ndarray)}
 

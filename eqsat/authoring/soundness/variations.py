@@ -67,9 +67,7 @@ def resized(sketch: Sketch, old: int, new: int) -> Iterator[Sketch]:
         return tuple(new if size == old else size for size in sizes)
 
     def literal(x: Literal) -> Literal:
-        return (
-            Literal(list(shape(x.value))) if _is_indices(x.value) and np.ndim(x.value) == 1 else x
-        )
+        return Literal(list(shape(x.value))) if x.may_be_shape else x
 
     inputs = sketch.changed(Input, lambda x: replace(x, shape=shape(x.shape)))
     yield from (inputs, inputs.changed(Literal, literal))
@@ -127,26 +125,26 @@ def other_weights(sketch: Sketch) -> Iterator[Sketch]:
 
 def other_literals(sketch: Sketch) -> Iterator[Sketch]:
     literals = sketch.every(Literal)
-    shapes = [x.shape for x in sketch.every(Input)] or [()]
     for x in literals:
         alike = [y for y in literals if repr(y) == repr(x)]
-        values = _other_indices if _is_indices(x.value) else _other_numbers
-        for value in values(np.asarray(x.value), max(shapes, key=len)):
+        values = _other_indices if x.is_indices else _other_numbers
+        for value in values(np.asarray(x.value), sketch.widest):
             yield from (sketch.swapped(old, Literal(value)) for old in (alike, x))
 
 
 def wider_literals(sketch: Sketch) -> Iterator[Sketch]:
     """One number in the shapes that broadcast the other operand, or are broadcast by it."""
-    widest = max((x.shape for x in sketch.every(Input)), key=len, default=())
+    widest = sketch.widest
+    for x in number_operands(sketch):
+        for shape in ((2, *widest), (1,) * (len(widest) + 1), widest, widest[-1:]):
+            yield sketch.swapped(x, x.spread(shape))
+
+
+def number_operands(sketch: Sketch) -> list[Literal]:
+    """Those of the ops that broadcast."""
     read = {at for node in sketch.every(Apply) if node.op in BINARY for at, _ in node.inputs}
-    for x in (sketch.parts[at] for at in sorted(read)):
-        if isinstance(x, Literal) and np.size(x.value):
-            for shape in ((2, *widest), (1,) * (len(widest) + 1), widest, widest[-1:]):
-                yield sketch.swapped(x, Literal(np.resize(x.value, shape).tolist()))
-
-
-def _is_indices(value: Any) -> bool:
-    return np.asarray(value).dtype.kind == "i"
+    parts = (sketch.parts[at] for at in sorted(read))
+    return [x for x in parts if isinstance(x, Literal) and np.size(x.value)]
 
 
 def _other_indices(value: np.ndarray, shape: tuple[int, ...]) -> Iterator[Any]:

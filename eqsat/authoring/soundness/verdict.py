@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from eqsat.authoring.soundness.evaluation import Evaluation, formula, numbers
-from eqsat.authoring.soundness.sketch import Input
 from eqsat.authoring.soundness.trial import Finding
 from rewrites.language import Rule
 
@@ -36,16 +35,16 @@ class RuleVerdict:
 
 def refuted(rule: Rule, finding: Finding) -> RuleVerdict:
     lines = []
-    for x in finding.sketch.every(Input):
-        if x.content is None:
-            sizes = ", ".join("?" if size is None else str(size) for size in x.spec.shape or ())
-            kind = f"{x.dtype}[{'...' if x.hidden is None else sizes}]"
-            value = f" = {numbers(finding.feeds[x.name])}" if finding.feeds else ""
-            lines.append(f"{x.name}: {kind}{value}")
+    for x in finding.sketch.fed:
+        sizes = ", ".join("?" if size is None else str(size) for size in x.spec.shape or ())
+        kind = f"{x.dtype}[{'...' if x.hidden is None else sizes}]"
+        value = f" = {numbers(finding.feeds[x.name])}" if finding.feeds else ""
+        lines.append(f"{x.name}: {kind}{value}")
     sides = {"original": finding.original}
     sides |= {"result": finding.equality.result} if finding.equality else {}
     for label, term in sides.items():
         outcome = Evaluation(finding.feeds).value(term) if finding.equality else None
         value = f" = {numbers(outcome)}" if isinstance(outcome, np.ndarray) else ""
         lines.append(f"{label + ':':9} {formula(term)}{value}")
-    return RuleVerdict(rule, "wrong", finding.problem, tuple(lines), finding.feeds)
+    reason = f"the result {finding.problem}" if finding.equality else finding.problem
+    return RuleVerdict(rule, "wrong", reason, tuple(lines), finding.feeds)

@@ -9,6 +9,7 @@ from eqsat.egraph.terms.enodes import Call
 from eqsat.graphs.edits import Nodes, edges_of, edited, needed, nodes_of
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.order import reached
 from eqsat.graphs.specialize import declared_shape, placeholder
 from eqsat.ops.definitions import output_dtypes
 from eqsat.running.session import Entry, Subject
@@ -106,9 +107,6 @@ def _live(subject: Subject, entry: Entry) -> Nodes:
     """The nodes that run when the entry is called, in order."""
     nodes, fed = nodes_of(subject.graph), set(entry.feeds.values())
     fed |= {Edge(e.node, CONTROL) for e in fed if nodes[e.node].op in PLACEHOLDERS}
-    pending, live = [*entry.fetches.values()], set()
-    for edge in pending:
-        if edge not in fed and edge.node not in live:
-            live.add(edge.node)
-            pending += edges_of(nodes[edge.node])
+    read = reached(entry.fetches.values(), lambda x: () if x in fed else edges_of(nodes[x.node]))
+    live = {edge.node for edge in read - fed}
     return {name: node for name, node in needed(nodes, sorted(live)).items() if name in live}

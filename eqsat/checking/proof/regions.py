@@ -12,9 +12,16 @@ from eqsat.checking.proof.joint import INPUT, Joint
 from eqsat.checking.solving.deciding import Answer, Decider
 from eqsat.checking.solving.limits import Limit
 from eqsat.checking.solving.sides import Side
-from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Shape, Tensor, TooLarge
+from eqsat.checking.solving.tensors import (
+    BY_ELEMENT,
+    MAX_ELEMENTS,
+    Machine,
+    Shape,
+    Tensor,
+    TooLarge,
+)
+from eqsat.checking.solving.trying import filled_in
 from eqsat.checking.solving.walk import needed_by
-from eqsat.checking.solving.witnesses import filled_in
 from eqsat.egraph.lift.graph import lift
 from eqsat.egraph.terms.enodes import Call, Term
 from eqsat.graphs.order import reached
@@ -23,12 +30,10 @@ from eqsat.running import Feeds
 from rewrites.language import EXACT, ROUNDING, Declined, Numerics
 from rewrites.language.dims import is_static
 from rewrites.meanings.scalars import FLOATS, Scalar, forget
-from rewrites.ops import BLURS, COPIES, ELEMENTWISE, MEANINGS, SHAPE_QUERIES, names
+from rewrites.ops import BLURS, ELEMENTWISE, MEANINGS, SHAPE_QUERIES
 
 SECONDS = 10
 MAX_CALLS, MAX_DEPTH, MAX_SUSPECTS = 200, 64, 6
-
-BY_ELEMENT = ELEMENTWISE | COPIES | names("SelectV2 OnesLike ZerosLike")
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from rewrites.meanings.scalars import FLOATS, PARTS, Scalar, literal, make
 Shape = tuple[int, ...]
 
 MAX_ELEMENTS = 20_000
+BY_ELEMENT = ops.ELEMENTWISE | ops.COPIES | ops.names("SelectV2 OnesLike ZerosLike")
 
 STEADY = ops.names("""
     Const Complex AddV2 Mul RealDiv Neg Abs SelectV2 Floor Ceil Rint FloorMod TruncateMod Cast

@@ -1,6 +1,6 @@
 """Computing formulas for many values at once, with the kernels of their ops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -94,3 +94,20 @@ def witnesses(
         wrong[np.linspace(0, len(wrong) - 1, WITNESSES if wrong.size else 0, dtype=int)]
     )
     return [{x: column[at] for x, column in given.items()} for at in chosen]
+
+
+def filled_in(
+    feeds: Mapping[str, np.ndarray], witness: Witness, *, spreads: bool
+) -> dict[str, np.ndarray]:
+    """If it `spreads`, the elements that it leaves open are like the first that it names."""
+    found = {name: np.array(value, order="C") for name, value in feeds.items()}
+    seen = set()
+    for x, value in witness.items():
+        name, index, part = x.tag
+        if name in found:
+            flat = found[name].reshape(-1)
+            target = flat if part is None else (flat.real, flat.imag)[part]
+            with np.errstate(all="ignore"):
+                target[slice(None) if spreads and (name, part) not in seen else index] = value
+            seen.add((name, part))
+    return found
