@@ -41,7 +41,7 @@ def test_an_unsound_rule_is_caught_with_a_small_counterexample(name):
     verdict = check_rule(UNSOUND[name])
     assert verdict.status == "wrong"
     assert EVIDENCE[name] in str(verdict)
-    assert all(value.size <= 4 for value in verdict.feeds.values())
+    assert all(len(x["values"]) <= 4 for x in verdict.inputs.values())
 
 
 def tiled_row(u, v, times: Const, w: Const):

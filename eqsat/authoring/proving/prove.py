@@ -2,50 +2,56 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from eqsat.authoring.proving import every_shape
 from eqsat.authoring.proving.bounds import around, broadcasts, fed_shapes
-from eqsat.authoring.proving.proof import PROMISES, Bounds, Proof
 from eqsat.authoring.proving.replay import replayed
 from eqsat.authoring.soundness.evaluation import formula
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.judging import Equality
+from eqsat.authoring.soundness.refuting import refutation
 from eqsat.authoring.soundness.search import check_rule
 from eqsat.authoring.soundness.sketch import Apply, Input, Shapes, Sketch, sketches_of
 from eqsat.authoring.soundness.trial import Finding, Trial
-from eqsat.authoring.soundness.verdict import RuleVerdict, refuted
+from eqsat.authoring.verdict import Bounds, RuleVerdict
 from eqsat.checking.solving.deciding import Answer, Decider
 from eqsat.checking.solving.sides import Side
 from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Tensor, TooLarge
 from eqsat.egraph.terms.enodes import Term
 from eqsat.errors import RuleError
-from rewrites.language import EXACT, Declined, Numerics, Rule
+from rewrites.language import EXACT, FAST_MATH, ROUNDING, Declined, Numerics, Rule
 from rewrites.language.scans import ENDS, STEP
 from rewrites.meanings.scalars import forget
 from rewrites.ops import SWITCHES
 
+PROMISES = {
+    EXACT: "the same bits",
+    ROUNDING: "equal over the reals, no NaN hidden and nothing finite made infinite",
+    FAST_MATH: "equal over the reals",
+}
+
 
 def prove_rule(
     rule: Rule, *, wide: bool = False, varied: bool = True, alone: bool = False
-) -> Proof:
+) -> RuleVerdict:
     """If not `varied`, on its first example. If `alone`, with no check or search for a level."""
 
-    def attempt(claimed: Rule) -> Proof:
+    def attempt(claimed: Rule) -> RuleVerdict:
         proof = _Attempt(claimed, wide, varied).proof()
         if wide and not alone and proof.status != "refuted":
             # A check also tries graphs that differ in several respects, and sees lost digits.
             verdict = check_rule(replace(claimed, declines=()))
-            return _refutation(verdict) if verdict.counterexample else proof
+            return replace(verdict, status="refuted") if verdict.counterexample else proof
         return proof
 
     proof = attempt(rule)
     for numerics in Numerics if proof.status == "refuted" and not alone else ():
         if numerics > rule.numerics and attempt(replace(rule, numerics=numerics)):
-            return replace(proof, holds_at=numerics.name, level=int(numerics))
+            return replace(proof, holds_at=numerics)
     return proof
 
 
@@ -66,20 +72,20 @@ class _Attempt:
         self._dtypes: set[str] = set()
         self._limits: set[str] = set()
 
-    def proof(self) -> Proof:
+    def proof(self) -> RuleVerdict:
         forget()
-        numerics = self._rule.numerics.name
+        verdict = partial(RuleVerdict.of, self._rule)
         try:
             finding = next(filter(None, (self._try(*case) for case in self._graphs())), None)
         except RuleError as error:
-            return Proof("undecided", numerics, str(error))
+            return verdict("undecided", str(error))
         if finding:
-            return _refutation(refuted(self._rule, finding))
+            return refutation(self._rule, "refuted", finding)
         if self._doubt:
-            return Proof("undecided", numerics, self._doubt[0], counterexample=self._doubt[1])
+            return verdict("undecided", self._doubt[0], counterexample=self._doubt[1])
         if not self._cases:
             reason = "no case gives finite values" if self._fired else self._obstacle
-            return Proof("undecided", numerics, f"{reason}; give it an example=case(...)")
+            return verdict("undecided", f"{reason}; give it an example=case(...)")
         bounds = Bounds(
             self._cases,
             tuple(sorted(self._dtypes)),
@@ -89,7 +95,7 @@ class _Attempt:
             tuple(sorted(self._limits)),
             self._is_wide,
         )
-        return Proof("proved", numerics, f"{PROMISES[numerics]} ({bounds})", bounds)
+        return verdict("proved", f"{PROMISES[self._rule.numerics]} ({bounds})", bounds=bounds)
 
     def _graphs(self) -> Iterator[tuple[Sketch, bool]]:
         """Each with whether it is also run on samples, which show digits that are lost."""
@@ -198,22 +204,3 @@ def _described(sketch: Sketch, equality: Equality, shapes: Shapes) -> tuple[str,
         f"original: {formula(equality.original)}",
         f"result:   {formula(equality.result)}",
     )
-
-
-def _refutation(verdict: RuleVerdict) -> Proof:
-    inputs = {name: _as_data(value) for name, value in (verdict.feeds or {}).items()}
-    numerics = verdict.rule.numerics.name
-    return Proof("refuted", numerics, verdict.reason, None, verdict.counterexample, inputs)
-
-
-def _as_data(value: np.ndarray) -> dict[str, Any]:
-    """What JSON has no number for is text, which `float` and `complex` read."""
-
-    def plain(x: Any) -> Any:
-        if isinstance(x, bytes):
-            return x.decode(errors="replace")
-        x = x.item() if value.dtype.kind in "biuc" else float(x)
-        return repr(x) if isinstance(x, complex) or not np.isfinite(float(x)) else x
-
-    dtype = "string" if value.dtype == object else value.dtype.name
-    return {"dtype": dtype, "shape": list(value.shape), "values": list(map(plain, value.flat))}

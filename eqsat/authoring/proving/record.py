@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from eqsat.authoring.proving.proof import Bounds, Proof
+from eqsat.authoring.verdict import Bounds, RuleVerdict
 from rewrites.language import Rule
 
 PATH, VERSION = Path(__file__).with_name("record.json"), 1
@@ -22,16 +22,16 @@ def _entries() -> dict[str, dict[str, Any]]:
     return json.loads(PATH.read_text(encoding="utf-8"))["rules"]
 
 
-def recorded(rule: Rule, identity: str) -> Proof | None:
+def recorded(rule: Rule, identity: str) -> RuleVerdict | None:
     """None for a user's rule, and for one that reads otherwise than when it was recorded."""
     entry = _entries().get(rule.name)
     if not (rule.is_built_in and entry and entry["rule"] == _fingerprint(rule, identity)):
         return None
     bounds = entry["bounds"] and Bounds.of(entry["bounds"])
-    return Proof(entry["status"], rule.numerics.name, entry["reason"], bounds)
+    return RuleVerdict.of(rule, entry["status"], entry["reason"], bounds=bounds)
 
 
-def store(proofs: Mapping[Rule, tuple[str, Proof]], kept: Iterable[Rule]) -> None:
+def store(proofs: Mapping[Rule, tuple[str, RuleVerdict]], kept: Iterable[Rule]) -> None:
     """Each proof comes with its rule's identity. One rule is one line."""
     entries = {rule.name: _entries()[rule.name] for rule in kept if rule.name in _entries()}
     for rule, (identity, proof) in proofs.items():

@@ -10,6 +10,7 @@ import numpy as np
 
 from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.guesses import guessed_examples
+from eqsat.authoring.soundness.refuting import refutation
 from eqsat.authoring.soundness.shrinking import shrunk
 from eqsat.authoring.soundness.sketch import Sketch, sketches_of
 from eqsat.authoring.soundness.trial import Finding, Trial, unknown_op
@@ -20,7 +21,7 @@ from eqsat.authoring.soundness.variations import (
     other_ops,
     repaired,
 )
-from eqsat.authoring.soundness.verdict import RuleVerdict, refuted
+from eqsat.authoring.verdict import RuleVerdict
 from eqsat.egraph.match.queries import ANY_OP, op_types
 from eqsat.errors import RuleError, suggestion
 from eqsat.tfapi import registered_op, tf
@@ -42,20 +43,19 @@ def check_rule(rule: Rule, *, graphs: int = GRAPHS, seed: int = 0) -> RuleVerdic
     try:
         finding = search.examples() or search.variations(graphs)
     except RuleError as error:
-        return RuleVerdict(rule, "wrong", str(error))
+        return RuleVerdict.of(rule, "wrong", str(error))
     if finding:
-        return refuted(rule, shrunk(finding, partial(search.attempt, repeats=4)))
+        return refutation(rule, "wrong", shrunk(finding, partial(search.attempt, repeats=4)))
     if search.runs:
-        return RuleVerdict(
-            rule, "passed", f"{search.runs} runs of {len(search.fired)} graphs agree"
-        )
+        reason = f"{search.runs} runs of {len(search.fired)} graphs agree"
+        return RuleVerdict.of(rule, "passed", reason)
     if search.unknown:
         op = search.unknown[0]
         near = suggestion(op, dir(tf.raw_ops)) or "; a custom op needs --load-op-library"
-        return RuleVerdict(rule, "untested", f"TensorFlow knows no op {op!r}{near}")
+        return RuleVerdict.of(rule, "untested", f"TensorFlow knows no op {op!r}{near}")
     if search.fired:
-        return RuleVerdict(rule, "untested", "no run gave finite values to compare")
-    return RuleVerdict(rule, "untested", f"{search.obstacle}; give it an example=case(...)")
+        return RuleVerdict.of(rule, "untested", "no run gave finite values to compare")
+    return RuleVerdict.of(rule, "untested", f"{search.obstacle}; give it an example=case(...)")
 
 
 class _Search:

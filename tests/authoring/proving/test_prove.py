@@ -48,7 +48,7 @@ def test_a_wrong_rule_is_not_proved_where_no_sample_runs(name):
 
 def test_an_overflow_is_replayed_and_names_the_level_that_admits_it():
     proof = prove_rule(RULES["divides_last"])
-    assert (proof.status, proof.holds_at, proof.level) == ("refuted", "FAST_MATH", 3)
+    assert (proof.status, proof.details[-1]) == ("refuted", "it holds as FAST_MATH, at level 3")
     x, y = (np.array(proof.inputs[name]["values"], "float32") for name in "xy")
     with np.errstate(over="ignore"):
         assert (np.isfinite(x / 6 * y) & np.isinf(x * y / 6)).any()
@@ -101,4 +101,4 @@ def test_the_command_tells_by_its_status(eqsat_command, only, status, statuses):
         return
     proofs = json.loads(out)
     assert [proofs[name]["status"] for name in only.split(",")] == statuses
-    assert proofs["keeps_a_denormal"]["holds_at"] == "ROUNDING"
+    assert [proofs["keeps_a_denormal"][key] for key in ("holds_at", "level")] == ["ROUNDING", 2]

@@ -1,21 +1,18 @@
-"""What has been proved of a rule."""
+"""What a check or a proof has found out about a rule."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from eqsat.checking.solving.limits import LIMITS, Limit
+from rewrites.language import Numerics, Rule
 
-PROMISES = {
-    "EXACT": "the same bits",
-    "ROUNDING": "equal over the reals, no NaN hidden and nothing finite made infinite",
-    "FAST_MATH": "equal over the reals",
-}
+Status = Literal["passed", "wrong", "untested", "proved", "refuted", "undecided"]
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """How far the cases reach in which the rule fired."""
+    """How far the cases reach in which a proved rule fired."""
 
     cases: int
     dtypes: tuple[str, ...]
@@ -38,31 +35,42 @@ class Bounds:
 
 
 @dataclass(frozen=True)
-class Proof:
-    """True if the rule is proved."""
+class RuleVerdict:
+    """True if the rule has passed, or is proved."""
 
-    status: Literal["proved", "refuted", "undecided"]
+    name: str
     numerics: str
+    status: Status
     reason: str
     bounds: Bounds | None = None
     counterexample: tuple[str, ...] = ()
     """Its lines, for a person to read. If undecided, the graph that could not be decided."""
     inputs: Mapping[str, Any] | None = None
     """Those of the counterexample, as JSON data."""
-    holds_at: str | None = None
+    holds_at: Numerics | None = None
     """For a refuted rule, the strictest numerics with which it is proved."""
-    level: int | None = None
-    """The first that admits those."""
+
+    @classmethod
+    def of(cls, rule: Rule, status: Status, reason: str, **more: Any) -> "RuleVerdict":
+        return cls(rule.name, rule.numerics.name, status, reason, **more)
 
     def __bool__(self) -> bool:
-        return self.status == "proved"
+        return self.status in ("passed", "proved")
+
+    def __str__(self) -> str:
+        return "\n    ".join([f"{self.status}: {self.headline}", *self.details])
 
     @property
-    def details(self) -> list[str]:
-        if self.status != "refuted":
-            return [*self.counterexample]
-        holds = f"it holds as {self.holds_at}, at level {self.level}"
-        return [*self.counterexample, holds if self.holds_at else "it is proved at no level"]
+    def headline(self) -> str:
+        return f"{self.name} ({self.numerics}): {self.reason}"
+
+    @property
+    def details(self) -> tuple[str, ...]:
+        if self.holds_at:
+            holds = f"it holds as {self.holds_at.name}, at level {self.holds_at.value}"
+            return (*self.counterexample, holds)
+        return self.counterexample + ("it is proved at no level",) * (self.status == "refuted")
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        data = {key: value for key, value in asdict(self).items() if key != "name"}
+        return data | {"holds_at": self.holds_at and self.holds_at.name, "level": self.holds_at}

@@ -1,39 +1,16 @@
-"""What the check of a rule has found."""
+"""The verdict on a rule that has a counterexample."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any
 
 import numpy as np
 
 from eqsat.authoring.soundness.evaluation import Evaluation, formula, numbers
 from eqsat.authoring.soundness.trial import Finding
+from eqsat.authoring.verdict import RuleVerdict, Status
 from rewrites.language import Rule
 
 
-@dataclass(frozen=True)
-class RuleVerdict:
-    """True if the rule has passed."""
-
-    rule: Rule
-    status: Literal["passed", "wrong", "untested"]
-    reason: str
-    counterexample: tuple[str, ...] = ()
-    """Its lines, for a person to read."""
-    feeds: Mapping[str, np.ndarray] | None = None
-
-    def __bool__(self) -> bool:
-        return self.status == "passed"
-
-    @property
-    def headline(self) -> str:
-        return f"{self.rule.name} ({self.rule.numerics.name}): {self.reason}"
-
-    def __str__(self) -> str:
-        return "\n    ".join([f"{self.status}: {self.headline}", *self.counterexample])
-
-
-def refuted(rule: Rule, finding: Finding) -> RuleVerdict:
+def refutation(rule: Rule, status: Status, finding: Finding) -> RuleVerdict:
     lines = []
     for x in finding.sketch.fed:
         sizes = ", ".join("?" if size is None else str(size) for size in x.spec.shape or ())
@@ -47,4 +24,18 @@ def refuted(rule: Rule, finding: Finding) -> RuleVerdict:
         value = f" = {numbers(outcome)}" if isinstance(outcome, np.ndarray) else ""
         lines.append(f"{label + ':':9} {formula(term)}{value}")
     reason = f"the result {finding.problem}" if finding.equality else finding.problem
-    return RuleVerdict(rule, "wrong", reason, tuple(lines), finding.feeds)
+    inputs = {name: _as_data(value) for name, value in finding.feeds.items()}
+    return RuleVerdict.of(rule, status, reason, counterexample=tuple(lines), inputs=inputs)
+
+
+def _as_data(value: np.ndarray) -> dict[str, Any]:
+    """What JSON has no number for is text, which `float` and `complex` read."""
+
+    def plain(x: Any) -> Any:
+        if isinstance(x, bytes):
+            return x.decode(errors="replace")
+        x = x.item() if value.dtype.kind in "biuc" else float(x)
+        return repr(x) if isinstance(x, complex) or not np.isfinite(float(x)) else x
+
+    dtype = "string" if value.dtype == object else value.dtype.name
+    return {"dtype": dtype, "shape": list(value.shape), "values": list(map(plain, value.flat))}

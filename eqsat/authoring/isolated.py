@@ -1,0 +1,81 @@
+"""Checking and proving rules in another process, since a kernel may abort on odd inputs.
+
+Only that process loads the rules and TensorFlow, so this module imports both late.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from eqsat.authoring.verdict import RuleVerdict, Status
+from eqsat.deadlines import Overdue
+from eqsat.isolation import Crashed, Interpreter
+
+if TYPE_CHECKING:
+    from rewrites.language import Rule
+
+
+class Judge(NamedTuple):
+    function: str
+    statuses: tuple[Status, Status, Status]
+    """Of a right rule, a wrong one, and one of which it cannot tell."""
+    seconds: float
+    """For each graph of a rule."""
+
+
+CHECK = Judge("eqsat.authoring.soundness.search:check_rule", ("passed", "wrong", "untested"), 30)
+PROVE = Judge("eqsat.authoring.proving.prove:prove_rule", ("proved", "refuted", "undecided"), 600)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Rules that a process can load for itself: those of the files, or the built-in ones."""
+
+    files: tuple[Path, ...]
+    only: tuple[str, ...]
+    op_libraries: tuple[Path, ...]
+    load_tensorflow: Callable[[], None]
+
+
+def judge_apart(
+    shelf: Shelf,
+    judge: Judge,
+    settings: Mapping[str, Any],
+    working_on: Callable[[str], AbstractContextManager],
+) -> Iterator[RuleVerdict]:
+    """A verdict for each rule, reached within the context that `working_on` gives for its name."""
+    with closing(Interpreter(judge.seconds)) as interpreter:
+        for at, (name, numerics) in enumerate(interpreter.call(_listed, shelf)):
+            try:
+                with working_on(name):
+                    verdict = interpreter.call(_judged, shelf, at, judge, settings)
+            except (Crashed, Overdue) as crash:
+                reason = f"{crash} on one of its graphs"
+                verdict = RuleVerdict(name, numerics, judge.statuses[2], reason)
+            yield verdict
+
+
+@cache
+def _rules_of(shelf: Shelf) -> list["Rule"]:
+    shelf.load_tensorflow()
+    from eqsat.models import load_op_libraries
+    from eqsat.rulebook import known_rules, named
+    from eqsat.rulebook.loading import load_rules
+
+    load_op_libraries(shelf.op_libraries)
+    rules = load_rules(shelf.files) if shelf.files else known_rules()
+    wanted = named(shelf.only, rules) if shelf.only else rules
+    return [rule for rule in rules if rule in wanted]
+
+
+def _listed(shelf: Shelf) -> list[tuple[str, str]]:
+    return [(rule.name, rule.numerics.name) for rule in _rules_of(shelf)]
+
+
+def _judged(shelf: Shelf, at: int, judge: Judge, settings: Mapping[str, Any]) -> RuleVerdict:
+    rule = _rules_of(shelf)[at]
+    return resolve_name(judge.function)(rule, **settings)
