@@ -1,9 +1,7 @@
 """`eqsat rules`, and its commands."""
 
 import json
-import sys
 from collections import Counter
-from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,10 +15,9 @@ from eqsat.cli.terminal import console, errors, load_tensorflow, plain, working
 from eqsat.errors import InputError
 
 if TYPE_CHECKING:
-    from rewrites.language import Rule
+    from eqsat.authoring.isolated import Judge
 
-COLOURS = {"passed": "green", "wrong": "bold red", "untested": "yellow"}
-PROOF_COLOURS = {"proved": "green", "refuted": "bold red", "undecided": "yellow"}
+COLOURS = ("green", "bold red", "yellow")
 WRONG, UNTESTED = 1, 3
 
 Only = Annotated[
@@ -42,13 +39,6 @@ def register(app: typer.Typer) -> None:
     app.add_typer(commands, name="rules")
 
 
-def _chosen(rules: list["Rule"], only: list[str] | None) -> list["Rule"]:
-    from eqsat.rulebook import named
-
-    wanted = named(names(only), rules) if only else set(rules)
-    return [rule for rule in rules if rule in wanted]
-
-
 @commands.callback(invoke_without_command=True)
 def listing(
     context: typer.Context,
@@ -65,11 +55,13 @@ def listing(
             raise InputError(f"options go after `{context.invoked_subcommand}`")
         return
     from eqsat.authoring.reference import by_set, identity, markdown, terms
-    from eqsat.rulebook import known_rules
+    from eqsat.rulebook import known_rules, named
 
     if files:
         load_tensorflow()
-    rules = _chosen(known_rules(files or ()), only)
+    rules = known_rules(files or ())
+    wanted = named(names(only), rules) if only else rules
+    rules = [rule for rule in rules if rule in wanted]
     if as_markdown:
         typer.echo(markdown(rules).encode(), nl=False)
         return
@@ -96,24 +88,9 @@ def check(
 
     Exits with 1 if a rule is wrong, or else with 3 if one could not be tested.
     """
-    load_tensorflow()
-    from eqsat.authoring.soundness.isolated import Shelf, check_apart
+    from eqsat.authoring.isolated import CHECK
 
-    shelf = Shelf(tuple(files or ()), tuple(libraries or ()))
-    rules = shelf.rules()
-    chosen = [(rules.index(rule), rule) for rule in _chosen(rules, only)]
-    counts: Counter[str] = Counter()
-    with closing(check_apart(shelf, chosen, graphs, seed)) as verdicts:
-        for _, rule in chosen:
-            with errors.status(plain(f"Checking {rule.name}")):
-                verdict = next(verdicts)
-            counts[verdict.status] += 1
-            status = (f"{verdict.status:9}", COLOURS[verdict.status])
-            console.print(Text.assemble(status, plain(verdict.headline)), soft_wrap=True)
-            for line in verdict.counterexample:
-                console.print(plain(f"{'':9}{line}"), soft_wrap=True)
-    console.print(", ".join(f"{counts[status]} {status}" for status in COLOURS if counts[status]))
-    raise typer.Exit(WRONG if counts["wrong"] else UNTESTED if counts["untested"] else 0)
+    _judge(CHECK, {"graphs": graphs, "seed": seed}, files, only, libraries)
 
 
 @commands.command()
@@ -123,7 +100,9 @@ def prove(
     wide: Annotated[
         bool | None,
         typer.Option(
-            "--wide/--narrow", help="Which bounds. By default wide for your rules, else narrow."
+            "--wide/--basic",
+            " /--narrow",
+            help="By default wide for your rules, else basic.",
         ),
     ] = None,
     as_json: Annotated[
@@ -135,30 +114,40 @@ def prove(
 
     Exits with 1 if a rule is refuted, or else with 3 if one is undecided.
     """
-    load_tensorflow()
-    from eqsat.authoring.soundness.isolated import Shelf, prove_apart
+    from eqsat.authoring.isolated import PROVE
 
-    shelf = Shelf(tuple(files or ()), tuple(libraries or ()))
-    with redirect_stdout(sys.stderr):  # A file of rules may print.
-        rules = shelf.rules()
-    chosen = [(rules.index(rule), rule) for rule in _chosen(rules, only)]
-    found = {}
-    with closing(prove_apart(shelf, chosen, bool(files) if wide is None else wide)) as proofs:
-        for _, rule in chosen:
-            with errors.status(plain(f"Proving {rule.name}")):
-                proof = found[rule.name] = next(proofs)
-            if not as_json:
-                status = (f"{proof.status:10}", PROOF_COLOURS[proof.status])
-                headline = plain(f"{rule.name} ({proof.numerics}): {proof.reason}")
-                console.print(Text.assemble(status, headline), soft_wrap=True)
-                for line in proof.details:
-                    console.print(plain(f"{'':10}{line}"), soft_wrap=True)
-    counts = Counter[str](proof.status for proof in found.values())
+    _judge(PROVE, {"wide": bool(files) if wide is None else wide}, files, only, libraries, as_json)
+
+
+def _judge(
+    judge: "Judge",
+    settings: dict[str, Any],
+    files: Files,
+    only: Only,
+    libraries: Libraries,
+    as_json: bool = False,
+) -> None:
+    from eqsat.authoring.isolated import Shelf, judge_apart
+
+    shelf = Shelf(
+        tuple(files or ()), tuple(names(only or [])), tuple(libraries or ()), load_tensorflow
+    )
+    colours, width = dict(zip(judge.statuses, COLOURS, strict=True)), len(judge.statuses[2]) + 1
+    verdicts = []
+    for verdict in judge_apart(shelf, judge, settings, lambda name: errors.status(plain(name))):
+        verdicts.append(verdict)
+        if not as_json:
+            status = (verdict.status.ljust(width), colours[verdict.status])
+            console.print(Text.assemble(status, plain(verdict.headline)), soft_wrap=True)
+            for line in verdict.details:
+                console.print(plain(" " * width + line), soft_wrap=True)
+    counts = Counter(verdict.status for verdict in verdicts)
     if as_json:
-        print(json.dumps({name: proof.to_dict() for name, proof in found.items()}, indent=2))
+        print(json.dumps({verdict.name: verdict.to_dict() for verdict in verdicts}, indent=2))
     else:
-        console.print(", ".join(f"{counts[s]} {s}" for s in PROOF_COLOURS if counts[s]))
-    raise typer.Exit(WRONG if counts["refuted"] else UNTESTED if counts["undecided"] else 0)
+        console.print(", ".join(f"{counts[s]} {s}" for s in judge.statuses if counts[s]))
+    _, wrong, untold = map(counts.get, judge.statuses)
+    raise typer.Exit(WRONG if wrong else UNTESTED if untold else 0)
 
 
 @commands.command()
