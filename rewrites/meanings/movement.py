@@ -72,7 +72,7 @@ def _joined(dtype: str, row: list[Scalar]) -> Scalar:
         return make("Complex", dtype, tuple(_joined(PARTS[dtype], half) for half in halves))
     source = row[0].args[0]
     is_same = source.dtype == dtype and row == _bytes(source)
-    return source if is_same else make("Join", dtype, tuple(row))
+    return source if is_same else make("Join", dtype, tuple(row), dtype)
 
 
 def _bitcast(use: Use, x: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ A formula's ops have TensorFlow's names, and a few others:
 | `Input`, `Const` | The element that the tag names, and the number that it is |
 | `Dot` | The sum of the first half of its arguments, each times one of the second half |
 | `Pick` | The argument after the first that the first counts to; the last if there is none |
-| `Byte`, `Join` | The byte of a value that the tag counts to, and the value of some bytes |
+| `Byte`, `Join` | The byte of a value that the tag counts to; some bytes as the tag's dtype |
 | `Roughly` | Its argument if all is finite on the way, and otherwise whatever the kernel likes |
 | `Opaque` | Some function of its arguments, which the tag names |
 

@@ -13,6 +13,7 @@ LAST_DIGITS = 8
 DROWNED = 1000
 """With so many times more, a coefficient is no longer known."""
 OWN_ROUNDING = 2 * FORMATS["float64"].epsilon
+NORMAL = FORMATS["float64"].normal
 
 Monomial = tuple[tuple[int, float], ...]
 """Atoms with their powers. A careful form keeps an atom's inverse apart, under the negative id."""
@@ -53,6 +54,8 @@ class Arithmetic:
         for monomial, (own, slack, is_spoilt) in form.items():
             value, is_spoilt = own * by, is_spoilt or not by
             if not is_sign:
+                if not NORMAL <= abs(value) < inf and own and by and isfinite(own + by):
+                    raise OverflowError("a coefficient is too small or too large")
                 slack = slack * abs(by) + abs(own) * by_slack + self.rounding(value)
             if (old := total.get(monomial)) is not None:
                 is_spoilt = is_spoilt or old[2] or (old[0] < 0) != (value < 0)

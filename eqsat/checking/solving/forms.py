@@ -134,7 +134,8 @@ class Forms:
         if x.dtype not in FLOATS or (x.op == "Cast" and x.args[0].dtype not in FLOATS):
             if x.op in ("Equal", "LogicalAnd", "LogicalOr", "AddV2", "Mul"):
                 args.sort(key=lambda form: self._id("", None, [form]))
-            return self._atom(x.op, (x.dtype, x.tag), *args)
+            source = x.args[0].dtype if x.op == "Byte" else None  # Equal numbers, other bytes.
+            return self._atom(x.op, (x.dtype, x.tag, source), *args)
         match x.op:
             case "Const" if x in self._estimates:
                 return {(): self._arithmetic.of_function(number(x), 0)}
@@ -267,10 +268,10 @@ class Forms:
         if not (is_fixed(a) or is_fixed(b)):
             return self._of_unknowns(x.op, a, b)
         (value, form), bound = ((x.args[1], b), a) if is_fixed(a) else ((x.args[0], a), b)
-        edge, choose = bound.get((), ZERO)[0], max if x.op == "Maximum" else min
+        edge, choose = shift_of(bound), max if x.op == "Maximum" else min
         if isnan(edge) or is_fixed(form):
-            other = form.get((), ZERO)[0]
-            return fixed(nan) if isnan(edge) or isnan(other) else choose(form, bound, key=_shift)
+            other = shift_of(form)
+            return fixed(nan) if isnan(edge) or isnan(other) else choose(form, bound, key=shift_of)
         if not self._is_careful and choose is max and edge <= 0 and self._is_square(value):
             return form
         factor, unit = self.unit(form)
@@ -280,25 +281,27 @@ class Forms:
             for end in ends[:: 1 if factor[0] > 0 else -1]
         )
         if (inner := self._alone(unit)) and inner.op == "Clip":
-            ends = [max(low, inner.args[1], key=_shift), min(high, inner.args[2], key=_shift)]
+            ends = [max(low, inner.args[1], key=shift_of), min(high, inner.args[2], key=shift_of)]
             unit, low, high = (
-                (inner.args[0], *ends) if _shift(ends[0]) <= _shift(ends[1]) else (unit, low, high)
+                (inner.args[0], *ends)
+                if shift_of(ends[0]) <= shift_of(ends[1])
+                else (unit, low, high)
             )
-        if (_shift(low), _shift(high)) == (-inf, inf):
+        if (shift_of(low), shift_of(high)) == (-inf, inf):
             return form
         return self._add({}, self._atom("Clip", None, unit, low, high), factor)
 
     def _of_unknowns(self, op: str, a: Form, b: Form) -> Form:
         """An extremum, with a shift outside it if both have the same."""
         shift = Form()
-        if _shift(a) and _shift(a) == _shift(b) and isfinite(_shift(a)):
+        if shift_of(a) and shift_of(a) == shift_of(b) and isfinite(shift_of(a)):
             shift, a, b = {(): min(a[()], b[()])}, varying(a), varying(b)
         return shift | self._atom(op, None, *sorted((a, b), key=lambda f: self._id("", None, [f])))
 
     def _is_square(self, x: Scalar) -> bool:
         """Whether it is a sum of squares with positive weights."""
         if is_fixed(form := self._trimmed(self._forms[x])):
-            return _shift(form) >= 0
+            return shift_of(form) >= 0
         if x.op == "Mul" and x.args[0] is x.args[1]:
             return True
         return x.op in ("AddV2", "Mul", "Dot") and all(map(self._is_square, x.args))
@@ -327,7 +330,7 @@ class Forms:
         return True
 
 
-def _shift(form: Form) -> float:
+def shift_of(form: Form) -> float:
     return form.get((), ZERO)[0]
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import inf, isfinite, isnan, sqrt
 
-from eqsat.checking.solving.coefficients import LAST_DIGITS, ZERO
-from eqsat.checking.solving.forms import Forms, varying
+from eqsat.checking.solving.coefficients import LAST_DIGITS
+from eqsat.checking.solving.forms import Forms, shift_of, varying
 from eqsat.checking.solving.kernels import FORMATS, SMALLEST, direction, number, value_at
 from rewrites.meanings.kinds import Curve
 from rewrites.meanings.scalars import FLOATS, Scalar, by_age, cone, make
@@ -16,6 +16,7 @@ ANY: Range = (-inf, inf)
 
 JUMPS = names("Floor Ceil Rint Less Equal Cast FloorMod TruncateMod Byte")
 COPIES = names("Neg Abs Maximum Minimum SelectV2 Pick")
+AT_ZERO = names("RealDiv Log Log1p Sqrt Rsqrt")
 
 
 def pole_of(x: Scalar) -> Scalar | None:
@@ -65,22 +66,24 @@ class Ranges:
         return True
 
     def _avoids_pole(self, x: Scalar) -> bool:
-        pole = pole_of(x)
-        while pole is not None and pole not in self._steps and pole.op in ("Sqrt", "Neg", "Abs"):
-            pole = pole.args[0]
-        if pole is not None and x.op == "RealDiv" and pole.op == "Dot" and len(pole.args) == 2:
-            pole = pole.args[1] if pole.args[0] is pole.like(1) else pole  # A mean of one.
-        if pole is None or pole in self._steps or pole.op in ("Const", "Input"):
+        """Rounding may put a value onto a pole, which is no harm if the original has it too."""
+        if pole_of(x) is None:
+            return True
+        pole, kind = _approach(x)
+        steps = cone(x.args if x.op == "Log1p" else [pole])
+        if all(step.op in COPIES or not step.args for step in steps) or (pole, kind) in self._poles:
             return True
         low, high = (2 * end for end in self._range(pole))
         if x.op == "RealDiv":
             return max(low, -high) >= SMALLEST[x.dtype]
-        curve = MEANINGS.get(x.op)
-        if not isinstance(curve, Curve):
+        if not isinstance(curve := MEANINGS.get(kind), Curve):
             return False
-        return low - curve.domain[0] >= SMALLEST[x.dtype] and (
-            high < curve.domain[1] or curve.domain[1] == inf
-        )
+        start, end = curve.domain
+        return low - start >= SMALLEST[x.dtype] and (high < end or end == inf)
+
+    @cached_property
+    def _poles(self) -> set[tuple[Scalar, str]]:
+        return {_approach(x) for x in self._steps if pole_of(x) is not None}
 
     def _range(self, root: Scalar) -> Range:
         for x in () if root in self._ranges else cone([root], self._ranges):
@@ -121,8 +124,9 @@ class Ranges:
             (own, _, _), other = forms.unit(varying(theirs := forms.of(twin)))
             if forms.same(unit, other):
                 ratio, largest = factor / own, FORMATS[twin.dtype].largest / 2 / self._room
-                shift = form.get((), ZERO)[0] - ratio * theirs.get((), ZERO)[0]
-                best = min(best, abs(ratio) * largest + (abs(shift) / 2 if isfinite(shift) else 0))
+                # An infinite shift leaves no finite value to bound, nor any in a twin to go by.
+                shift = shift_of(form) - ratio * shift_of(theirs) if isfinite(shift_of(form)) else 0
+                best = min(best, abs(ratio) * largest + abs(shift) / 2)
                 if best <= limit:
                     break
         return best
@@ -135,7 +139,7 @@ class Ranges:
             case "Cast" if not args:
                 return -(2.0**63), 2.0**63
             case "Cast" | "Roughly" | "SelectV2" | "Pick":
-                return min(low for low, _ in args), max(high for _, high in args)
+                return _hull(args)
             case "Neg":
                 return -args[0][1], -args[0][0]
             case "Abs":
@@ -143,8 +147,11 @@ class Ranges:
             case "AddV2":
                 return args[0][0] + args[1][0], args[0][1] + args[1][1]
             case "Maximum" | "Minimum":
+                # Either may be infinite, and so let any value of the other pass.
+                found = _hull(args)
                 choose = max if x.op == "Maximum" else min
-                return choose(args[0][0], args[1][0]), choose(args[0][1], args[1][1])
+                edges = [number(c) / 2 for c in x.args if c.op == "Const" and isfinite(c.tag)]
+                return choose([found[0], *edges]), choose([found[1], *edges])
             case "Mul" | "Dot":
                 half = len(args) // 2
                 terms = list(map(_product, args[:half], args[half:]))
@@ -169,8 +176,26 @@ class Ranges:
         return ANY if any(map(isnan, ends)) else (min(ends) / 2, max(ends) / 2)
 
 
+def _approach(x: Scalar) -> tuple[Scalar, str]:
+    """The value that may reach the step's pole, and an op with that pole: `Log` for one at zero."""
+    pole = x.args[0] + 1 if x.op == "Log1p" else x.args[x.op == "RealDiv"]
+    if x.op not in AT_ZERO:
+        return pole, x.op
+    while pole.op in ("Sqrt", "Neg", "Abs") or _is_mean_of_one(pole):
+        pole = pole.args[-1]
+    return pole, "Log"
+
+
+def _is_mean_of_one(x: Scalar) -> bool:
+    return x.op == "Dot" and x.args[:-1] == (x.like(1),)
+
+
 def _size(found: Range) -> float:
     return max(-found[0], found[1])
+
+
+def _hull(ranges: Sequence[Range]) -> Range:
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
 def _within(found: Range, limit: float) -> Range:
@@ -207,7 +232,7 @@ def jumps(root: Scalar) -> set[Scalar]:
     inputs: dict[Scalar, frozenset[Scalar]] = {}
     for x in cone([root]):
         inputs[x] = frozenset([x] * (x.op == "Input")).union(*(inputs[arg] for arg in x.args))
-        is_copy = x.op in COPIES or (x.op == "Dot" and x.args[:-1] == (x.like(1),))
+        is_copy = x.op in COPIES or _is_mean_of_one(x)
         if x.dtype in FLOATS and x.args and not (is_copy and rounded.isdisjoint(x.args)):
             rounded.add(x)
         if x.op in JUMPS and (x.op != "Cast" or x.dtype not in FLOATS):

@@ -89,7 +89,12 @@ def if_zero(test):
     return lambda x: tf.where(tf.equal(test(x) * 0, 0), tf.tanh(x), 5 * tf.tanh(x))
 
 
+def bell(x):
+    return tf.exp(-tf.square(x * 10 - 3) * 50)
+
+
 UNEQUAL = {
+    "a factor underflows": (lambda x: bell(x + 0.01) ** 2, lambda x: bell(x + 0.01) ** 3),
     "shifts cancel": (lambda x: x + 1e6 - 1e6, lambda x: x + 1e6 - 999999),
     "a shift is next to another": (lambda x: x + 5e6 + 5e6 - 1e7, lambda x: x + 10000001 - 1e7),
     "a rounded shift cancels": (lambda x: x + 1e8 + 0.3 - 1e8, lambda x: x + 1),
@@ -120,6 +125,21 @@ def test_no_run_is_needed_to_withhold_a_proof(name):
     assert not np.allclose(*(side(x) for side in sides), rtol=1e-4, atol=0, equal_nan=True)
     for level in (2, 3) if name in UNEQUAL else (2,):
         assert not solved(*sides, level, x=[3]).is_proved
+
+
+def test_bytes_are_those_of_their_dtype():
+    def reading(dtype):
+        return lambda x: tf.cast(tf.bitcast(x, dtype), tf.float32)
+
+    def byte_of(dtype):
+        return lambda x: tf.bitcast(tf.cast(x, dtype), tf.uint8)[:, 2]
+
+    for sides, x in (
+        ((reading(tf.bfloat16), reading(tf.float16)), tf.constant([16256], tf.int16)),
+        ((byte_of(tf.float32), byte_of(tf.float64)), tf.constant([1.0])),
+    ):
+        assert sides[0](x) != sides[1](x)
+        assert not solved(*sides, 3, x=(x.dtype, [1])).is_proved
 
 
 def test_ahead_of_a_custom_op_folded_constants_are_proved_and_others_are_not():
