@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import eqsat
+from eqsat.errors import VerificationError
 from eqsat.files import read_model
 from eqsat.graphs.validate import validate
+from eqsat.rules import EXACT, op, rule
 from tests.graph_making import graph_of, v1, x_of
 
 
@@ -111,18 +113,29 @@ def test_a_mutated_graph_is_optimized_or_refused(random):
         validate(result.graph_def)
 
 
+def assert_right_or_refused(graph, **settings):
+    """Verification must have had nothing to mend."""
+    try:
+        report = eqsat.optimize(graph, outputs="y", **settings).report
+    except eqsat.EqsatError as error:
+        assert not isinstance(error, VerificationError) and "\n" not in str(error)
+    else:
+        assert not report.left_out and report.verdict.status in ("tested", "unknown")
+
+
 @settings(max_examples=20)
 @given(st.randoms(use_true_random=True))
-def test_verifying_a_mutated_graph_ends_in_a_verdict(random):
+def test_no_rule_is_wrong_on_a_mutated_graph(random):
     graph = v1.GraphDef()
     graph.CopyFrom(random.choice(GRAPHS[:2]))  # A mutated loop may never end.
     mutate(graph, random)
-    try:
-        result = eqsat.optimize(graph, outputs="y")
-    except eqsat.EqsatError as error:
-        assert "\n" not in str(error)
-    else:
-        assert result.report.verdict.status in ("tested", "unknown")
+    assert_right_or_refused(graph)
+
+
+def test_a_wrong_rule_would_show():
+    wrong = rule(EXACT)(lambda x: op.Sin(x).to(x))
+    with pytest.raises(AssertionError, match="left_out"):
+        assert_right_or_refused(graph_of(lambda: tf.sin(x_of(3)) + 1), rules=[wrong])
 
 
 @pytest.mark.parametrize("batch_dims", [2, 7, -9])

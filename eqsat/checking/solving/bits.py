@@ -214,9 +214,9 @@ class Bits:
             return f"({op} RNE {a} {b})"
         register = "float64" if dtype == "float64" else "float32"
         to = _to(register, more=1)
-        return self._narrowed(f"({op} RNE ({to} RNE {a}) ({to} RNE {b}))", register, dtype)
+        return self._rounded(f"({op} RNE ({to} RNE {a}) ({to} RNE {b}))", register, dtype)
 
-    def _narrowed(self, value: str, register: str, dtype: str) -> str:
+    def _rounded(self, value: str, register: str, dtype: str) -> str:
         """The processor rounds as if exponents had no end, and then flushes."""
         kind, to = FORMATS[register], _to(register, more=1)
         value = self._let(f"(_ FloatingPoint {kind.exponent + 1} {kind.digits})", value)
@@ -240,7 +240,7 @@ class Bits:
         if source not in FLOATS:
             return f"({_to(target, is_unsigned=source[0] == 'u')} RNE {a})"
         if source == "float64":
-            return self._narrowed(f"({_to(target, more=1)} RNE {a})", target, target)
+            return self._rounded(f"({_to(target, more=1)} RNE {a})", target, target)
         return f"({_to(target)} RNE {self._flushed(a, source) if target == 'float64' else a})"
 
 

@@ -92,10 +92,10 @@ def test_what_is_not_proved_is_undecided(name, reason):
     ],
 )
 def test_the_command_tells_by_its_status(eqsat_command, only, status, statuses):
-    flags = ["--json"] * bool(statuses)
-    found, out, _ = eqsat_command("rules", "prove", FILE, "--only", only, "--narrow", *flags)
+    flags = ["--json", "--narrow"] if statuses else ["--basic"]
+    found, out, _ = eqsat_command("rules", "prove", FILE, "--only", only, *flags)
     assert found == status
-    if not flags:
+    if not statuses:
         assert out.startswith("proved    doubles (EXACT): the same bits (")
         assert out.endswith("1 proved, 1 undecided\n")
         return

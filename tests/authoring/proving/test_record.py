@@ -12,15 +12,27 @@ from rewrites.registry import built_in_rules
 RECORD = {rule: recorded(rule, identity(rule)) for rule in built_in_rules()}
 PROVED = [rule for rule, proof in RECORD.items() if proof]
 
+UNDECIDED = {
+    "keep_rows_wide": "Where",
+    "leave_rows_empty": "Where",
+    "look_up_one_id_a_row": "Where",
+    "narrowed_segment_ids": "SparseSegmentSum",
+    "reduce_from_table": "SparseSegmentMean, Unique",
+    "sparse_reshape_nothing": "SparseReshape",
+    "unary_into_table": "ComplexAbs",
+    "widened_segment_ids": "SparseSegmentSum",
+}
+"""Each with the ops that it needs, and that have no meaning."""
+
 SHARE = 32
 """One rule in so many is proved within all of its bounds, and the others on their first example."""
 
 
-def test_the_record_is_current_and_refutes_nothing():
+def test_the_record_is_current_and_proves_all_but_these():
     stale = [rule.name for rule, proof in RECORD.items() if proof is None]
     assert not stale, "run: python -m benchmarks.proofs record"
-    assert not [rule.name for rule, proof in RECORD.items() if proof.status == "refuted"]
-    assert len(PROVED) >= 270
+    unproved = {rule.name: proof.reason for rule, proof in RECORD.items() if not proof}
+    assert unproved == {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
 
 
 @pytest.mark.parametrize("rule", PROVED, ids=lambda rule: rule.name)

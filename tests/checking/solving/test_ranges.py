@@ -1,5 +1,6 @@
 """A result that is called safe must not overflow on the kernels, since no solver is asked."""
 
+from functools import partial
 from random import Random
 
 import numpy as np
@@ -11,6 +12,7 @@ from eqsat.checking.solving.forms import Forms
 from eqsat.checking.solving.ranges import Ranges, jumps
 from eqsat.checking.solving.trying import special_values
 from rewrites.meanings.elementwise import exp, log, sqrt
+from rewrites.meanings.reductions import total
 from rewrites.meanings.scalars import FLOATS, cone, function, maximum, minimum, select
 from tests.checking.solving.formulas import (
     assert_nowhere,
@@ -25,9 +27,6 @@ NUMBERS = [0, 1, -1, 2, 0.5, -2, 3, 1e10, 1e-10, 1e30, -1e30, 1e-30, 2e38, np.in
 TINY = np.finfo("float32").tiny
 VALUES = [x for x in special_values("float32") if abs(x) != TINY] + [20, -20, 88, -88, 1e10, -1e10]
 """`4 / TINY` overflows by one last digit, which a proof does not cover."""
-
-X, Y = inputs("float32")
-POWERS = exp(X - maximum(X, Y)) + exp(Y - maximum(X, Y))
 
 
 def risk(original, result, room=1):
@@ -72,50 +71,60 @@ def test_a_safe_result_overflows_only_where_its_original_does(seed):
             assert_nowhere(overflows(x, values) & ~is_excused, values, a, x)
 
 
-def tanh(x):
-    return function("Tanh", x)
+size, tanh, log1p = (partial(function, op) for op in ("Abs", "Tanh", "Log1p"))
+
+
+def powers(x, y):
+    return total([exp(x - maximum(x, y)), exp(y - maximum(x, y))], x.dtype)
 
 
 @pytest.mark.parametrize(
-    ("original", "result"),
+    "sides",
     [
-        (X * 4 * 0.5, X * 2),
-        (tanh(X) * 3 * 5, tanh(X) * 15),
-        (1 / sqrt(Y * 3), function("Rsqrt", Y * 3)),
-        (maximum(X * 2, Y * 2), maximum(X, Y) * 2),
-        (log(tanh(X) + 1), function("Log1p", tanh(X))),
-        (POWERS, log(POWERS)),
+        lambda x, y: (x * 4 * 0.5, x * 2),
+        lambda x, y: (tanh(x) * 3 * 5, tanh(x) * 15),
+        lambda x, y: (1 / sqrt(y * 3), function("Rsqrt", y * 3)),
+        lambda x, y: (maximum(x * 2, y * 2), maximum(x, y) * 2),
+        lambda x, y: (log(tanh(x) + 1), log1p(tanh(x))),
+        lambda x, y: (powers(x, y), log(powers(x, y))),
     ],
 )
-def test_a_safe_result_is_known_for_one(original, result):
-    assert risk(original, result) is None
+def test_a_safe_result_is_known_for_one(sides):
+    assert risk(*sides(*inputs("float32"))) is None
 
 
-@pytest.mark.parametrize(
-    ("original", "result", "x", "y"),
-    [
-        (X * 0.5 * 4, X * 4 * 0.5 * 1.5, 1e38, 0),
-        (function("Abs", X), minimum(function("Abs", X), np.inf) * 1e9 * 1e-9, 1e30, 0),
-        (minimum(maximum(X, log(Y)), 0), minimum(maximum(X, log(Y)), 0) * 1e9 * 1e-9, -1e30, 0),
-        (minimum(X, exp(X)), minimum(log(exp(X)), exp(X)), -200, 0),
-        (-function("Softplus", X), function("Log1p", -function("Sigmoid", X)), 30, 0),
-        (exp(X + -np.inf + X), exp(X + X + -np.inf), 3e38, 0),
-    ],
-    ids=["a factor", "no bound", "an infinite step", "an underflow", "a pole at -1", "a mask"],
-)
-def test_what_makes_a_finite_value_infinite_is_a_risk(original, result, x, y):
-    values = run([original, result], {X: np.float32([x]), Y: np.float32([y])})
+def there_and_back(x):
+    return x, x * 1e9 * 1e-9
+
+
+RISKS = {
+    "a factor": (lambda x, y: there_and_back(x), 1e30),
+    "no bound": (lambda x, y: there_and_back(minimum(size(x), np.inf)), 1e30),
+    "an infinite step": (lambda x, y: there_and_back(minimum(maximum(x, log(y)), 0)), -1e30),
+    "a mask": (lambda x, y: (exp(x - np.inf + x), exp(x + x - np.inf)), 3e38),
+    "an underflow": (lambda x, y: (minimum(x, exp(x)), minimum(log(exp(x)), exp(x))), -200),
+    "a pole at -1": (lambda x, y: (-function("Softplus", x), log1p(-function("Sigmoid", x))), 30),
+}
+
+
+@pytest.mark.parametrize("name", RISKS)
+def test_what_spoils_a_finite_value_is_a_risk(name):
+    (sides, at), (x, y) = RISKS[name], inputs("float32")
+    original, result = sides(x, y)
+    values = run([original, result], {x: np.float32([at]), y: np.float32([0])})
     assert np.isfinite(values[original]) and not np.isfinite(values[result])
     assert risk(original, result) is not None
 
 
 def test_headroom_admits_a_factor_up_to_its_size():
-    assert risk(X, X * 1000, room=1000) is None
-    assert risk(X, X * 1001, room=1000) is not None
+    x, _ = inputs("float32")
+    assert risk(x, x * 1000, room=1000) is None
+    assert risk(x, x * 1001, room=1000) is not None
 
 
 def test_only_a_step_on_a_rounded_value_is_a_jump():
-    floor, test = function("Floor", X * 3), X * 3 > 1
-    assert jumps(floor + function("Floor", maximum(-X, Y))) == {floor}
-    assert jumps(select(test, Y, 0)) == {test}
-    assert not jumps(select(test, X, X * 0.1))
+    x, y = inputs("float32")
+    floor, test = function("Floor", x * 3), x * 3 > 1
+    assert jumps(floor + function("Floor", maximum(-x, y))) == {floor}
+    assert jumps(select(test, y, 0)) == {test}
+    assert not jumps(select(test, x, x * 0.1))
