@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eqsat.authoring.soundness.evaluation import Dead, Evaluation, Failed, calls_of
+from eqsat.authoring.soundness.evaluation import Evaluation
 from eqsat.authoring.soundness.flavours import Flavour
+from eqsat.checking.solving.kernels import Failed
+from eqsat.checking.solving.walk import needed_by
 from eqsat.checking.tolerance import RTOL, Regime, Tolerance, compare, distance, peak
-from eqsat.egraph.terms.enodes import Term
+from eqsat.egraph.terms.enodes import Call, Term
 from rewrites.language import EXACT, FAST_MATH, Numerics
 from rewrites.ops import names
 
@@ -38,24 +40,28 @@ class Equality:
     runs: int = 0
     """How many runs have agreed and said something."""
 
+    @property
+    def calls(self) -> list[Call]:
+        return needed_by(self.original.call, self.result.call)
+
     def problem(self, feeds: Mapping[str, np.ndarray], flavour: Flavour) -> str | None:
         run = Evaluation(feeds)
         want = run.value(self.original)
         if isinstance(want, Failed) and not want.is_check:
             return None
-        got = run.value(self.result)
+        steps, got = run.floats[:], run.value(self.result)
         if any(isinstance(x, Failed) and x.is_check for x in (want, got)) and run.met_empty:
             return None  # Whether a gather looks at its ids then is an accident of its kernel.
         if isinstance(want, Failed):
             return None if isinstance(got, Failed) else f"runs, where {want.message}"
         if isinstance(got, Failed):
             return None if got.is_void else f"fails in {got.message}"
-        if isinstance(want, Dead) or isinstance(got, Dead):
-            return None if type(want) is type(got) else "is computed in another branch"
+        if want is None or got is None:
+            return None if want is got else "is computed in another branch"
         if (want.dtype, want.shape) != (got.dtype, got.shape) or self.numerics is EXACT:
             self.runs += 1
             return compare(want, got, Tolerance(EXACT)).problem
-        return self._beyond_rounding(feeds, flavour, want, got, run.floats(self.original))
+        return self._beyond_rounding(feeds, flavour, want, got, steps)
 
     def _beyond_rounding(
         self,
@@ -77,30 +83,35 @@ class Equality:
         self.runs += 1
         if flavour in (Flavour.ORDINARY, Flavour.SIGNED, Flavour.POSITIVE):
             self.typical = max(self.typical, peak(want))
-        precision = max((RTOL[step.dtype.name] for step in steps), default=0)
+        precision = precision_of(steps)
         tolerance = Tolerance(self.numerics, precision=precision)
         if self.numerics is FAST_MATH:
             regime = Regime.ORDINARY
         problem = compare(want, got, tolerance, regime, typical=self.typical).problem
         if problem is None:
             return None
-        noise = _noise(self.original, feeds, want, exact_inputs=flavour is Flavour.OPPOSED)
+        ops = {call.op for call in needed_by(self.original.call)}
+        exact_inputs = flavour is Flavour.OPPOSED and ops <= ROUND_ONCE
+        noise = rounding_noise(self.original, feeds, want, exact_inputs=exact_inputs)
         if self.numerics is FAST_MATH:
-            noise = max(noise, _noise(self.result, feeds, got, exact_inputs=False))
+            noise = max(noise, rounding_noise(self.result, feeds, got, exact_inputs=False))
         if want.dtype.name not in RTOL:
             return None if noise and self.numerics is FAST_MATH else problem
-        tolerance = replace(tolerance, rtol=precision, atol=MARGIN * noise)
+        tolerance = replace(tolerance, rtol=precision, atol=noise)
         return compare(want, got, tolerance, regime).problem and problem
 
 
-def _noise(
-    term: Term, feeds: Mapping[str, np.ndarray], value: np.ndarray, exact_inputs: bool
+def precision_of(steps: list[np.ndarray]) -> float:
+    return max((RTOL[step.dtype.name] for step in steps), default=0)
+
+
+def rounding_noise(
+    term: Term, feeds: Mapping[str, np.ndarray], value: np.ndarray, *, exact_inputs: bool
 ) -> float:
-    """How far rounding moves the term: no rule has to keep the digits that it loses itself."""
+    """How far rounding may move the term: no rule has to keep the digits that it loses itself."""
     rng = np.random.default_rng(0)
-    exact_inputs &= all(call.op in ROUND_ONCE for call in calls_of(term))
     runs = (Evaluation(feeds, rng, exact_inputs).value(term) for _ in range(JITTERS))
-    return max((distance(value, x) for x in runs if isinstance(x, np.ndarray)), default=0)
+    return MARGIN * max((distance(value, x) for x in runs if isinstance(x, np.ndarray)), default=0)
 
 
 def _is_near_overflow(value: np.ndarray) -> bool:

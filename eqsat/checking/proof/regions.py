@@ -10,11 +10,18 @@ import numpy as np
 from eqsat.checking.proof.digits import Leaf, keep_digits
 from eqsat.checking.proof.joint import INPUT, Joint
 from eqsat.checking.solving.deciding import Answer, Decider
-from eqsat.checking.solving.kernels import plain_kernel
 from eqsat.checking.solving.limits import Limit
-from eqsat.checking.solving.sides import run
-from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Shape, Tensor, TooLarge
-from eqsat.checking.solving.witnesses import filled_in
+from eqsat.checking.solving.sides import Side
+from eqsat.checking.solving.tensors import (
+    BY_ELEMENT,
+    MAX_ELEMENTS,
+    Machine,
+    Shape,
+    Tensor,
+    TooLarge,
+)
+from eqsat.checking.solving.trying import filled_in
+from eqsat.checking.solving.walk import needed_by
 from eqsat.egraph.lift.graph import lift
 from eqsat.egraph.terms.enodes import Call, Term
 from eqsat.graphs.order import reached
@@ -23,12 +30,10 @@ from eqsat.running import Feeds
 from rewrites.language import EXACT, ROUNDING, Declined, Numerics
 from rewrites.language.dims import is_static
 from rewrites.meanings.scalars import FLOATS, Scalar, forget
-from rewrites.ops import BLURS, COPIES, ELEMENTWISE, MEANINGS, SHAPE_QUERIES, names
+from rewrites.ops import BLURS, ELEMENTWISE, MEANINGS, SHAPE_QUERIES
 
 SECONDS = 10
 MAX_CALLS, MAX_DEPTH, MAX_SUSPECTS = 200, 64, 6
-
-BY_ELEMENT = ELEMENTWISE | COPIES | names("SelectV2 OnesLike ZerosLike")
 
 
 @dataclass(frozen=True)
@@ -59,10 +64,6 @@ def solve(joints: Sequence[Joint], level: int, known: Known) -> Solved:
     return solved
 
 
-def _reads(call: Call) -> list[Call]:
-    return [x.call for x in call.inputs + call.controls]
-
-
 def _is_computed(call: Call) -> bool:
     return call.operation.is_pure and not call.is_unique
 
@@ -79,7 +80,7 @@ class _Halves:
         self._joint, self._known, self._solved, self._deadline = joint, known, solved, deadline
         self._numerics = Numerics(level)
         self._lifted = lift(joint.graph, joint.interface, Options(level=level), {})
-        self._machines = {n: Machine(plain_kernel, is_exact=n is EXACT) for n in Numerics}
+        self._machines = {n: Machine(is_exact=n is EXACT) for n in Numerics}
         self._deciders = {n: Decider(n, deadline) for n in Numerics}
         self._first_of: dict[Call, Call] = {}
         """For a call of the second half, one of the first that is known to equal it."""
@@ -90,8 +91,8 @@ class _Halves:
         fetches, calls = self._lifted.fetches, self._lifted.calls
         pairs = [(fetches[a], fetches[b]) for a, b in self._joint.outputs]
         twins = [(calls[a], calls[b]) for b, a in self._joint.twins.items()]
-        first = reached([a.call for a, _ in pairs] + [a for a, _ in twins], _reads)
-        second = reached([b.call for _, b in pairs] + [b for _, b in twins], _reads)
+        ends = [(a.call, b.call) for a, b in pairs] + twins
+        first, second = (set(needed_by(*(end[at] for end in ends))) for at in (0, 1))
         self._shared = first & second
         self._pair_up(first - second, second - first)
         outcomes = [self._are_equal(a, b) for a, b in pairs]
@@ -209,7 +210,7 @@ class _Halves:
         machine = self._machines[numerics]
         try:
             given = {x: machine.input(at.name, at.dtype, at.shape) for x, at in free.items()}
-            want, got = (run(machine, x, given) for x in (a, b))
+            want, got = (Side(machine, x, given) for x in (a, b))
         except (Declined, TooLarge) as obstacle:
             return Answer(str(obstacle))
         if want.failed or got.failed:
