@@ -1,9 +1,7 @@
 """The steps of extraction, in order."""
 
-import gc
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from extract.deadline import Deadline
 from extract.graph import Choice, Graph, follow, select
@@ -22,19 +20,6 @@ _MAX_ILP = 8000
 _WINDOW = 2000
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Scanning millions of fresh tuples for cycles would take a third of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@_collector_paused()
 def extract(problem: Problem, *, time_limit: float | None = None) -> Solution:
     """The cheapest acyclic choice found, never dearer than the baseline.
 

@@ -1,4 +1,4 @@
-"""Exact extraction of narrow graphs, by dynamic programming from the roots down.
+"""Exact extraction of thin graphs, by dynamic programming from the roots down.
 
 Midway, all that matters of the choices made is which classes they still need. A chain has few such
 sets however long it is, so this takes linear time where an ILP would not.

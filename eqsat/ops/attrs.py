@@ -20,8 +20,8 @@ def dtype_named(enum: int) -> DType | None:
 
 
 @cache
-def dtype_enum(dtype: str) -> int:
-    return tf.as_dtype(str(dtype)).as_datatype_enum
+def dtype_enum(dtype: Any) -> int:
+    return tf.as_dtype(str(dtype) if isinstance(dtype, str) else dtype).as_datatype_enum
 
 
 def dims_of(shape: TensorShapeProto) -> tuple[int, ...] | None:
@@ -84,9 +84,7 @@ def _field(value: Any, kind: str) -> tuple[str, Any]:
             is_text = isinstance(value, str)
             return "s", value.encode(errors="surrogateescape") if is_text else value
         case "type":
-            return "type", tf.as_dtype(
-                str(value) if isinstance(value, str) else value
-            ).as_datatype_enum
+            return "type", dtype_enum(value)
         case "shape":
             dims = None if value is None else [None if d == -1 else d for d in value]
             return "shape", tf.TensorShape(dims).as_proto()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import cached_property, lru_cache
 from math import inf, isfinite, prod
 from typing import Any
 
@@ -14,6 +14,9 @@ import numpy as np
 from eqsat.ops.attrs import dtype_enum, dtype_named, sizes_of
 from eqsat.tfapi import TensorProto, tf
 from rewrites.language import DType
+
+TINY = 6
+"""Up to so many numbers, as in an axis or a shape, a constant recurs and is decoded only once."""
 
 SMALL = 1024
 """Up to so many elements a constant is kept expanded, and is computed at once."""
@@ -37,19 +40,25 @@ def referent(proto: TensorProto) -> Constant | None:
     return (REFERENTS.get() or {}).get(proto.tensor_content) if is_reference else None
 
 
-def _decoded(proto: TensorProto, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+def _decoded(proto: TensorProto, content: bytes, dtype: DType) -> np.ndarray:
     """Read-only, and without the second copy that make_ndarray makes."""
-    if dtype.is_floating and (content := proto.tensor_content):
-        return np.frombuffer(content, dtype.numpy).reshape(shape)
+    if dtype.is_real and content:
+        return np.frombuffer(content, dtype.numpy).reshape(sizes_of(proto) or ())
     return tf.make_ndarray(proto)
+
+
+@lru_cache(4096)
+def _parsed(serialized: bytes, dtype: DType) -> Constant:
+    proto = TensorProto.FromString(serialized)
+    return Constant.of_array(tf.make_ndarray(proto), dtype, proto)
 
 
 def _is_uniform(flat: np.ndarray) -> bool:
     """Bit for bit. A look at the two ends settles it for nearly all weights."""
-    if not flat.size or flat[:1].tobytes() != flat[-1:].tobytes():
-        return False
+    if flat.size < 2 or flat[:1].tobytes() != flat[-1:].tobytes():
+        return flat.size == 1
     bits, width = flat.view(np.uint8), flat.itemsize
-    return flat.size == 1 or np.array_equal(bits[width:], bits[:-width])
+    return np.array_equal(bits[width:], bits[:-width])
 
 
 class Constant:
@@ -87,14 +96,17 @@ class Constant:
     def of_array(
         cls, array: np.ndarray, dtype: DType, stored: TensorProto | None = None
     ) -> Constant:
-        flat = np.ascontiguousarray(array).reshape(-1)
+        flat = array.ravel()
         if dtype != "string" and _is_uniform(flat):
             return cls.filled(flat.view(dtype.numpy)[0], dtype, array.shape, stored)
         bits = repr(flat.tolist()).encode() if dtype == "string" else flat.view(np.uint8).data
         key = hashlib.sha256(bits).digest()
         if stored is None or flat.size <= SMALL:
             return cls(dtype, array.shape, lambda: array, key=key, stored=stored)
-        decode = partial(_decoded, stored, dtype, array.shape)
+
+        def decode() -> np.ndarray:
+            return _decoded(stored, stored.tensor_content, dtype)
+
         return cls(dtype, array.shape, decode, key=key, stored=stored)
 
     @classmethod
@@ -119,8 +131,11 @@ class Constant:
         dtype, shape = dtype_named(proto.dtype), sizes_of(proto)
         if dtype is None or dtype not in READABLE or shape is None:
             return None
-        is_listed = prod(shape) > SMALL and not proto.tensor_content
-        if is_listed and prod(shape) > (stored := proto.ByteSize()):
+        size = prod(shape)
+        if size <= TINY and dtype != "string":
+            return _parsed(proto.SerializeToString(), dtype)
+        content = proto.tensor_content  # Each reading makes a copy.
+        if size > SMALL and not content and size > (stored := proto.ByteSize()):
             # A short list of values stands for many: expand no more than is written.
             head = TensorProto()
             head.CopyFrom(proto)
@@ -130,20 +145,24 @@ class Constant:
                 return cls.filled(start.fill, dtype, shape, proto)
             key = ("short", start.key)
             return cls(dtype, shape, lambda: tf.make_ndarray(proto), key=key, stored=proto)
-        if dtype == "string" and proto.tensor_content:
+        if dtype == "string" and content:
             return None
-        return cls.of_array(_decoded(proto, dtype, shape), dtype, proto)
+        return cls.of_array(_decoded(proto, content, dtype), dtype, proto)
 
     @property
     def array(self) -> np.ndarray:
         """Read-only. A large one may be made anew each time, so that no copy lingers."""
+        if self._array is None and self._is_kept:
+            self._array = self.read()
+        return self.read() if self._array is None else self._array
+
+    def read(self) -> np.ndarray:
+        """The array, for one who will not ask again."""
         if self._array is not None:
             return self._array
         array = np.asarray(self._compute())
         array.flags.writeable = False
         self._bound = None
-        if self._is_kept:
-            self._array = array
         return array
 
     @cached_property
@@ -176,11 +195,11 @@ class Constant:
         if self._stored is not None:
             return self._stored
         # make_tensor_proto would write a uniform tensor out in full.
-        values = self.array if self.fill is None or not self.size else np.asarray(self.fill)
+        values = self.read() if self.fill is None or not self.size else np.asarray(self.fill)
         if self.dtype == "string" or (values.size == 1 and self.dtype[0] != "q"):
             proto = tf.make_tensor_proto(values.reshape(-1), str(self.dtype))
         else:
-            content = self.array.tobytes()
+            content = (values if self.fill is None else self.array).tobytes()
             proto = TensorProto(dtype=dtype_enum(self.dtype), tensor_content=content)
         proto.tensor_shape.Clear()
         for size in self.shape:

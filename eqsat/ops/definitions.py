@@ -14,9 +14,17 @@ def attr_of(node: NodeDef, name: str) -> AttrValue:
     """The node's attr, or its default. Reading `node.attr[name]` would create a missing one."""
     if name in node.attr:
         return node.attr[name]
-    definition = registered_op(node.op)
-    attrs = definition.attr if definition else ()
-    return next((attr.default_value for attr in attrs if attr.name == name), AttrValue())
+    return defaults_of(node.op).get(name) or AttrValue()
+
+
+def defaults_of(op: str) -> dict[str, AttrValue]:
+    return _defaults(op) if registered_op(op) else {}
+
+
+@cache
+def _defaults(op: str) -> dict[str, AttrValue]:
+    declared = getattr(registered_op(op), "attr", ())
+    return {attr.name: attr.default_value for attr in declared if attr.HasField("default_value")}
 
 
 def likeness_of(node: NodeDef) -> bytes:

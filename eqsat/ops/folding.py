@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from math import prod
-from typing import Any
+from functools import partial
+from math import inf, prod
 
 import numpy as np
 
@@ -20,7 +20,9 @@ MAX_UNIFORM_BYTES = 2**20
 
 MAX_DEFERRED_DEPTH = 24
 
-SAFE = UNARY | names("Mul AddV2 Add Sub RealDiv Pack ConcatV2 Transpose Reshape ExpandDims MatMul")
+SAFE = UNARY | names("""
+    Mul AddV2 Add Sub RealDiv Pack ConcatV2 Pad Transpose Reshape ExpandDims MatMul
+""")
 """On floats these cannot fail once their shapes are seen to fit, so they can wait."""
 
 
@@ -78,7 +80,7 @@ def _shapes_fit(op: str, shapes: list[tuple[int, ...]], result: tuple[int, ...])
     if op == "MatMul" or op in UNARY:
         return True
     pairs = (pair for s in shapes for pair in zip(s[::-1], result[::-1], strict=False))
-    return len(result) <= 5 and all(size in (1, full) for size, full in pairs)
+    return len(result) <= 5 and (op == "Pad" or all(size in (1, full) for size, full in pairs))
 
 
 def _deferred(operation: Operation, inputs: Sequence[Constant], out: Facts) -> Constant:
@@ -90,20 +92,31 @@ def _deferred(operation: Operation, inputs: Sequence[Constant], out: Facts) -> C
             raise EqsatError(f"TensorFlow cannot compute {operation.op} on constants that fit it")
         return arrays[0]
 
-    bounds: dict[str, Any] = dict.fromkeys(PERMUTES, lambda: inputs[0].magnitude) | {
-        "Mul": lambda: prod(c.magnitude for c in inputs),
-        "AddV2": lambda: sum(c.magnitude for c in inputs),
-        "MatMul": lambda: max(inputs[1].shape) * prod(c.magnitude for c in inputs),
-        "Relu": lambda: inputs[0].magnitude,
-        "Pack": lambda: max(c.magnitude for c in inputs),
-        "ConcatV2": lambda: max(c.magnitude for c in inputs[:-1]),
-    }
     recipe = repr((operation.op, operation.attrs, [constant.key for constant in inputs]))
     return Constant(
         inputs[0].dtype,
         out.example,
         compute,
         key=hashlib.sha256(recipe.encode()).hexdigest(),
-        bound=bounds.get(operation.op),
+        bound=partial(_bound, operation.op, inputs),
         depth=1 + max(constant.depth for constant in inputs),
     )
+
+
+def _bound(op: str, inputs: Sequence[Constant]) -> float:
+    """On the magnitude of the result, without computing that."""
+    magnitudes = (constant.magnitude for constant in inputs)
+    if op in PERMUTES or op in ("Relu", "Pad"):
+        return next(magnitudes)
+    match op:
+        case "Mul":
+            return prod(magnitudes)
+        case "AddV2":
+            return sum(magnitudes)
+        case "MatMul":
+            return max(inputs[1].shape) * prod(magnitudes)
+        case "Pack":
+            return max(magnitudes)
+        case "ConcatV2":
+            return max(constant.magnitude for constant in inputs[:-1])
+    return inf

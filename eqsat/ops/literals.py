@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.ops.attrs import dtype_named
-from eqsat.ops.constants import Constant
+from eqsat.ops.constants import TINY, Constant
 from eqsat.ops.operations import input_arguments
 from eqsat.tfapi import OpDef, registered_op
 from rewrites.language import DType, require
@@ -48,10 +48,15 @@ def as_constant(given: Any, dtype: DType | None) -> Constant:
     if array.dtype.kind in "USO":
         texts = [x.encode() if isinstance(x, str) else bytes(x) for x in array.flat]
         return Constant.of_array(np.array(texts, object).reshape(array.shape), DType("string"))
-    dtype = dtype or _natural_dtype(given, array)
+    convert = _converted if array.size > TINY else _remembered
+    return convert(array.tobytes(), array.dtype, array.shape, dtype or _natural_dtype(given, array))
+
+
+def _converted(content: bytes, source: np.dtype, shape: tuple[int, ...], dtype: DType) -> Constant:
     require(dtype.is_numeric or dtype == "bool", f"a number is no {dtype}")
-    if array.dtype == dtype.numpy:
-        return Constant.of_array(array.copy(), dtype)
+    array = np.frombuffer(content, source).reshape(shape)
+    if source == dtype.numpy:
+        return Constant.of_array(array, dtype)
     with np.errstate(all="ignore"):
         converted = array.astype(dtype.numpy)
     if dtype.is_floating:
@@ -63,10 +68,13 @@ def as_constant(given: Any, dtype: DType | None) -> Constant:
     return Constant.of_array(converted, dtype)
 
 
+_remembered = lru_cache(4096)(_converted)
+
+
 def _natural_dtype(given: Any, array: np.ndarray) -> DType:
     """TensorFlow's choice for Python's numbers. An array says for itself."""
     if isinstance(given, np.ndarray | np.generic) or array.dtype.kind not in "if":
         return DType(array.dtype.name)
     if array.dtype.kind == "f" and array.size:
         return DType("float32")
-    return DType("int32" if np.abs(array).max(initial=0) < 2**31 else "int64")
+    return DType("int32" if max(map(abs, array.ravel().tolist()), default=0) < 2**31 else "int64")

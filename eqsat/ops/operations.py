@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from hashlib import sha256
-from itertools import count
 from typing import Any
 
 from eqsat.ops.attrs import decode, dtype_enum, dtype_named, encode
 from eqsat.ops.constants import Constant
-from eqsat.ops.definitions import REF, likeness_of, output_dtypes
-from eqsat.ops.purity import is_pure
+from eqsat.ops.definitions import REF, defaults_of, likeness_of, output_dtypes
+from eqsat.ops.purity import calls_function, is_pure
 from eqsat.ops.rounding import amplifies
 from eqsat.tfapi import AttrValue, NodeDef, OpDef, registered_op
 from eqsat.tfapi.ops import kernels_of
@@ -45,7 +44,8 @@ class Operation:
         self.op, self.device = self.node.op, self.node.device
         if self.constant:  # There is one operation for each weight, so decoding would add up.
             self.dtypes, self.all_attrs = (self.constant.dtype,), {"dtype": self.constant.dtype}
-            self.is_pure, self.calls_function, self.ref_ports = True, False, ()
+            self.is_pure, self.ref_ports = True, ()
+            self.calls_function = self.amplifies = False
 
     @cached_property
     def definition(self) -> OpDef | None:
@@ -68,8 +68,7 @@ class Operation:
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        declared = self.definition.attr if self.definition else ()
-        return {a.name: decode(a.default_value) for a in declared if a.HasField("default_value")}
+        return {name: decode(value) for name, value in defaults_of(self.op).items()}
 
     @cached_property
     def _outputs(self) -> tuple[int, ...] | None:
@@ -93,9 +92,7 @@ class Operation:
 
     @cached_property
     def calls_function(self) -> bool:
-        return (
-            any("func" in attr.type for attr in self.definition.attr) if self.definition else False
-        )
+        return calls_function(self.op)
 
     @cached_property
     def amplifies(self) -> bool:
@@ -135,7 +132,6 @@ class Operations:
     """Interns operations."""
 
     def __init__(self) -> None:
-        self._ids: Iterator[int] = count()
         self._known: dict[Any, Operation] = {}
 
     def of_node(self, node: NodeDef) -> Operation:
@@ -149,7 +145,7 @@ class Operations:
         key = (constant.key, device)
         if (operation := self._known.get(key)) is None:
             node = _constant_node(constant.dtype, device)
-            operation = self._known[key] = Operation(next(self._ids), node, constant)
+            operation = self._known[key] = Operation(len(self._known), node, constant)
         return operation
 
     def applied(
@@ -162,28 +158,17 @@ class Operations:
         return self._known[key]
 
     def _intern(self, op: str, device: str, attrs: Mapping[str, AttrValue]) -> Operation:
-        as_written = _key(op, device, attrs)
-        if as_written not in self._known:
-            definition = registered_op(op)
-            declared = definition.attr if definition else ()
-            defaults = {a.name: a.default_value for a in declared if a.HasField("default_value")}
-            attrs = {**defaults, **attrs}
-            complete = _key(op, device, attrs)
-            if complete not in self._known:
-                node = NodeDef(op=op, device=device, attr=attrs)
-                self._known[complete] = Operation(next(self._ids), node)
-            self._known[as_written] = self._known[complete]
-        return self._known[as_written]
+        attrs = {**defaults_of(op), **attrs}
+        serialized = ((k, v.SerializeToString(deterministic=True)) for k, v in attrs.items())
+        if (key := (op, device, frozenset(serialized))) not in self._known:
+            node = NodeDef(op=op, device=device, attr=attrs)
+            self._known[key] = Operation(len(self._known), node)
+        return self._known[key]
 
 
 @cache
 def _constant_node(dtype: DType, device: str) -> NodeDef:
     return NodeDef(op="Const", device=device, attr={"dtype": AttrValue(type=dtype_enum(dtype))})
-
-
-def _key(op: str, device: str, attrs: Mapping[str, AttrValue]) -> tuple[Any, ...]:
-    serialized = ((k, v.SerializeToString(deterministic=True)) for k, v in attrs.items())
-    return (op, device, frozenset(serialized))
 
 
 def _completed(

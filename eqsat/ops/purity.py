@@ -34,5 +34,9 @@ def _is_pure(op: str) -> bool:
     if definition is None or definition.is_stateful or not definition.output_arg:
         return False
     arguments = [*definition.input_arg, *definition.output_arg]
-    calls = any("func" in attr.type for attr in definition.attr)
-    return not calls and not any(argument.is_ref for argument in arguments)
+    return not calls_function(op) and not any(argument.is_ref for argument in arguments)
+
+
+def calls_function(op: str) -> bool:
+    definition = registered_op(op)
+    return definition is not None and any("func" in attr.type for attr in definition.attr)

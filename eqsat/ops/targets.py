@@ -24,6 +24,7 @@ Form = tuple[str, str]
 INTEGERS, FLOATS = names("int32 int64"), names("float16 float32 float64")
 COMMON = INTEGERS | {"bool", "float32"}
 EXPLICIT = "EXPLICIT"
+_DETAILS = names("T Tparams Ta padding")
 
 ANY_DTYPE = RESHAPES | SHAPE_QUERIES | names("Cast Const Identity")
 """Every tool takes them for whatever dtype it can hold."""
@@ -34,7 +35,7 @@ def _forms(ops: Iterable[str], details: Iterable[str] = ("",)) -> set[Form]:
 
 
 def _found(forms: set[Form], op: str, *details: object) -> set[Form]:
-    return forms & _forms([op], ["", *map(str, details)])
+    return forms & {(op, str(detail)) for detail in ("", *details)}
 
 
 @dataclass(frozen=True)
@@ -107,14 +108,15 @@ def may_reshape_loops(target: str) -> bool:
 
 def dtype_of(attrs: Mapping[str, object]) -> DType | None:
     """Of the elements that an op with these attrs works on."""
-    found = (attrs.get(name) for name in ("T", "Tparams", "Ta"))
-    return next((dtype for dtype in found if isinstance(dtype, DType)), None)
+    found = attrs.get("T") or attrs.get("Tparams") or attrs.get("Ta")
+    return found if isinstance(found, DType) else None
 
 
 def lacking_ops(before: Iterable[GraphDef], after: Iterable[GraphDef]) -> dict[str, list[str]]:
     """For each tool that lacks some, the ops that the result has and the original had not."""
-    old, new = set(_uses(before)), set(_uses(after))
-    found = {}
+    new = set(_uses(after, {op for tool in TOOLS.values() for op, _ in tool.lacks}))
+    lacked = {use[0] for use in new for tool in TOOLS.values() if _found(tool.lacks, *use)}
+    old, found = set(_uses(before, lacked)) if lacked else set(), {}
     for tool in TOOLS.values():
         had, has = ({f for use in uses for f in _found(tool.lacks, *use)} for uses in (old, new))
         if forms := sorted(has - had):
@@ -122,8 +124,9 @@ def lacking_ops(before: Iterable[GraphDef], after: Iterable[GraphDef]) -> dict[s
     return found
 
 
-def _uses(graphs: Iterable[GraphDef]) -> Iterator[tuple[str, DType | None, str]]:
+def _uses(graphs: Iterable[GraphDef], ops: set[str]) -> Iterator[tuple[str, DType | None, str]]:
     for graph in graphs:
         for node in chain(graph.node, *(function.node_def for function in graph.library.function)):
-            attrs = {k: decode(v) for k, v in node.attr.items() if v.type or k == "padding"}
-            yield node.op, dtype_of(attrs), attrs.get("padding", "")
+            if node.op in ops:
+                attrs = {k: decode(node.attr[k]) for k in node.attr if k in _DETAILS}
+                yield node.op, dtype_of(attrs), attrs.get("padding", "")

@@ -1,4 +1,3 @@
-import gc
 from unittest import mock
 
 import pytest
@@ -123,8 +122,3 @@ def test_running_out_of_time_is_reported_and_still_improves():
     solution = solved(problem, time_limit=0)
     assert solution.timed_out
     assert solution.cost < cost_of(problem, problem.baseline)
-
-
-def test_the_collector_runs_again_afterwards():
-    solved(tangle(0))
-    assert gc.isenabled()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ class Call:
 
     id: int
     operation: Operation
+    op: str
     inputs: tuple[Term, ...]
     controls: tuple[Term, ...] = ()
     """Only a unique call has its own. Any other waits through an AFTER on one of its inputs."""
@@ -29,7 +31,7 @@ class Call:
     is_loaded: bool = False
     fold_bytes: int | None = None
     """How large a constant it may be folded into; None if its content is not followed."""
-    outputs: list[Facts] = field(default_factory=list)
+    outputs: Sequence[Facts] = ()
     needs: int = 0
     terms: dict[int, Term] = field(default_factory=dict)
     source: NodeDef | None = None
@@ -37,10 +39,6 @@ class Call:
     firing: Firing | None = None
     name: str | None = None
     """What the rule that made it would like to call it."""
-    op: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.op = self.operation.op
 
     @property
     def loop(self) -> Call | None:
@@ -94,12 +92,16 @@ class EClass:
     """That of its oldest term."""
     terms: list[Term]
     """The oldest comes first."""
+    distinct: list[Term]
+    """Those that were no duplicates when it last merged. Copies of a layer leave thousands."""
     facts: Facts
     needs: int
     """The anchors that have run whenever this value exists, as a bit set."""
-    frame: tuple[str, ...]
-    """The v1 loops that it lies in."""
     depth: int
+    is_literal: bool
+    """One of its terms is a Const."""
+    frame: tuple[str, ...] = ()
+    """The v1 loops that it lies in."""
     loop: Call | None = None
     """The step of the scan in which it is computed anew each round."""
     branch: Branch = frozenset()
@@ -117,8 +119,6 @@ class EClass:
     """Matches to try again when the class gains a term."""
     fact_watchers: list[Any] = field(default_factory=list)
     """Matches to try again when more is known of it."""
-    is_literal: bool = False
-    """One of its terms is a Const."""
 
 
 @dataclass(eq=False, slots=True)

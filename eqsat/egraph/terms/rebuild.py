@@ -37,6 +37,8 @@ def absorb(table: TermTable, moves: Iterable[tuple[int, ...]], newest: int) -> C
     for call in sorted(displaced, key=lambda call: call.id):
         if not call.is_unique:
             _rekey(table, call)
+    for target in groups:
+        target.distinct = [term for term in target.terms if not term.is_duplicate]
     propagate(table, stale, changes)
     return changes
 

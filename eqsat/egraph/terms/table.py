@@ -63,7 +63,7 @@ class TermTable:
         If it checks indices, it does so on behalf of the `inherited` anchors.
         """
         unique = unique or not (operation.is_pure or operation is self._after)
-        waits = bool(controls) or AFTER in [x.call.op for x in inputs]
+        waits = controls or (inputs and AFTER in [x.call.op for x in inputs])
         if waits and operation is not self._after and reads_all_inputs(operation):
             inputs, controls = self._without_implied(inputs, controls)
         if controls and not unique:
@@ -71,18 +71,23 @@ class TermTable:
             at = next((at for at, x in enumerate(inputs) if x.eclass.facts.constant), 0)
             inputs = [*inputs[:at], self.after(inputs[at], controls), *inputs[at + 1 :]]
             controls = ()
-        call = Call(len(self.made), operation, tuple(inputs), tuple(controls), unique)
-        if not unique and (known := self.calls.setdefault(call.key, call)) is not call:
+        key = (operation, *[x.eclass for x in inputs])
+        if not unique and (known := self.calls.get(key)):
             return known
+        call = Call(len(self.made), operation, operation.op, tuple(inputs), tuple(controls), unique)
+        if not unique:
+            self.calls[key] = call
         self.made.append(call)
+        if operation.constant:
+            call.outputs = [Facts.of(operation.constant)]
+            return call
         if growth is not None:
             stored = 0
             for constant in {x.eclass.facts.constant for x in inputs}:
                 stored += constant.stored_bytes if constant else 0
             call.fold_bytes = max(FREE_BYTES, growth * stored) + self._fold_limit
         call.outputs = self.infer(call)
-        if not operation.constant:
-            self._place(call, inherited)
+        self._place(call, inherited)
         return call
 
     def constant(self, constant: Constant, device: str) -> Term:
@@ -106,8 +111,9 @@ class TermTable:
             source = x.eclass
             depth = source.depth if source.depth > depth else depth
             is_nested = is_nested or bool(source.frame or source.branch or source.loop)
-        eclass = EClass(term.id, [term], facts, call.needs, (), 0 if facts.constant else depth + 1)
-        term.eclass, eclass.is_literal = eclass, call.operation.constant is not None
+        terms, depth = [term], 0 if facts.constant else depth + 1
+        is_literal = call.operation.constant is not None
+        term.eclass = eclass = EClass(term.id, terms, terms, facts, call.needs, depth, is_literal)
         if is_nested:
             eclass.frame, eclass.branch = _frame(call), branch_of(call, port)
             eclass.loop = None if call.op in ENDS else call.loop

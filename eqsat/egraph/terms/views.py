@@ -117,7 +117,7 @@ class View(KnownValue):
         trail = self.trail
         trail.opened[self.eclass] = None
         found: list[Node] = []
-        for term in self.eclass.terms:
+        for term in self.eclass.distinct:
             call = term.call
             if (
                 (call.op in ops if ops else call.op != AFTER)
