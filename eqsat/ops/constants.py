@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from math import inf, isfinite, prod
@@ -23,6 +23,9 @@ SMALL = 1024
 
 LARGE = 2**16
 """A constant of more elements is a weight, of which no needless copy is made."""
+
+MAX_REPEATED = 64
+"""A weight is kept after all if making it anew would take more kernels than this."""
 
 REFERENCE = 0x65717361
 """The version of a TensorProto that only refers to its content. `store.py` makes those."""
@@ -74,12 +77,12 @@ class Constant:
         fill: Any = None,
         stored: TensorProto | None = None,
         bound: Callable[[], float] | None = None,
-        depth: int = 0,
+        made_of: Sequence[Constant] = (),
     ) -> None:
         self.dtype, self.shape, self.key = dtype, shape, (dtype, shape, key)
         self.fill = fill
         """The one value of all its elements, if that is known."""
-        self.depth = depth
+        self.depth: int = 1 + max([x.depth for x in made_of]) if made_of else 0
         """How many deferred computations lie between it and stored content."""
         self.size = prod(shape)
         self._compute, self._stored, self._bound = compute, stored, bound
@@ -87,10 +90,9 @@ class Constant:
         self.is_written = stored is not None
         self.reference: TensorProto | None = None
         """What stands for it in a graph, if a store has it."""
-        has_store = REFERENTS.get() is not None
-        self._is_kept = self.size <= SMALL or not (
-            self.is_written or (has_store and self.size > LARGE)
-        )
+        kernels = 1 + sum([x._kernels for x in made_of]) if made_of else 0
+        self._is_kept = self.size <= (SMALL if self.is_written else LARGE) or kernels > MAX_REPEATED
+        self._kernels: int = 0 if self._is_kept else kernels
 
     @classmethod
     def of_array(
@@ -152,17 +154,13 @@ class Constant:
     @property
     def array(self) -> np.ndarray:
         """Read-only. A large one may be made anew each time, so that no copy lingers."""
-        if self._array is None and self._is_kept:
-            self._array = self.read()
-        return self.read() if self._array is None else self._array
-
-    def read(self) -> np.ndarray:
-        """The array, for one who will not ask again."""
         if self._array is not None:
             return self._array
         array = np.asarray(self._compute())
         array.flags.writeable = False
         self._bound = None
+        if self._is_kept:
+            self._array = array
         return array
 
     @cached_property
@@ -195,7 +193,7 @@ class Constant:
         if self._stored is not None:
             return self._stored
         # make_tensor_proto would write a uniform tensor out in full.
-        values = self.read() if self.fill is None or not self.size else np.asarray(self.fill)
+        values = self.array if self.fill is None or not self.size else np.asarray(self.fill)
         if self.dtype == "string" or (values.size == 1 and self.dtype[0] != "q"):
             proto = tf.make_tensor_proto(values.reshape(-1), str(self.dtype))
         else:

@@ -99,7 +99,7 @@ def _deferred(operation: Operation, inputs: Sequence[Constant], out: Facts) -> C
         compute,
         key=hashlib.sha256(recipe.encode()).hexdigest(),
         bound=partial(_bound, operation.op, inputs),
-        depth=1 + max(constant.depth for constant in inputs),
+        made_of=inputs,
     )
 
 

@@ -11,6 +11,7 @@ from eqsat.egraph.select.selection import Selection
 from eqsat.egraph.terms.enodes import AFTER, Call, EClass, Term
 from eqsat.egraph.terms.table import DOORS, reads_all_inputs
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.order import reached
 from eqsat.ops.operations import Operation
 from rewrites.ops import MERGES, SWITCHES
 from rewrites.runtime.hazards import MERGED
@@ -49,6 +50,7 @@ class Wiring:
     steps: dict[Any, Step] = field(default_factory=dict)
     """In an order in which inputs come first, back edges aside."""
     roots: list[Step] = field(default_factory=list)
+    has_frames: bool = False
 
     def add(self, term: Term, fused: dict[EClass, Port]) -> Port:
         call = term.call
@@ -153,8 +155,9 @@ class Wiring:
         key: Any = None,
     ) -> Step:
         waits, pivot = dict.fromkeys(controls), None
-        for before in (*controls, *[s for port in inputs for s in (port.step, *port.controls)]):
-            pivot = pivot or (before.pivot if before else None)
+        if self.has_frames:
+            before = [*controls, *[s for port in inputs for s in (port.step, *port.controls)]]
+            pivot = next((step.pivot for step in before if step and step.pivot), None)
         if pivot:
             inputs = [self._in_frame(port, pivot) for port in inputs]
         if self._source_to_keep(call) not in (None, "Const"):
@@ -176,6 +179,7 @@ class Wiring:
             step = self.steps[key] = Step(operation, reads, controls, eclass, call, pivot)
             if operation.op in DOORS:
                 step.pivot = step if eclass.frame else None
+                self.has_frames |= bool(eclass.frame)
         step.call = step.call or call
         return step
 
@@ -231,10 +235,6 @@ def wire(lifted: Lifted, selection: Selection, *, keeps_bits: bool = False) -> l
     for edge, term in lifted.fetches.items():
         wiring.fetch(edge, term)
     kept = (wiring.ports[term.eclass].step for term in lifted.kept)
-    live, pending = set(), [*wiring.roots, *filter(None, kept)]
-    while pending:
-        step = pending.pop()
-        if step not in live:
-            live.add(step)
-            pending += [source for source, _ in step.inputs] + step.controls
+    ends = [*wiring.roots, *filter(None, kept)]
+    live = reached(ends, lambda step: [source for source, _ in step.inputs] + step.controls)
     return [step for step in wiring.steps.values() if step in live]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from eqsat.egraph.emit.edges import Step
 from eqsat.egraph.lift.graph import Lifted
@@ -26,10 +26,9 @@ def emit(lifted: Lifted, steps: Sequence[Step]) -> GraphDef:
         else:
             _create(step, node)
         node.name = step.name
-        node.input[:] = [
-            *(str(Edge(source.name, port)) for source, port in step.inputs),
-            *(str(Edge(source.name, CONTROL)) for source in step.controls),
-        ]
+        node.input.extend([str(Edge(x.name, port)) if port else x.name for x, port in step.inputs])
+        if step.controls:
+            node.input.extend([str(Edge(x.name, CONTROL)) for x in step.controls])
     for part in ("library", "versions"):
         if lifted.graph.HasField(part):
             getattr(graph, part).CopyFrom(getattr(lifted.graph, part))
@@ -39,9 +38,8 @@ def emit(lifted: Lifted, steps: Sequence[Step]) -> GraphDef:
 def _name(lifted: Lifted, steps: Sequence[Step]) -> None:
     taken = {step.name for step in steps}
     for step in sorted(steps, key=lambda step: step.call is None):
-        if not step.name:
-            step.name = next((name for name in _own_names(step) if name not in taken), "")
-            taken.add(step.name)
+        step.name = step.name or _own_name(step, taken)
+        taken.add(step.name)
     # A name that has gone must not come back with another meaning.
     originals = {node.name for node in lifted.graph.node}
     uses: Counter[str] = Counter()
@@ -61,19 +59,19 @@ def _name(lifted: Lifted, steps: Sequence[Step]) -> None:
         taken.add(step.name)
 
 
-def _own_names(step: Step) -> Iterator[str]:
-    """The names of original nodes that did what this step does."""
-    if step.call:
-        calls = [step.call]
-    else:
-        calls = [term.call for term in step.eclass.terms] + step.eclass.readers
-    for call in calls:
-        if call.source is not None and call.operation is step.operation:
-            yield call.source.name
+def _own_name(step: Step, taken: set[str]) -> str:
+    """That of an original node which did what this step does, if one is free."""
+    eclass = step.eclass
+    for call in [step.call] if step.call else [t.call for t in eclass.terms] + eclass.readers:
+        is_alike = call.operation is step.operation
+        if is_alike and call.source is not None and (name := call.source.name) not in taken:
+            return name
+    return ""
 
 
 def _copy(source: NodeDef, node: NodeDef, names: set[bytes], *, keeps_shapes: bool) -> None:
     node.CopyFrom(source)
+    node.ClearField("input")
     if not keeps_shapes and "_output_shapes" in node.attr:
         del node.attr["_output_shapes"]  # They may be stale, and clash with what is now known.
     if "_class" in node.attr:

@@ -18,7 +18,6 @@ from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import input_dtypes
-from eqsat.ops.operations import Operation
 from eqsat.ops.shapes import MAY_ABORT, rank_fault
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef, NodeDef
@@ -39,6 +38,12 @@ class Lifted:
     """Fed and protected nodes, which stay although nothing may read them."""
     back_edges: dict[Call, dict[int, Term]] = field(default_factory=dict)
     """For the Merge of a loop: the position and the source of each input from a NextIteration."""
+
+    @property
+    def roots(self) -> list[Term]:
+        """All that a result has to compute."""
+        loop_ends = [term for ends in self.back_edges.values() for term in ends.values()]
+        return [*self.fetches.values(), *self.kept, *loop_ends]
 
     @property
     def constant_bytes(self) -> int:
@@ -99,8 +104,7 @@ class _Lifter:
             term.eclass.is_output = True
             lifted.fetches[fetch] = term
         lifted.kept = list(map(self._any_term, self.named))
-        loop_ends = [term for ends in lifted.back_edges.values() for term in ends.values()]
-        table.load([*lifted.fetches.values(), *lifted.kept, *loop_ends])
+        table.load(lifted.roots)
         self._trace_back(table.terms[first:])
 
     def _lift(self, node: NodeDef) -> None:
@@ -123,7 +127,11 @@ class _Lifter:
             raise InputError(f"node {name!r} ({op}): {fault}")
         is_named = name in self.pinned or op in PLACEHOLDERS
         is_pinned = is_named or reads_variable or bool(back or (controls and op in MERGES))
-        operation = self._operation(node, is_plain_constant=op == "Const" and not is_pinned)
+        is_plain = op == "Const" and not is_pinned
+        if is_plain and (constant := Constant.of_proto(node.attr["value"].tensor)):
+            operation = self.table.operations.of_constant(constant, node.device)
+        else:
+            operation = self.table.operations.of_node(node)
         can_merge, can_fold = self.options.can_merge, self.options.can_fold
         is_unique = is_pinned or bool(can_merge and not can_merge(node))
         # Folding may take another kernel than the graph would, which changes a last bit.
@@ -145,11 +153,6 @@ class _Lifter:
             self.guarded[name] = self.table.after(self.table.term(call, 0), controls)
         for port in self.fed.get(name, [0] if op in PLACEHOLDERS else []):
             self._feed(node, self.table.term(call, port))
-
-    def _operation(self, node: NodeDef, *, is_plain_constant: bool) -> Operation:
-        if is_plain_constant and (constant := Constant.of_proto(node.attr["value"].tensor)):
-            return self.table.operations.of_constant(constant, node.device)
-        return self.table.operations.of_node(node)
 
     def _feed(self, node: NodeDef, term: Term) -> None:
         """Nothing upstream of a fed tensor runs for its sake, or says anything about it."""

@@ -86,13 +86,10 @@ class Offers:
     """The e-graph with costs, as the `extract` package wants it."""
 
     def __init__(self, lifted: Lifted, costs: CostModel, options: Options) -> None:
-        self._prices, self._forbidden = (
-            Prices(lifted.table, costs, options),
-            frozenset(options.forbid_ops),
-        )
+        self._prices = Prices(lifted.table, costs, options)
+        self._forbidden = frozenset(options.forbid_ops)
         self._terms = terms = lifted.table.terms
-        loop_ends = [term for ends in lifted.back_edges.values() for term in ends.values()]
-        self._roots = [t.eclass.id for t in (*lifted.fetches.values(), *lifted.kept, *loop_ends)]
+        self._roots = [term.eclass.id for term in lifted.roots]
         self.offers: list[Offer] = []
         self._baseline: dict[int, int] = {}
         self._has_scans = lifted.table.census[STEP] > 0
