@@ -1,4 +1,7 @@
-"""python -m benchmarks.scale [deep] [wide] [functions] [ifs] [switches] [heavy]"""
+"""python -m benchmarks.scale [GRAPH | GRAPH:SIZE | FOLDER]...
+
+The graphs are deep, wide, functions, ifs, switches and heavy. A folder holds frozen models.
+"""
 
 import sys
 

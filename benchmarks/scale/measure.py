@@ -1,7 +1,9 @@
-"""A table of CPU time and peak memory, measured in a new process for each row."""
+"""A table of CPU time and peak memory on one core, measured in a new process for each row."""
 
+import os
 import resource
 import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -15,31 +17,34 @@ DEPTHS = (15, 30, 60)
 SIZES = dict.fromkeys(SHAPES, NODES) | {"ifs": DEPTHS, "switches": DEPTHS, "heavy": (1024,)}
 
 
-def prepare(shape: str, size: int, path: Path) -> str:
-    """Write the graph, and return Grappler's time. Of the largest graphs it gets only one."""
+def write_graph(shape: str, size: int, path: Path) -> None:
     path.write_bytes(SHAPES[shape](size).SerializeToString())
-    has_rival = shape == "deep" or (shape != "heavy" and size < NODES[-1])
-    return with_grappler(path) if has_rival else ""
 
 
-def with_eqsat(path: Path) -> str:
+def with_eqsat(models: Sequence[Path], target: Path) -> tuple[float, int, int, int]:
+    """Seconds, the nodes before and after, and megabytes."""
     from eqsat import optimize_file
 
-    start = time.process_time()
-    report = optimize_file(path, path.with_name("out.pb"), outputs=["y"], verify=False).report
+    start, before, after = time.process_time(), 0, 0
+    for model in models:
+        report = optimize_file(model, target, verify=False, force=True).report
+        before, after = before + report.before.nodes, after + report.after.nodes
     seconds = time.process_time() - start
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    return f"{report.before.nodes} | {report.after.nodes} | {seconds:.1f} s | {megabytes} MB"
+    return seconds, before, after, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
-def with_grappler(path: Path) -> str:
+def with_grappler(models: Sequence[Path], target: Path) -> float:
+    """From file to file too. Finding the outputs is not held against it."""
     from benchmarks.rivals import grappler
+    from eqsat.graphs.interface import sinks
     from eqsat.tfapi import GraphDef
 
+    outputs = [sinks(GraphDef.FromString(model.read_bytes())) for model in models]
     start = time.process_time()
-    result = grappler(GraphDef.FromString(path.read_bytes()), ["y"])
-    path.with_name("out.pb").write_bytes(result.SerializeToString())
-    return f"{time.process_time() - start:.1f} s"
+    for model, names in zip(models, outputs, strict=True):
+        result = grappler(GraphDef.FromString(model.read_bytes()), names)
+        target.write_bytes(result.SerializeToString())
+    return time.process_time() - start
 
 
 def alone(function: Any, *arguments: Any) -> Any:
@@ -47,12 +52,35 @@ def alone(function: Any, *arguments: Any) -> Any:
         return process.submit(function, *arguments).result()
 
 
-def main(shapes: list[str]) -> None:
-    print("| Graph | Size | Nodes | Left | CPU time | Peak memory | Offline Grappler |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for shape in shapes or SIZES:
-        for size in SIZES[shape]:
-            with TemporaryDirectory() as folder:
-                path = Path(folder, "model.pb")
-                rival = alone(prepare, shape, size, path)
-                print(f"| {shape} | {size} | {alone(with_eqsat, path)} | {rival} |", flush=True)
+def subjects(words: Sequence[str], scratch: Path) -> Iterator[tuple[str, int, list[Path], bool]]:
+    """The name, the size and the files of each row, and whether Grappler gets them too."""
+    for word in words:
+        shape, _, given = word.partition(":")
+        if shape not in SHAPES:
+            if not (models := sorted(Path(word).glob("*.pb"))):
+                raise SystemExit(
+                    f"{word} is none of {', '.join(SHAPES)}, nor a folder of .pb files"
+                )
+            yield Path(word).name, len(models), models, True
+            continue
+        for size in [int(given)] if given else SIZES[shape]:
+            alone(write_graph, shape, size, path := scratch / "model.pb")
+            # Of the largest graphs Grappler gets only one, unless they are asked for by size.
+            is_quick = shape == "deep" or (shape != "heavy" and size < NODES[-1])
+            yield shape, size, [path], is_quick or bool(given)
+
+
+def main(words: list[str]) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print("| Graph | Size | Nodes | Left | CPU time | Peak memory | Offline Grappler | Ratio |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    with TemporaryDirectory() as folder:
+        target = Path(folder, "out.pb")
+        for name, size, models, has_rival in subjects(words or list(SIZES), Path(folder)):
+            seconds, before, after, megabytes = alone(with_eqsat, models, target)
+            cells = [name, size, before, after, f"{seconds:.1f} s", f"{megabytes} MB", "", ""]
+            if has_rival:
+                rival = alone(with_grappler, models, target)
+                cells[-2:] = f"{rival:.1f} s", f"{seconds / rival:.2f}"
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
