@@ -51,9 +51,9 @@ def sweep(graph: Graph) -> Choice | None:
                 known[asked] = moves
             pending ^= asked
             for needs, extra, picks in moves:
-                rival = successors.get(pending | needs)
+                rival = successors.get(state := pending | needs)
                 if rival is None or weight + extra < rival[0]:
-                    successors[pending | needs] = weight + extra, (picks, trail)
+                    successors[state] = weight + extra, (picks, trail)
             work -= len(moves)
             if work < 0 or len(successors) > _MAX_STATES:
                 return None

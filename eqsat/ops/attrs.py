@@ -7,6 +7,7 @@ import numpy as np
 
 from eqsat.ops.definitions import REF
 from eqsat.tfapi import AttrValue, TensorProto, TensorShapeProto, tf
+from eqsat.tfapi.ops import dtype_enum as dtype_enum
 from rewrites.language import DType
 
 
@@ -17,11 +18,6 @@ def dtype_named(enum: int) -> DType | None:
         return DType(tf.as_dtype(enum % REF).name)
     except TypeError:
         return None
-
-
-@cache
-def dtype_enum(dtype: Any) -> int:
-    return tf.as_dtype(str(dtype) if isinstance(dtype, str) else dtype).as_datatype_enum
 
 
 def dims_of(shape: TensorShapeProto) -> tuple[int, ...] | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf, isfinite, prod
 from typing import Any
 
@@ -43,9 +43,9 @@ def referent(proto: TensorProto) -> Constant | None:
     return (REFERENTS.get() or {}).get(proto.tensor_content) if is_reference else None
 
 
-def _decoded(proto: TensorProto, content: bytes, dtype: DType) -> np.ndarray:
+def _decoded(proto: TensorProto, dtype: DType, content: bytes = b"") -> np.ndarray:
     """Read-only, and without the second copy that make_ndarray makes."""
-    if dtype.is_real and content:
+    if dtype.is_real and (content := content or proto.tensor_content):
         return np.frombuffer(content, dtype.numpy).reshape(sizes_of(proto) or ())
     return tf.make_ndarray(proto)
 
@@ -105,25 +105,15 @@ class Constant:
         key = hashlib.sha256(bits).digest()
         if stored is None or flat.size <= SMALL:
             return cls(dtype, array.shape, lambda: array, key=key, stored=stored)
-
-        def decode() -> np.ndarray:
-            return _decoded(stored, stored.tensor_content, dtype)
-
-        return cls(dtype, array.shape, decode, key=key, stored=stored)
+        return cls(dtype, array.shape, partial(_decoded, stored, dtype), key=key, stored=stored)
 
     @classmethod
     def filled(
         cls, fill: Any, dtype: DType, shape: tuple[int, ...], stored: TensorProto | None = None
     ) -> Constant:
         one = np.array(fill, dtype.numpy)
-        return cls(
-            dtype,
-            shape,
-            lambda: np.broadcast_to(one, shape),
-            key=one.tobytes(),
-            fill=one[()],
-            stored=stored,
-        )
+        spread = partial(np.broadcast_to, one, shape) if shape else one.view
+        return cls(dtype, shape, spread, key=one.tobytes(), fill=one[()], stored=stored)
 
     @classmethod
     def of_proto(cls, proto: TensorProto) -> Constant | None:
@@ -149,7 +139,7 @@ class Constant:
             return cls(dtype, shape, lambda: tf.make_ndarray(proto), key=key, stored=proto)
         if dtype == "string" and content:
             return None
-        return cls.of_array(_decoded(proto, content, dtype), dtype, proto)
+        return cls.of_array(_decoded(proto, dtype, content), dtype, proto)
 
     @property
     def array(self) -> np.ndarray:

@@ -51,6 +51,8 @@ class Facts:
 
     def as_example(self) -> Facts:
         """The facts that the example inputs would add, as if they always held."""
+        if self.shape == self.example and self.items is None:
+            return self
         items = self.items and tuple(None if i is None else estimate(i) for i in self.items)
         return replace(self, shape=self.example, items=items).settled()
 

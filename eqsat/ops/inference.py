@@ -134,16 +134,13 @@ def _relevant(operation: Operation, x: Facts) -> Hashable:
     if x.constant is None:
         return x
     is_weight = x.fill is None and x.constant.dtype.is_floating
-    return (
-        (x.dtype, x.shape) if is_weight and operation.op not in SIZED_BY_FLOATS else x.constant.key
-    )
+    only_shape = is_weight and operation.op not in SIZED_BY_FLOATS
+    return (x.dtype, x.shape) if only_shape else x.constant.key
 
 
 def _with_content(operation: Operation, inputs: Sequence[Facts], port: int, out: Facts) -> Facts:
-    fill, items = (
-        infer_fill(operation, inputs, out.dtype),
-        infer_items(operation, inputs, port, out),
-    )
+    fill = infer_fill(operation, inputs, out.dtype)
+    items = infer_items(operation, inputs, port, out)
     if fill is None and items is None:
         return out
     is_sized = fill is not None and out.shape is not None and is_static(out.shape)

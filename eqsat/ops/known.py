@@ -56,7 +56,7 @@ class KnownValue(Value):
     def measure(self, function: Callable[..., Any], *arguments: Any) -> Any:
         known, key = _MEASURES.setdefault(self._constant, {}), (function, *arguments)
         if key not in known:
-            known[key] = function(self._constant.read(), *arguments)
+            known[key] = super().measure(function, *arguments)
         return known[key]
 
     @property

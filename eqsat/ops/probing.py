@@ -50,11 +50,8 @@ def _answers(operation: bytes) -> dict[Any, Answer]:
 
 def _operand(operation: Operation, x: Facts) -> Operand:
     assert x.dtype
-    if (
-        x.constant
-        and x.constant.size <= 64
-        and (x.dtype.is_integer or operation.op in SIZED_BY_FLOATS)
-    ):
+    may_size = x.dtype.is_integer or operation.op in SIZED_BY_FLOATS
+    if x.constant and x.constant.size <= 64 and may_size:
         return x.constant
     sizes = tuple(dim if isinstance(dim, int) else -1 for dim in x.shape or ())
     return x.dtype, None if x.shape is None else sizes

@@ -48,7 +48,7 @@ def execute_op(
     # Beneath tf.constant and tf.device, which take ten times as long as a small kernel.
     eager = context.context()
     eager.ensure_initialized()
-    tensors = [EagerTensor(array, CPU, _enum(dtype)) for array, dtype in inputs]
+    tensors = [EagerTensor(array, CPU, dtype_enum(dtype)) for array, dtype in inputs]
     try:
         results = TFE_Py_Execute(eager._handle, CPU, op, tensors, attrs, outputs)
     except core._NotOkStatusException as error:
@@ -68,8 +68,8 @@ def _eager_form(serialized: bytes) -> tuple[bytes, tuple[Any, ...]]:
 
 
 @cache
-def _enum(dtype: str) -> int:
-    return tf.as_dtype(dtype).as_datatype_enum
+def dtype_enum(dtype: Any) -> int:
+    return tf.as_dtype(str(dtype) if isinstance(dtype, str) else dtype).as_datatype_enum
 
 
 def _eager_attr(value: AttrValue) -> Any:

@@ -78,16 +78,14 @@ class TermTable:
         if not unique:
             self.calls[key] = call
         self.made.append(call)
-        if operation.constant:
-            call.outputs = [Facts.of(operation.constant)]
-            return call
-        if growth is not None:
+        if growth is not None and not operation.constant:
             stored = 0
             for constant in {x.eclass.facts.constant for x in inputs}:
                 stored += constant.stored_bytes if constant else 0
             call.fold_bytes = max(FREE_BYTES, growth * stored) + self._fold_limit
         call.outputs = self.infer(call)
-        self._place(call, inherited)
+        if not operation.constant:
+            self._place(call, inherited)
         return call
 
     def constant(self, constant: Constant, device: str) -> Term:
