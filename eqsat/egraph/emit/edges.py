@@ -235,6 +235,6 @@ def wire(lifted: Lifted, selection: Selection, *, keeps_bits: bool = False) -> l
     for edge, term in lifted.fetches.items():
         wiring.fetch(edge, term)
     kept = (wiring.ports[term.eclass].step for term in lifted.kept)
-    ends = [*wiring.roots, *filter(None, kept)]
-    live = reached(ends, lambda step: [source for source, _ in step.inputs] + step.controls)
+    roots = [*wiring.roots, *filter(None, kept)]
+    live = reached(roots, lambda step: [source for source, _ in step.inputs] + step.controls)
     return [step for step in wiring.steps.values() if step in live]
