@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from math import inf, isfinite, prod
 from typing import Any
 
@@ -15,11 +15,17 @@ from eqsat.ops.attrs import dtype_enum, dtype_named, sizes_of
 from eqsat.tfapi import TensorProto, tf
 from rewrites.language import DType
 
+TINY = 6
+"""Up to so many numbers, as in an axis or a shape, a constant recurs and is decoded only once."""
+
 SMALL = 1024
 """Up to so many elements a constant is kept expanded, and is computed at once."""
 
 LARGE = 2**16
 """A constant of more elements is a weight, of which no needless copy is made."""
+
+MAX_REPEATED = 64
+"""A weight is kept after all if making it anew would take more kernels than this."""
 
 REFERENCE = 0x65717361
 """The version of a TensorProto that only refers to its content. `store.py` makes those."""
@@ -37,19 +43,25 @@ def referent(proto: TensorProto) -> Constant | None:
     return (REFERENTS.get() or {}).get(proto.tensor_content) if is_reference else None
 
 
-def _decoded(proto: TensorProto, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+def _decoded(proto: TensorProto, dtype: DType, content: bytes = b"") -> np.ndarray:
     """Read-only, and without the second copy that make_ndarray makes."""
-    if dtype.is_floating and (content := proto.tensor_content):
-        return np.frombuffer(content, dtype.numpy).reshape(shape)
+    if dtype.is_real and (content := content or proto.tensor_content):
+        return np.frombuffer(content, dtype.numpy).reshape(sizes_of(proto) or ())
     return tf.make_ndarray(proto)
+
+
+@lru_cache(4096)
+def _parsed(serialized: bytes, dtype: DType) -> Constant:
+    proto = TensorProto.FromString(serialized)
+    return Constant.of_array(tf.make_ndarray(proto), dtype, proto)
 
 
 def _is_uniform(flat: np.ndarray) -> bool:
     """Bit for bit. A look at the two ends settles it for nearly all weights."""
-    if not flat.size or flat[:1].tobytes() != flat[-1:].tobytes():
-        return False
+    if flat.size < 2 or flat[:1].tobytes() != flat[-1:].tobytes():
+        return flat.size == 1
     bits, width = flat.view(np.uint8), flat.itemsize
-    return flat.size == 1 or np.array_equal(bits[width:], bits[:-width])
+    return np.array_equal(bits[width:], bits[:-width])
 
 
 class Constant:
@@ -65,12 +77,12 @@ class Constant:
         fill: Any = None,
         stored: TensorProto | None = None,
         bound: Callable[[], float] | None = None,
-        depth: int = 0,
+        made_of: Sequence[Constant] = (),
     ) -> None:
         self.dtype, self.shape, self.key = dtype, shape, (dtype, shape, key)
         self.fill = fill
         """The one value of all its elements, if that is known."""
-        self.depth = depth
+        self.depth: int = 1 + max([x.depth for x in made_of]) if made_of else 0
         """How many deferred computations lie between it and stored content."""
         self.size = prod(shape)
         self._compute, self._stored, self._bound = compute, stored, bound
@@ -78,38 +90,30 @@ class Constant:
         self.is_written = stored is not None
         self.reference: TensorProto | None = None
         """What stands for it in a graph, if a store has it."""
-        has_store = REFERENTS.get() is not None
-        self._is_kept = self.size <= SMALL or not (
-            self.is_written or (has_store and self.size > LARGE)
-        )
+        kernels = 1 + sum([x._kernels for x in made_of]) if made_of else 0
+        self._is_kept = self.size <= (SMALL if self.is_written else LARGE) or kernels > MAX_REPEATED
+        self._kernels: int = 0 if self._is_kept else kernels
 
     @classmethod
     def of_array(
         cls, array: np.ndarray, dtype: DType, stored: TensorProto | None = None
     ) -> Constant:
-        flat = np.ascontiguousarray(array).reshape(-1)
+        flat = array.ravel()
         if dtype != "string" and _is_uniform(flat):
             return cls.filled(flat.view(dtype.numpy)[0], dtype, array.shape, stored)
         bits = repr(flat.tolist()).encode() if dtype == "string" else flat.view(np.uint8).data
         key = hashlib.sha256(bits).digest()
         if stored is None or flat.size <= SMALL:
             return cls(dtype, array.shape, lambda: array, key=key, stored=stored)
-        decode = partial(_decoded, stored, dtype, array.shape)
-        return cls(dtype, array.shape, decode, key=key, stored=stored)
+        return cls(dtype, array.shape, partial(_decoded, stored, dtype), key=key, stored=stored)
 
     @classmethod
     def filled(
         cls, fill: Any, dtype: DType, shape: tuple[int, ...], stored: TensorProto | None = None
     ) -> Constant:
         one = np.array(fill, dtype.numpy)
-        return cls(
-            dtype,
-            shape,
-            lambda: np.broadcast_to(one, shape),
-            key=one.tobytes(),
-            fill=one[()],
-            stored=stored,
-        )
+        spread = partial(np.broadcast_to, one, shape) if shape else one.view
+        return cls(dtype, shape, spread, key=one.tobytes(), fill=one[()], stored=stored)
 
     @classmethod
     def of_proto(cls, proto: TensorProto) -> Constant | None:
@@ -119,8 +123,11 @@ class Constant:
         dtype, shape = dtype_named(proto.dtype), sizes_of(proto)
         if dtype is None or dtype not in READABLE or shape is None:
             return None
-        is_listed = prod(shape) > SMALL and not proto.tensor_content
-        if is_listed and prod(shape) > (stored := proto.ByteSize()):
+        size = prod(shape)
+        if size <= TINY and dtype != "string":
+            return _parsed(proto.SerializeToString(), dtype)
+        content = proto.tensor_content  # Each reading makes a copy.
+        if size > SMALL and not content and size > (stored := proto.ByteSize()):
             # A short list of values stands for many: expand no more than is written.
             head = TensorProto()
             head.CopyFrom(proto)
@@ -130,9 +137,9 @@ class Constant:
                 return cls.filled(start.fill, dtype, shape, proto)
             key = ("short", start.key)
             return cls(dtype, shape, lambda: tf.make_ndarray(proto), key=key, stored=proto)
-        if dtype == "string" and proto.tensor_content:
+        if dtype == "string" and content:
             return None
-        return cls.of_array(_decoded(proto, dtype, shape), dtype, proto)
+        return cls.of_array(_decoded(proto, dtype, content), dtype, proto)
 
     @property
     def array(self) -> np.ndarray:
@@ -180,7 +187,7 @@ class Constant:
         if self.dtype == "string" or (values.size == 1 and self.dtype[0] != "q"):
             proto = tf.make_tensor_proto(values.reshape(-1), str(self.dtype))
         else:
-            content = self.array.tobytes()
+            content = (values if self.fill is None else self.array).tobytes()
             proto = TensorProto(dtype=dtype_enum(self.dtype), tensor_content=content)
         proto.tensor_shape.Clear()
         for size in self.shape:
