@@ -17,13 +17,15 @@ MAX_WAYS = 256
 
 
 @lru_cache(MANY_RULES)
-def answering(rewrite: Rewrite) -> Evaluator:
-    """What the rewrite makes of a match. It raises `Declined` if that is nothing."""
+def answering(rewrite: Rewrite, *, searches_first: bool) -> Evaluator:
+    """What the rewrite makes of a match. It raises `Declined` if that is nothing.
+
+    A guard that needs no search makes the plainer reason, but may have to read weights for it.
+    """
     top = list(fixed(rewrite.patterns))
     flexible = [_searching(part) for part in top if isinstance(part, Flexible | Head)]
     guards = [(guard, f"guard `{guard!r}`") for guard in rewrite.guards]
     guards += [(guard, f"pays_if `{guard!r}`") for guard in rewrite.profits]
-    # What can be settled before the search spares it.
     searched = {id(p) for p in walk(rewrite.patterns) if isinstance(p, Expr | Attr)}
     searched -= set(map(id, top))
 
@@ -32,20 +34,21 @@ def answering(rewrite: Rewrite) -> Evaluator:
             id(part) in searched or isinstance(part, WholeMatch) for part in walk(guard)
         )
 
-    early = _checking([(guard, name) for guard, name in guards if not waits(guard)])
-    late = _checking([(guard, name) for guard, name in guards if waits(guard)])
+    early = [(guard, name) for guard, name in guards if not waits(guard)]
+    late = [(guard, name) for guard, name in guards if waits(guard)]
+    before, after = map(_checking, ([], early + late) if flexible and searches_first else (early, late))
     result = evaluator(rewrite.result)
     shown = " and ".join(f"`{part!r}`" for part in top if isinstance(part, Flexible | Head))
 
     def answer(match: Match) -> Any:
-        early(match)
+        before(match)
         if not flexible:
             return result(match)
         results: list[Any] = []
         reasons = []
         for _ in islice(all_of(match, [(ways,) for ways in flexible]), MAX_WAYS):
             try:
-                late(match)
+                after(match)
                 results += found if isinstance(found := result(match), Either) else [found]
             except Declined as declined:
                 reasons.append(str(declined))

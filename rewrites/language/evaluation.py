@@ -10,7 +10,7 @@ from typing import Any
 
 from rewrites.language import expressions
 from rewrites.language.declined import Declined, require
-from rewrites.language.deferred import Attribute, Deferred, Thunk
+from rewrites.language.deferred import Deferred, Thunk
 from rewrites.language.expressions import Either, Op, Variadic
 from rewrites.language.patterns import Along, Grouping, Near
 from rewrites.language.values import Node
@@ -132,11 +132,12 @@ def _disjunction(call: Thunk) -> Evaluator:
 
 
 def _call(call: Thunk) -> Evaluator:
-    owner = evaluator(call._arguments[0]) if isinstance(call, Attribute) else None
-    function, arguments = call._function, _spread(() if owner else call._arguments)
+    function, given = call._function, call._arguments
+    only = evaluator(given[0]) if len(given) == 1 and not isinstance(given[0], Variadic) else None
+    arguments = _spread(() if only else given)
 
     def called(match: Match) -> Any:
-        value = function(owner(match)) if owner else function(*arguments(match))
+        value = function(only(match)) if only else function(*arguments(match))
         if value is None:
             raise Declined(f"`{call!r}` gives nothing")
         return value

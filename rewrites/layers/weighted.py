@@ -27,6 +27,13 @@ def biased(x: Expr, bias: Expr | np.ndarray, axis: int = -1) -> Op:
     return op.BiasAdd(x, bias, data_format="NHWC" if axis == -1 else "NCHW")
 
 
+def _least_from(weights: np.ndarray, bound: float) -> float:
+    sizes = np.abs(weights)
+    if (least := sizes.min(initial=np.inf)) < bound:
+        least = sizes.min(where=sizes >= bound, initial=np.inf)
+    return float(least)
+
+
 @computed
 def bears_scale(w: Value, scale: np.ndarray | float, out: Value, *, of_inputs: bool) -> bool:
     """Whether `w * scale` keeps each weight that counts towards `out`. Kernels flush denormals.
@@ -34,10 +41,11 @@ def bears_scale(w: Value, scale: np.ndarray | float, out: Value, *, of_inputs: b
     Training leaves dead channels, whose weights may go if the live ones hide that. But a tiny
     factor of an input is no sign of death: the input may be huge.
     """
-    tiny, sizes = float(np.finfo(w.dtype.numpy).tiny), np.abs(w.value)
-    factors = np.abs(np.asarray(scale, np.float64))
-    if factors.min() >= tiny and float(sizes.min(initial=np.inf)) * factors.min() >= tiny:
+    tiny, factors = float(np.finfo(w.dtype.numpy).tiny), np.abs(np.asarray(scale, np.float64))
+    least = factors.min(where=factors > 0, initial=np.inf)
+    if least >= tiny and w.measure(_least_from, tiny) * least >= tiny:
         return True
+    sizes = np.abs(w.value)
     scaled = sizes * factors
     lost = (sizes >= tiny) & (factors > 0) & ((scaled < tiny) | (factors < tiny))
     if not lost.any():

@@ -14,7 +14,7 @@ from eqsat.graphs.names import CONTROL
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
 from rewrites.language import EXACT, Declined, Rule, require
-from rewrites.language.answers import answering
+from rewrites.language.evaluation import Evaluator
 from rewrites.language.expressions import Either
 from rewrites.ops import INDEX_CHECKS, MERGES
 
@@ -24,16 +24,17 @@ class Rejected(Declined):
 
 
 def fire(
-    table: TermTable, options: Options, rule: Rule, binding: Binding, trail: Trail
+    answer: Evaluator, binding: Binding, trail: Trail
 ) -> tuple[Firing, list[Term]] | None:
     """Load the rule's results. Returns what it found equal and the new terms, or None for no news.
 
     Raises `Declined`, or whatever the rule raises, and then leaves the e-graph as it was.
     """
+    table, options, rule = trail.table, trail.options, trail.rule
     for root in binding.roots:
         _check_place(rule, root, options)
     since, walked = len(table.terms), len(trail.walked)
-    results = answering(rule.rewrite)(binding.match)
+    results = answer(binding.match)
     if results is binding.match.result:
         return None
     firing = Firing(rule, binding.terms + trail.walked[walked:], [])

@@ -4,15 +4,15 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
 from operator import attrgetter
 
 from eqsat.egraph.apply.fire import Rejected, fire
-from eqsat.egraph.match.binding import Binder, Binding
+from eqsat.egraph.match.binding import Binding
 from eqsat.egraph.match.groups import bindings
 from eqsat.egraph.match.matcher import Matcher, Occurrence
-from eqsat.egraph.match.queries import Query
 from eqsat.egraph.terms.enodes import Firing, Term
 from eqsat.egraph.terms.table import TermTable
 from eqsat.egraph.terms.views import Trail
@@ -20,13 +20,17 @@ from eqsat.errors import RuleError
 from eqsat.options import Options
 from eqsat.resources import raise_if_short
 from rewrites.language import Const, Declined, Op, Rule, Tensor
+from rewrites.language.answers import answering
 from rewrites.language.declined import Mismatch
+from rewrites.language.evaluation import Evaluator
 
 log = logging.getLogger(__name__)
 
 GROWTH_OF_ALL, GROWTH_OF_ONE, HEADROOM = 20, 4, 10_000
 """By default the e-graph may hold so many times the graph's terms, and one rule may add so many
 times as much, beside some headroom for small graphs."""
+
+_IN_ORDER = attrgetter("search.query.skips_repeat", "key")
 
 
 class StopReason(StrEnum):
@@ -72,7 +76,6 @@ class Saturator:
         ordered = sorted(rules, key=lambda rule: rule.priority)
         self._order = {rule: position for position, rule in enumerate(ordered)}
         self._matcher = Matcher(table, ordered, is_screened=is_screened)
-        self._binders: dict[Query, Binder] = {}
         self._size = len(table.unsent)
         usual = GROWTH_OF_ALL * self._size + 5 * HEADROOM
         self._node_limit = usual if options.node_limit is None else options.node_limit
@@ -90,17 +93,18 @@ class Saturator:
 
     def tiers(self) -> Iterator[int]:
         """Saturate, pausing with the priority of each tier once it is done."""
-        self._matcher.rebuild()
-        for priority in sorted({rule.priority for rule in self._order}):
-            self._matcher.activate(rule for rule in self._order if rule.priority == priority)
-            reason = self._saturate()
-            self._matcher.rebuild()
-            log.info("priority %d: %s at %d e-nodes", priority, reason, self._size)
-            if reason is not StopReason.SATURATED:
-                self.saturation.stop_reason = reason
-            yield priority
-            if reason in (StopReason.NODE_LIMIT, StopReason.TIME_LIMIT):
-                return
+        with closing(self._matcher) as matcher:
+            matcher.rebuild()
+            for priority in sorted({rule.priority for rule in self._order}):
+                matcher.activate(rule for rule in self._order if rule.priority == priority)
+                reason = self._saturate()
+                matcher.rebuild()
+                log.info("priority %d: %s at %d e-nodes", priority, reason, self._size)
+                if reason is not StopReason.SATURATED:
+                    self.saturation.stop_reason = reason
+                yield priority
+                if reason in (StopReason.NODE_LIMIT, StopReason.TIME_LIMIT):
+                    return
 
     def _saturate(self) -> StopReason:
         for _ in range(self._options.round_limit):
@@ -117,23 +121,22 @@ class Saturator:
     def _round(self) -> StopReason | None:
         by_rule: dict[Rule, list[Occurrence]] = defaultdict(list)
         for occurrence in self._matcher.occurrences():
-            by_rule[occurrence.query.rule].append(occurrence)
+            by_rule[occurrence.search.query.rule].append(occurrence)
         for rule in sorted(by_rule, key=self._order.__getitem__):
-            for occurrence in sorted(by_rule[rule], key=attrgetter("key")):
+            is_quiet = rule.is_built_in and not self._observer
+            answer = answering(rule.rewrite, searches_first=is_quiet)
+            for occurrence in sorted(by_rule[rule], key=_IN_ORDER):
                 if self._size > self._node_limit:
                     return StopReason.NODE_LIMIT
                 if self._deadline is not None and time.monotonic() > self._deadline:
                     return StopReason.TIME_LIMIT
                 is_spent = occurrence.root and occurrence.root.is_spent(rule)
                 if self._spent[rule] <= self._budget and not is_spent:
-                    self._try(occurrence)
+                    self._try(rule, answer, occurrence)
         return None
 
-    def _try(self, occurrence: Occurrence) -> None:
-        query, trail = occurrence.query, Trail(self._options, self._table, occurrence.query.rule)
-        rule, binder = query.rule, self._binders.get(query)
-        if binder is None:
-            binder = self._binders[query] = Binder(query)
+    def _try(self, rule: Rule, answer: Evaluator, occurrence: Occurrence) -> None:
+        trail = Trail(self._options, self._table, rule)
         may_apply_later = False
 
         def decline(root: Term, declined: Declined) -> None:
@@ -142,13 +145,13 @@ class Saturator:
             if self._observer and str(declined):
                 self._observer(rule, root, declined)
 
-        for binding in self._guarded(bindings(occurrence, binder, trail, decline), occurrence):
+        for binding in self._guarded(bindings(occurrence, trail, decline), occurrence):
             root = binding.roots[0]
             facts = root.eclass.facts
             if facts.dead or (facts.constant and rule in self._skip_constants):
                 continue
             try:
-                if news := fire(self._table, self._options, rule, binding, trail):
+                if news := fire(answer, binding, trail):
                     self._record(rule, root, *news)
             except Declined as declined:
                 if isinstance(declined, Rejected):
@@ -169,7 +172,8 @@ class Saturator:
             yield from found
         except Exception as error:
             root = self._table.terms[next(iter(occurrence.rows))[0]]
-            self._report(occurrence.query.rule, root, f"{type(error).__name__}: {error}", error)
+            rule = occurrence.search.query.rule
+            self._report(rule, root, f"{type(error).__name__}: {error}", error)
 
     def _record(self, rule: Rule, at: Term, firing: Firing, loaded: list[Term]) -> None:
         for root, result in firing.equalities:

@@ -27,7 +27,6 @@ from rewrites.language import (
 from rewrites.language.declined import Mismatch
 from rewrites.language.evaluation import Match
 from rewrites.language.leaves import counted, is_same, leaf
-from rewrites.ops import COMMUTATIVE
 
 
 class Binding:
@@ -138,9 +137,8 @@ class _OpStep:
             return
         inputs = term.call.inputs
         if self._flip is not None and binding.row[self._flip]:
-            is_ordered = pattern.strict and node.op not in COMMUTATIVE
             joins_text = node.op == "Add" and term.eclass.facts.dtype == "string"
-            if is_ordered or joins_text or inputs[0].eclass is inputs[1].eclass:
+            if joins_text or inputs[0].eclass is inputs[1].eclass:
                 raise Mismatch
             inputs = inputs[::-1]
             binding.flips += 1

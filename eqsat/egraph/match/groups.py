@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from eqsat.egraph.match.binding import Binder, Binding
+from eqsat.egraph.match.binding import Binding
 from eqsat.egraph.match.matcher import Occurrence
 from eqsat.egraph.match.queries import ANY_ARITY, Query, arity, op_patterns, repeat_of
 from eqsat.egraph.match.siblings import Groups, Row
@@ -27,19 +27,19 @@ MAX_FORMS = 6
 
 
 def bindings(
-    occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
+    occurrence: Occurrence, trail: Trail, on_decline: OnDecline
 ) -> Iterable[Binding]:
     """Each complete way in which the occurrence binds its rule's variables."""
-    rule, rows = occurrence.query.rule, occurrence.rows
+    rule, rows = occurrence.search.query.rule, occurrence.rows
     if rule.rewrite.sibling_key is not None:
-        return _siblings(occurrence, binder, trail, on_decline)
+        return _siblings(occurrence, trail, on_decline)
     found = []
     for row in sorted(rows) if len(rows) > 1 else rows:
         try:
-            found.append(binder.bind(row, trail))
+            found.append(occurrence.search.binder.bind(row, trail))
         except Declined as declined:
             on_decline(trail.table.terms[row[0]], declined)
-    if found and occurrence.query.repeats:
+    if found and occurrence.search.query.repeats:
         found = list(_runs(rule, found, on_decline))
     for binding in found:
         roots = binding.roots
@@ -102,11 +102,11 @@ def _ids(binding: Binding) -> list[int]:
 
 
 def _siblings(
-    occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
+    occurrence: Occurrence, trail: Trail, on_decline: OnDecline
 ) -> Iterator[Binding]:
-    rule, columns, terms = occurrence.query.rule, occurrence.query.terms, trail.table.terms
+    rule, columns, terms = occurrence.search.query.rule, occurrence.search.query.terms, trail.table.terms
     of_result, by = _sibling_keys(rule)
-    places = _shared_places(occurrence.query)
+    places = _shared_places(occurrence.search.query)
 
     def state(row: Row) -> Hashable:
         found: list[object] = [len(terms[row[0]].eclass.terms)]
@@ -118,7 +118,7 @@ def _siblings(
     @cache
     def member(row: Row) -> Binding | None:
         try:
-            binding = binder.bind(row, trail)
+            binding = occurrence.search.binder.bind(row, trail)
         except Declined as declined:
             on_decline(terms[row[0]], declined)
             return None

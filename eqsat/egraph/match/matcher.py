@@ -1,33 +1,67 @@
-"""Keeping egglog informed of the terms, and collecting what its queries find."""
+"""Keeping egglog informed of the terms, and collecting what the queries find."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
+from functools import cached_property
 
-from eqsat.egraph.match.numbering import Numbering
-from eqsat.egraph.match.queries import (
-    ANY_OP,
-    Query,
-    compile_query,
-    repeat_of,
-)
-from eqsat.egraph.match.showcase import Showcase, symbol_of
-from eqsat.egraph.match.siblings import Groups
+from eqsat.egraph.match.binding import Binder
+from eqsat.egraph.match.queries import ANY_OP, Query, Slot, compile_query, repeat_of
+from eqsat.egraph.match.showcase import Shelf, Showcase, symbol_of
+from eqsat.egraph.match.siblings import Groups, Row
 from eqsat.egraph.match.store import Store
 from eqsat.egraph.terms.enodes import EClass, Term
 from eqsat.egraph.terms.rebuild import absorb
 from eqsat.egraph.terms.table import TermTable
 from rewrites.language import Rule
 
+Fit = tuple[Shelf, Slot, int]
+"""The terms of the shelf fit the slot, with this flip."""
+
+
+class Search:
+    """A query on one e-graph."""
+
+    def __init__(self, query: Query) -> None:
+        self.query = query
+        self.occurrences: dict[Row, Occurrence] = {}
+        self.fits: list[Fit] = []
+        self.shelves: set[Shelf] = set()
+        self.opened: set[Fit] = set()
+        """Those that egglog knows."""
+
+    @cached_property
+    def binder(self) -> Binder:
+        return Binder(self.query)
+
+    def consider(self, shelves: Sequence[Shelf]) -> None:
+        for slot in self.query.slots:
+            ops = slot.ops
+            for shelf in shelves if ANY_OP in ops else [s for s in shelves if s.signature[0] in ops]:
+                for flip in slot.flips(shelf.signature):
+                    self.fits.append((shelf, slot, flip))
+                    self.shelves.add(shelf)
+
+    def promising(self) -> list[Fit]:
+        """Those whose shelves read the right ops; none, unless that leaves one for each slot."""
+        found = [f for f in self.fits if not any(map(f[0].below.isdisjoint, f[1].below))]
+        return found if len({slot for _, slot, _ in found}) == len(self.query.slots) else []
+
+    def rows_among(self, terms: Mapping[Shelf, Iterable[Term]]) -> list[Row]:
+        """For a query that joins nothing."""
+        return [
+            (term.id, flip) if slot.commutes else (term.id,)
+            for shelf, slot, flip in self.fits
+            for term in terms.get(shelf, ())
+        ]
+
 
 @dataclass(eq=False, slots=True)
 class Occurrence:
     """The rows of one place where a pattern occurs: one row, unless the pattern repeats."""
 
-    query: Query
-    key: tuple[int, ...]
-    rows: dict[tuple[int, ...], None]
+    search: Search
+    key: Row
+    rows: dict[Row, None]
     root: Term | None
     """The op at the root, if all rows have the same."""
     groups: Groups | None = None
@@ -38,22 +72,20 @@ class Matcher:
     def __init__(self, table: TermTable, rules: Sequence[Rule], *, is_screened: bool) -> None:
         """If `is_screened`, what a guard on a dtype or a rank would decline is not found at all."""
         self._table, self._store, self._is_screened = table, Store(), is_screened
-        self._numbering = Numbering(self._store)
         shows_retired = not all(rule.is_built_in for rule in rules)
-        self._showcase = Showcase(self._store, self._numbering, shows_retired=shows_retired)
+        self._showcase = Showcase(self._store, shows_retired=shows_retired)
         self._present = {ANY_OP}
         self._waiting: dict[Rule, list[frozenset[str]]] = {}
-        self._queries: list[Query] = []
-        self._occurrences: dict[tuple[int, ...], Occurrence] = {}
+        self._searches: list[Search] = []
         self._woken: list[Occurrence] = []
         self._newest = 0
-        self._stirred: set[str] = set()
-        """The ops of the terms that are new since the last search, or whose classes changed."""
-        self._looked_at = (0, 0)
+        self._changed: set[Term] = set()
+        """A term of each class that is new since the last search, has merged, or is better known."""
 
     def activate(self, rules: Iterable[Rule]) -> None:
         """A rule is compiled only once every op that it names has been seen."""
-        self._waiting |= {rule: rule.needs for rule in rules}
+        for rule in rules:
+            self._waiting[rule] = [] if _may_skip(rule) else list(rule.needs)
 
     def equate(self, root: Term, result: Term) -> None:
         self._store.add_equality(root.id, result.id)
@@ -61,90 +93,94 @@ class Matcher:
 
     def rebuild(self) -> None:
         """Send the new terms and equalities, and follow what they imply."""
-        table = self._table
+        table, store = self._table, self._store
         for term in table.unsent:
-            self._send(term)
+            call = term.call
+            self._present.add(call.op)
+            store.add_term(term.id)
+            if call.inputs and not call.is_unique:
+                store.add_congruence(term.id, symbol_of(term), [x.id for x in call.inputs])
+        self._changed.update(table.unsent)
         table.unsent = []
-        while self._store.has_pending_rows:
-            moves = self._store.rebuild()
-            changes = absorb(table, moves, self._newest)
-            self._woken += changes.woken
-            for eclass in changes.informed:
-                self._announce(eclass)
-            for eclass in {*changes.informed, *[table.terms[term].eclass for term, _ in moves]}:
-                self._stirred.update([term.call.op for term in eclass.terms])
-                self._stirred.update([reader.op for reader in eclass.readers])
+        moves = store.rebuild()
+        changes = absorb(table, moves, self._newest)
+        self._woken += changes.woken
+        self._changed.update([eclass.terms[0] for eclass in changes.informed])
+        self._changed.update([table.terms[term] for term, _ in moves])
         self._newest = len(table.terms)
 
     def occurrences(self) -> list[Occurrence]:
         """Those that are new, have grown, or waited for something that has now changed."""
         self.rebuild()
-        old = len(self._queries)
-        self._compile_ready()
-        self.rebuild()
         found = dict.fromkeys(self._woken)
         self._woken = []
-        terms, known = self._table.terms, self._occurrences
-        for number, lines in groupby(self._store.matches(self._due(old)), itemgetter(0)):
-            query = self._queries[number]
-            outer = [0, *[at + 1 for at in query.outer]]
-            is_whole, rule = len(outer) > len(query.variables), query.rule
+        terms = self._table.terms
+        for search, rows in self._rows():
+            query, known = search.query, search.occurrences
+            is_whole, rule = len(query.outer) == len(query.variables), query.rule
             has_root = query.terms[:1] == query.outer[:1] == [0]
-            for line in lines:
-                row = line[1:]
+            for row in sorted(rows):
                 for at in query.terms:
                     if terms[row[at]].is_spent(rule):
                         break
                 else:
-                    key = line if is_whole else tuple([line[at] for at in outer])
+                    key = row if is_whole else tuple([row[at] for at in query.outer])
                     if (occurrence := known.get(key)) is None:
-                        occurrence = known[key] = Occurrence(
-                            query, key, {}, terms[row[0]] if has_root else None
-                        )
+                        root = terms[row[0]] if has_root else None
+                        occurrence = known[key] = Occurrence(search, key, {}, root)
                     if row not in occurrence.rows:
                         occurrence.rows[row] = found[occurrence] = None
         return list(found)
 
-    def _due(self, first_new: int) -> list[int]:
-        """The queries that may find more. Planning one takes longer than running it."""
-        stirred, self._stirred = self._stirred and self._stirred | {ANY_OP}, set()
-        return [
-            number
-            for number, query in enumerate(self._queries)
-            if number >= first_new or not query.ops.isdisjoint(stirred)
-        ]
+    def close(self) -> None:
+        self._store.close()
+        for search in self._searches:
+            search.occurrences.clear()  # Or their cycles would wait for the garbage collector.
 
-    def _compile_ready(self) -> None:
-        if self._looked_at == (len(self._present), len(self._waiting)):
-            return
-        for rule, needed in list(self._waiting.items()):
-            repeat = repeat_of(rule)
-            may_skip = repeat is not None and repeat.min_count == 0
-            if not may_skip and any(types.isdisjoint(self._present) for types in needed):
+    def _rows(self) -> Iterator[tuple[Search, list[Row]]]:
+        """Of the queries that may find more. Planning a join takes longer than running it."""
+        shelves = self._showcase.shelves
+        seen, old = len(shelves), len(self._searches)
+        classes: set[EClass] = {term.eclass for term in self._changed}
+        stirred, self._changed = self._showcase.update(classes), set()
+        self._start_ready()
+        unseen, stirring = shelves[seen:], set(stirred)
+        everything = {shelf: shelf.terms for shelf in shelves}
+        due = []
+        for number, search in enumerate(self._searches):
+            is_new, query = number >= old, search.query
+            if is_new or unseen:
+                search.consider(shelves if is_new else unseen)
+            if not is_new and search.shelves.isdisjoint(stirring):
                 continue
-            del self._waiting[rule]
-            self._showcase.open_to(rule)
-            for skips in (False, True) if may_skip else (False,):
-                query = compile_query(
-                    rule,
-                    self._store,
-                    self._numbering,
-                    skips_repeat=skips,
-                    is_screened=self._is_screened,
-                )
-                self._store.add_query(len(self._queries), query.atoms, query.variables)
-                self._queries.append(query)
-        self._looked_at = (len(self._present), len(self._waiting))
+            if not query.joins:
+                yield search, search.rows_among(everything if is_new else stirred)
+                continue
+            fits = search.promising()
+            if not any(is_new or shelf in stirring for shelf, _, _ in fits):
+                continue
+            if not search.opened:
+                self._store.add_query(number, query.atoms, query.variables)
+            for fit in fits:
+                if fit not in search.opened:
+                    search.opened.add(fit)
+                    self._showcase.open(*fit)
+            due.append(number)
+        for number, rows in self._store.matches(due).items():
+            yield self._searches[number], rows
 
-    def _send(self, term: Term) -> None:
-        call = term.call
-        self._present.add(call.op)
-        self._stirred.add(call.op)
-        self._store.add_term(term.id)
-        self._announce(term.eclass)
-        if call.inputs and not call.is_unique:
-            self._store.add_congruence(term.id, symbol_of(term), [x.id for x in call.inputs])
-        self._showcase.add(term)
+    def _start_ready(self) -> None:
+        for rule, needed in list(self._waiting.items()):
+            while needed and not needed[-1].isdisjoint(self._present):
+                needed.pop()
+            if not needed:
+                del self._waiting[rule]
+                self._searches += [
+                    Search(compile_query(rule, skips_repeat=skips, is_screened=self._is_screened))
+                    for skips in ((False, True) if _may_skip(rule) else (False,))
+                ]
 
-    def _announce(self, eclass: EClass) -> None:
-        self._store.add_known(self._numbering.kind(eclass), eclass.id)
+
+def _may_skip(rule: Rule) -> bool:
+    repeat = repeat_of(rule)
+    return repeat is not None and repeat.min_count == 0

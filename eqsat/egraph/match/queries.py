@@ -1,28 +1,35 @@
-"""Compiling a rule's patterns to an egglog query."""
+"""Compiling a rule's patterns to a query: what each op must be by itself, and how the ops join."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from itertools import count
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from eqsat.egraph.match.store import Store
+from eqsat.egraph.match.store import match_atom
+from eqsat.egraph.terms.enodes import AFTER
 from rewrites import language
 from rewrites.language import Axes, Axis, Const, ConstValue, Like, Op, Rule, Uniform, Variadic
 from rewrites.language.evaluation import MANY_RULES
-from rewrites.language.kinds import CONSTANT, UNIFORM, Screen, screens_of
+from rewrites.language.kinds import CONSTANT, UNIFORM, Kind, Screen, screens_of
 from rewrites.language.wellformed import aliases, fixed, op_types, walk
+from rewrites.ops import COMMUTATIVE
 
 ANY_OP = "*"
 ANY_ARITY = -1
+
+KNOWN = "#known"
+"""Stands for the op of a class whose content is known, for patterns that name none."""
+
+Signature = tuple[str, Kind, *tuple[Kind, ...]]
+"""A term's op, the kind of its output, and those of its inputs."""
 
 Column = tuple[str, int, int]
 """What a column holds ("term", "flip" or "position"), of which pattern, and of which input."""
 
 
-@lru_cache(4 * MANY_RULES)
 def arity(pattern: Op) -> int:
     has_run = any(isinstance(operand, Variadic) for operand in pattern.inputs)
     return ANY_ARITY if has_run or not pattern.inputs else len(pattern.inputs)
@@ -41,19 +48,36 @@ def repeat_of(rule: Rule) -> Variadic | None:
     return next((run for run in runs if isinstance(run.pattern, Op)), None)
 
 
-@lru_cache(4 * MANY_RULES)
-def asked_inputs(rule: Rule, pattern: Op) -> list[int]:
-    """Of a variadic op. Those that constrain nothing are left to the binder."""
-    uses = Counter(aliases(rule.rewrite.patterns))
-    runs = [at for at, operand in enumerate(pattern.inputs) if isinstance(operand, Variadic)]
+@dataclass(eq=False)
+class Slot:
+    """What a query asks of one term by itself."""
 
-    def constrains(at: int, operand: Any) -> bool:
-        if isinstance(operand, Variadic):
-            return isinstance(operand.pattern, Op)
-        joins = isinstance(operand, language.Any) and uses[operand.alias or ""] > 1
-        return isinstance(operand, Op) or runs[0] < at < runs[-1] or joins
+    ops: frozenset[str]
+    arity: int = ANY_ARITY
+    commutes: bool = False
+    strict: bool = False
+    has_args: bool = False
+    """The query joins on the inputs of a variadic op."""
+    screens: list[tuple[int, Screen]] = field(default_factory=list)
+    """Each with its place: 0 for the output, then the inputs."""
+    below: list[frozenset[str]] = field(default_factory=list)
+    """For each input that is an op, what that may be."""
+    number: int = field(default_factory=count().__next__)
 
-    return [at for at, operand in enumerate(pattern.inputs) if runs and constrains(at, operand)]
+    def flips(self, signature: Signature) -> list[int]:
+        """How such a term fits: 0 as it is, 1 with its inputs swapped."""
+        op, out, *inputs = signature
+        is_named = op in self.ops or (ANY_OP in self.ops and op not in (AFTER, KNOWN))
+        if not is_named or self.arity not in (ANY_ARITY, len(inputs)):
+            return []
+        orders = [(out, *inputs)]
+        if self.commutes and (op in COMMUTATIVE or not self.strict):
+            orders.append((out, *inputs[::-1]))
+        return [
+            flip
+            for flip, kinds in enumerate(orders)
+            if all(screen.admits(kinds[place]) for place, screen in self.screens)
+        ]
 
 
 @dataclass(eq=False)
@@ -61,6 +85,9 @@ class Query:
     rule: Rule
     skips_repeat: bool
     """It finds the occurrences in which the run of ops is empty."""
+    slots: list[Slot] = field(default_factory=list)
+    joins: bool = False
+    """Otherwise each term that fits its one slot is a row, with its flip if the op commutes."""
     atoms: list[str] = field(default_factory=list)
     columns: dict[Column, int] = field(default_factory=dict)
     variables: list[str] = field(default_factory=list)
@@ -70,60 +97,40 @@ class Query:
     """The columns that hold the term of an op."""
 
     @cached_property
-    def ops(self) -> frozenset[str]:
-        """What it finds changes only along with a term of one of these, or with its inputs."""
-        has_leaf_root = not all(isinstance(root, Op) for root in self.rule.rewrite.patterns)
-        return frozenset([ANY_OP] * has_leaf_root).union(*map(op_types, op_patterns(self.rule)))
-
-    @cached_property
     def repeats(self) -> bool:
         return repeat_of(self.rule) is not None
 
 
-class Vocabulary(Protocol):
-    """The numbers by which egglog knows ops, and families of ops or of kinds."""
-
-    def op(self, op: str) -> int: ...
-
-    def family(self, ops: frozenset[str]) -> int: ...
-
-    def admitted(self, screen: Screen) -> int: ...
-
-
-def compile_query(
-    rule: Rule, store: Store, vocabulary: Vocabulary, *, skips_repeat: bool, is_screened: bool
-) -> Query:
+@lru_cache(MANY_RULES)
+def compile_query(rule: Rule, *, skips_repeat: bool, is_screened: bool) -> Query:
     """A screened query leaves out what the rule's guards on dtypes and ranks would decline."""
-    compiler = _Compiler(Query(rule, skips_repeat), store, vocabulary)
+    compiler = _Compiler(query := Query(rule, skips_repeat))
     pattern: Any
     for pattern in rule.rewrite.patterns:
+        root = compiler.operand(pattern)
         if isinstance(pattern, Op):
-            compiler.names[None] = compiler.operand(pattern)
+            compiler.names[None] = root
         else:
-            root, term = compiler.variable(pattern.alias), compiler.column("term", pattern)
-            compiler.screen(_knowledge(pattern), root, term)
-    for screen in screens_of(rule.rewrite) if is_screened else ():
-        if eclass := compiler.names.get(screen.alias):
-            compiler.screen(screen, eclass)
-    return compiler.query
+            compiler.slot(Slot(frozenset([KNOWN])), compiler.column("term", pattern), [root])
+    screens = screens_of(rule.rewrite) if is_screened else ()
+    for screen, eclass in compiler.screens + [(s, compiler.names.get(s.alias)) for s in screens]:
+        for slot, place in compiler.places.get(eclass or "", ()):
+            slot.screens.append((place, screen))
+    is_shared = any(len(places) > 1 for places in compiler.places.values())
+    query.joins = is_shared or len(query.slots) > 1 or query.slots[0].has_args
+    return query
 
 
 class _Compiler:
-    def __init__(self, query: Query, store: Store, vocabulary: Vocabulary) -> None:
-        self.query, self.store, self.vocabulary = query, store, vocabulary
+    def __init__(self, query: Query) -> None:
+        self.query = query
         self.names: dict[Any, str] = {}
         """The variable of each alias, and for None that of the root."""
         self.numbers = count()
-        self.screened: set[tuple[Screen, str]] = set()
+        self.screens: list[tuple[Screen, str | None]] = []
+        self.places: dict[str, list[tuple[Slot, int]]] = defaultdict(list)
+        """Where the variable of each class occurs."""
         self.is_repeated = query.rule.rewrite.sibling_key is not None
-
-    def screen(self, screen: Screen | None, eclass: str, term: str | None = None) -> None:
-        """Ask for a class of a kind that passes. `term` gets one of its terms."""
-        if screen and (term or (screen, eclass) not in self.screened):
-            self.screened.add((screen, eclass))
-            kind, family = self.variable(), self.vocabulary.admitted(screen)
-            self.query.atoms.append(f"(= {term or self.variable()} (Known {kind} {eclass}))")
-            self.query.atoms.append(f"(Family {family} {kind})")
 
     def variable(self, key: Any = None) -> str:
         name = f"v{next(self.numbers)}"
@@ -137,6 +144,13 @@ class _Compiler:
         query.variables.append(self.variable())
         return query.variables[-1]
 
+    def slot(self, slot: Slot, term: str, classes: list[str], op: str = "", flip: str = "") -> None:
+        """Ask for a term that fits, with the classes of its output and inputs."""
+        self.query.slots.append(slot)
+        self.query.atoms.append(match_atom(slot.number, term, classes, op or "_", flip or "_"))
+        for place, eclass in enumerate(classes):
+            self.places[eclass].append((slot, place))
+
     def operand(self, pattern: Any) -> str:
         """The variable for the class that the pattern matches."""
         is_named = isinstance(pattern, Op | language.Any) and pattern.alias
@@ -146,42 +160,49 @@ class _Compiler:
         if isinstance(pattern, Op):
             if ("term", id(pattern), 0) not in self.query.columns:
                 self._op(pattern, eclass)
-        else:
-            self.screen(_knowledge(pattern), eclass)
+        elif screen := _knowledge(pattern):
+            self.screens.append((screen, eclass))
         return eclass
 
     def _op(self, pattern: Op, eclass: str) -> None:
-        atoms, types = self.query.atoms, op_types(pattern)
         self.query.terms.append(len(self.query.variables))
-        term = self.column("term", pattern)
-        if len(types) == 1 and ANY_OP not in types:
-            op = str(self.vocabulary.op(min(types)))
-        else:
-            op = self.variable(
-                ("op", pattern.type.alias) if isinstance(pattern.type, Like) else None
-            )
-            atoms += [] if ANY_OP in types else [f"(Family {self.vocabulary.family(types)} {op})"]
-        if arity(pattern) == ANY_ARITY:
-            atoms.append(
-                f"(= {term} ({self.store.match_table(0)} {op} {self.variable()} 0 {eclass}))"
-            )
-            self._run(pattern, term)
+        term, slot = self.column("term", pattern), Slot(op_types(pattern), arity(pattern))
+        op = self.variable(("op", pattern.type.alias)) if isinstance(pattern.type, Like) else ""
+        slot.below = [op_types(x) for x in pattern.inputs if isinstance(x, Op)]
+        if slot.arity == ANY_ARITY:
+            self.slot(slot, term, [eclass], op)
+            self._run(pattern, slot, term)
             return
-        flip = self.column("flip", pattern) if pattern.commutes else "0"
-        inputs = " ".join(map(self.operand, pattern.inputs))
-        table = self.store.match_table(len(pattern.inputs))
-        atoms.append(f"(= {term} ({table} {op} {self.variable()} {flip} {eclass} {inputs}))")
+        slot.commutes, slot.strict = pattern.commutes, pattern.strict
+        flip = self.column("flip", pattern) if pattern.commutes else ""
+        self.slot(slot, term, [eclass, *map(self.operand, pattern.inputs)], op, flip)
 
-    def _run(self, pattern: Op, term: str) -> None:
-        for at in asked_inputs(self.query.rule, pattern):
+    def _run(self, pattern: Op, slot: Slot, term: str) -> None:
+        for at in _asked_inputs(self.query.rule, pattern):
             operand, was_repeated = pattern.inputs[at], self.is_repeated
             if isinstance(operand, Variadic):
                 if self.query.skips_repeat:
                     continue
                 operand, self.is_repeated = operand.pattern, True
-            position = self.column("position", pattern, at)
-            self.query.atoms.append(f"(Arg {term} {position} {self.operand(operand)})")
+                slot.below.append(op_types(operand))
+            slot.has_args, position = True, self.column("position", pattern, at)
+            eclass = self.operand(operand)
+            self.query.atoms.append(f"(Arg {term} {position} {eclass})")
             self.is_repeated = was_repeated
+
+
+def _asked_inputs(rule: Rule, pattern: Op) -> list[int]:
+    """Of a variadic op. Those that constrain nothing are left to the binder."""
+    uses = Counter(aliases(rule.rewrite.patterns))
+    runs = [at for at, operand in enumerate(pattern.inputs) if isinstance(operand, Variadic)]
+
+    def constrains(at: int, operand: Any) -> bool:
+        if isinstance(operand, Variadic):
+            return isinstance(operand.pattern, Op)
+        joins = isinstance(operand, language.Any) and uses[operand.alias or ""] > 1
+        return isinstance(operand, Op) or runs[0] < at < runs[-1] or joins
+
+    return [at for at, operand in enumerate(pattern.inputs) if runs and constrains(at, operand)]
 
 
 def _knowledge(pattern: Any) -> Screen | None:

@@ -1,24 +1,39 @@
-"""Which terms the queries get to see: those of the ops and arities that one of them names."""
+"""The terms, shelved by their signatures. egglog is shown a shelf only once a query joins on it."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from eqsat.egraph.match.numbering import Numbering
-from eqsat.egraph.match.queries import ANY_ARITY, ANY_OP, arity, asked_inputs, op_patterns, op_types
+from eqsat.egraph.match.queries import ANY_ARITY, ANY_OP, KNOWN, Signature, Slot
 from eqsat.egraph.match.store import Store
-from eqsat.egraph.terms.enodes import AFTER, Term
-from rewrites.language import Rule
-from rewrites.ops import COMMUTATIVE
+from eqsat.egraph.terms.enodes import EClass, Term
+from rewrites.language.kinds import Kind
 
 PORTS = 1 << 24
+
+_kind = cache(Kind)
 
 
 class Aspect(NamedTuple):
     """A way in which a query looks at a term, which takes rows of its own."""
 
     arity: int
-    is_flipped: bool = False
+    flip: int = 0
     has_args: bool = False
+
+
+@dataclass(eq=False)
+class Shelf:
+    """Thousands of terms share a signature, and so fit the same slots."""
+
+    signature: Signature
+    number: int
+    terms: dict[Term, None] = field(default_factory=dict)
+    aspects: list[Aspect] = field(default_factory=list)
+    below: set[str] = field(default_factory=lambda: {ANY_OP})
+    """The ops that compute an input of one of its terms."""
 
 
 def symbol_of(term: Term) -> int:
@@ -28,58 +43,89 @@ def symbol_of(term: Term) -> int:
 
 
 class Showcase:
-    """A term that is out of use by the time a query asks for its op is never shown."""
+    def __init__(self, store: Store, *, shows_retired: bool) -> None:
+        self._store, self._shows_retired = store, shows_retired
+        self.shelves: list[Shelf] = []
+        self._by_signature: dict[Signature, Shelf] = {}
+        self._homes: dict[Term | EClass, Shelf] = {}
+        self._kinds: dict[EClass, Kind] = {}
+        self._makers: dict[EClass, tuple[str, ...]] = {}
+        self._ops: dict[str, int] = {}
 
-    def __init__(self, store: Store, numbering: Numbering, *, shows_retired: bool) -> None:
-        self._store, self._numbering, self._shows_retired = store, numbering, shows_retired
-        self._terms: dict[str, list[Term]] = defaultdict(list)
-        self._aspects: dict[str, list[Aspect]] = defaultdict(list)
+    def update(self, classes: Collection[EClass]) -> dict[Shelf, list[Term]]:
+        """Shelve the terms in and above these new or changed classes.
 
-    def add(self, term: Term) -> None:
-        op = term.call.op
-        if term.port < 0 and term.call.operation.dtypes != ():
-            return
-        self._terms[op].append(term)
-        for aspect in self._aspects[op]:
-            self._show(term, aspect)
-        for aspect in self._aspects[ANY_OP] if op != AFTER else ():
-            self._show(term, aspect)
+        Returns the shelves of all of them, each with the terms that it has gained.
+        """
+        stirred: dict[Shelf, list[Term]] = defaultdict(list)
+        kinds, terms = self._kinds, set()
+        for eclass in classes:
+            facts = eclass.facts
+            rank = None if facts.shape is None else len(facts.shape)
+            is_const, is_uniform = facts.constant is not None, facts.fill is not None
+            kind = kinds[eclass] = _kind(facts.dtype, rank, is_const, is_uniform, eclass.is_literal)
+            if is_const or is_uniform:
+                self._shelve(eclass, eclass.terms[0], (KNOWN, kind), stirred)
+            terms.update(eclass.terms)
+            self._makers[eclass] = tuple({term.call.op for term in eclass.terms})
+        for reader in {reader for eclass in classes for reader in eclass.readers}:
+            terms.update(reader.terms.values())
+        for term in terms:
+            call = term.call
+            if term.is_loaded and (term.port >= 0 or call.operation.dtypes == ()):
+                signature = (call.op, kinds[term.eclass], *[kinds[x.eclass] for x in call.inputs])
+                below = self._shelve(term, term, signature, stirred).below
+                for x in call.inputs:
+                    below.update(self._makers[x.eclass])
+        return stirred
+
+    def open(self, shelf: Shelf, slot: Slot, flip: int) -> None:
+        """Let egglog find the shelf's terms in this slot, also those that come later."""
+        op = self._ops.setdefault(shelf.signature[0], len(self._ops))
+        self._store.add_fit(slot.number, 2 * shelf.number + flip, op, flip)
+        for aspect in [Aspect(slot.arity, flip), *[Aspect(ANY_ARITY, 0, True)] * slot.has_args]:
+            if aspect not in shelf.aspects:
+                shelf.aspects.append(aspect)
+                self._show(shelf.terms, shelf, aspect)
 
     def review(self, term: Term) -> None:
         """Hide it if it is out of use: once its class merges, each match would be found anew."""
-        if term.retired_by and not self._shows_retired:
-            for aspect in self._aspects[term.call.op]:
-                if aspect.arity == len(term.call.inputs):
-                    self._store.remove_match_row(*self._row(term, aspect))
+        if term.retired_by and not self._shows_retired and (shelf := self._homes.get(term)):
+            for aspect in shelf.aspects:
+                if aspect.arity != ANY_ARITY:
+                    self._store.remove_match_row(*_row(term, shelf, aspect))
 
-    def open_to(self, rule: Rule) -> None:
-        for pattern in op_patterns(rule):
-            for op in sorted(op_types(pattern)):
-                self._open(op, Aspect(arity(pattern)))
-                if asked_inputs(rule, pattern):
-                    self._open(op, Aspect(ANY_ARITY, has_args=True))
-                if pattern.commutes and (op in COMMUTATIVE or not pattern.strict):
-                    self._open(op, Aspect(2, is_flipped=True))
+    def _shelve(
+        self, key: Term | EClass, term: Term, signature: Signature, stirred: dict[Shelf, list[Term]]
+    ) -> Shelf:
+        if (shelf := self._by_signature.get(signature)) is None:
+            shelf = self._by_signature[signature] = Shelf(signature, len(self.shelves))
+            self.shelves.append(shelf)
+        gained = stirred[shelf]
+        if (old := self._homes.get(key)) is shelf:
+            return shelf
+        if old:
+            del old.terms[term]
+        self._homes[key], shelf.terms[term] = shelf, None
+        gained.append(term)
+        for aspect in shelf.aspects:
+            self._show([term], shelf, aspect)
+        return shelf
 
-    def _open(self, op: str, aspect: Aspect) -> None:
-        if aspect in self._aspects[op]:
-            return
-        self._aspects[op].append(aspect)
-        for shown in [name for name in self._terms if name != AFTER] if op == ANY_OP else [op]:
-            for term in self._terms[shown]:
-                if self._shows_retired or not (term.is_duplicate or term.retired_by):
-                    self._show(term, aspect)
+    def _show(self, terms: Iterable[Term], shelf: Shelf, aspect: Aspect) -> None:
+        shows_all = self._shows_retired or shelf.signature[0] == KNOWN
+        for term in terms:
+            if not shows_all and (term.is_duplicate or term.retired_by):
+                continue
+            if aspect.has_args:
+                self._store.add_args(term.id, [x.id for x in term.call.inputs])
+            else:
+                self._store.add_match_row(*_row(term, shelf, aspect))
 
-    def _show(self, term: Term, aspect: Aspect) -> None:
-        if aspect.has_args:
-            self._store.add_args(term.id, [x.id for x in term.call.inputs])
-        elif aspect.arity in (ANY_ARITY, len(term.call.inputs)):
-            self._store.add_match_row(*self._row(term, aspect))
 
-    def _row(self, term: Term, aspect: Aspect) -> tuple[int, int, int, int, list[int]]:
-        op = self._numbering.op(term.call.op)
-        if aspect.arity == ANY_ARITY:
-            # The row has no inputs to tell two such terms of one class apart, so their ids do.
-            return op, term.id, 0, term.id, []
-        inputs = term.call.inputs[::-1] if aspect.is_flipped else term.call.inputs
-        return op, symbol_of(term), int(aspect.is_flipped), term.id, [x.id for x in inputs]
+def _row(term: Term, shelf: Shelf, aspect: Aspect) -> tuple[int, int, int, list[int]]:
+    if aspect.arity == ANY_ARITY:
+        # The row has no inputs to tell two such terms of one class apart, so their ids do.
+        return 2 * shelf.number, term.id, term.id, []
+    inputs = term.call.inputs[::-1] if aspect.flip else term.call.inputs
+    return 2 * shelf.number + aspect.flip, symbol_of(term), term.id, [x.id for x in inputs]

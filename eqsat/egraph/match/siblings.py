@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
-Row = tuple[int, ...]
+from eqsat.egraph.match.store import Row
+
 Key = Callable[[Row], Hashable | None]
 
 

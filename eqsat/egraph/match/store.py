@@ -4,12 +4,16 @@ Rows go in as files and matches come out as text, which is a hundred times quick
 egglog's expression objects. A table is declared when it is first needed.
 """
 
+import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from itertools import chain
-from tempfile import NamedTemporaryFile
+from string import digits
+from tempfile import TemporaryFile
+from threading import Lock
 from typing import Any
 
 from eqsat.errors import EqsatError
@@ -21,21 +25,22 @@ WIDTH = 8
 TUPLE = -1
 
 PRELUDE = """
-(sort T) (ruleset load) (ruleset report) (ruleset clear)
+(sort T)
 (constructor Id (i64) T)
 (function Rep (T) i64 :merge (min old new))
 (relation Arg (i64 i64 T))
-(function Known (i64 T) i64 :merge (min old new))
-(relation Family (i64 i64))
-(relation term (i64)) (relation equal (i64 i64)) (relation arg (i64 i64 i64))
-(relation known (i64 i64)) (function moved (i64 i64) i64 :merge old)
-(rule ((term i)) ((set (Rep (Id i)) i)) :ruleset load)
-(rule ((equal a b)) ((union (Id a) (Id b))) :ruleset load)
-(rule ((arg i at x)) ((Arg i at (Id x))) :ruleset load)
-(rule ((known kind i)) ((set (Known kind (Id i)) i)) :ruleset load)
-(rule ((= r (Rep (Id i))) (!= r i)) ((set (moved i r) 0)) :ruleset report)
-(rule ((= v (moved i r))) ((delete (moved i r))) :ruleset clear)
+(relation Fit (i64 i64 i64 i64))
 """
+
+Row = tuple[int, ...]
+
+_importing = Lock()
+
+
+def match_atom(slot: int, term: str, classes: Sequence[str], op: str, flip: str) -> str:
+    """That the term fits the slot, with these classes for its output and its inputs."""
+    row = f"(Match{len(classes) - 1} shelf{slot} _ {' '.join(classes)})"
+    return f"(= {term} {row}) (Fit {slot} shelf{slot} {op} {flip})"
 
 
 class Store:
@@ -50,13 +55,17 @@ class Store:
         # Only now, since the import starts a thread that the child of a fork would wait for.
         self._bindings = _bindings()
         self._egraph = self._bindings.EGraph()
-        self._rows: dict[str, list[Sequence[int]]] = defaultdict(list)
+        self._file = TemporaryFile()  # noqa: SIM115
+        self._rows: dict[str, list[Row]] = defaultdict(list)
         self._declared: set[str] = set()
-        self._inboxes: dict[int, str] = {}
-        self._outboxes: dict[str, int] = {}
-        self._tuples: dict[tuple[int, ...], int] = {}
-        self._searches = 0
+        self._widths: dict[int, int] = {}
+        self._tuples: dict[Row, int] = {}
         self._run(PRELUDE)
+        self._outbox(2)
+        self._rule("moves", "(= r (Rep (Id i))) (!= r i)", "(set (found2 i r) 0)")
+
+    def close(self) -> None:
+        self._file.close()
 
     def add_term(self, term: int) -> None:
         self._rows["term"].append((term,))
@@ -66,117 +75,129 @@ class Store:
         while len(inputs) > WIDTH:
             chunks = (tuple(inputs[at : at + WIDTH]) for at in range(0, len(inputs), WIDTH))
             inputs = [self._tuple(chunk) for chunk in chunks]
-        self._rows[self._constructor(len(inputs))].append((term, symbol, *inputs))
-
-    def add_match_row(
-        self, op: int, symbol: int, flip: int, term: int, inputs: Sequence[int]
-    ) -> None:
-        """Show a term to the queries that name `match_table(len(inputs))`."""
-        name = self._inboxes.get(len(inputs)) or self.match_table(len(inputs)).lower()
-        self._rows[name].append((op, symbol, flip, term, *inputs))
-
-    def remove_match_row(
-        self, op: int, symbol: int, flip: int, term: int, inputs: Sequence[int]
-    ) -> None:
-        """Take back a row that is loaded."""
-        self._rows[f"no{self._inboxes[len(inputs)]}"].append((op, symbol, flip, term, *inputs))
-
-    def add_args(self, term: int, inputs: Sequence[int]) -> None:
-        self._rows["arg"] += [(term, at, x) for at, x in enumerate(inputs)]
-
-    def add_known(self, kind: int, term: int) -> None:
-        self._rows["known"].append((kind, term))
-
-    def add_family(self, family: int, members: Iterable[int]) -> None:
-        for member in members:
-            self._rows["Family"].append((family, member))
+        self._rows[f"node{len(inputs)}"].append((term, symbol, *inputs))
 
     def add_equality(self, a: int, b: int) -> None:
         self._rows["equal"].append((a, b))
 
-    def match_table(self, arity: int) -> str:
-        """The function from op, symbol, flip, class and input classes to the oldest such term."""
-        name = f"Match{arity}"
-        if self._is_new(name):
-            xs, ids = _variables(arity)
-            self._inboxes[arity] = name.lower()
-            self._run(f"""
-                (function {name} (i64 i64 i64 T {"T " * arity}) i64 :merge (min old new))
-                (relation {name.lower()} ({"i64 " * (arity + 4)}))
-                (rule (({name.lower()} o s f i {xs})) ((set ({name} o s f (Id i) {ids}) i))
-                      :ruleset load)
-                (relation no{name.lower()} ({"i64 " * (arity + 4)}))
-                (rule ((no{name.lower()} o s f i {xs})) ((delete ({name} o s f (Id i) {ids})))
-                      :ruleset load)""")
-        return name
+    def add_fit(self, slot: int, shelf: int, op: int, flip: int) -> None:
+        self._rows["Fit"].append((slot, shelf, op, flip))
+
+    def add_match_row(self, shelf: int, symbol: int, term: int, inputs: Sequence[int]) -> None:
+        """Show a term to the queries that its shelf fits. Of equal rows, they see the oldest."""
+        self._rows[f"show{len(inputs)}"].append((shelf, symbol, term, *inputs))
+
+    def remove_match_row(self, shelf: int, symbol: int, term: int, inputs: Sequence[int]) -> None:
+        self._rows[f"hide{len(inputs)}"].append((shelf, symbol, term, *inputs))
+
+    def add_args(self, term: int, inputs: Sequence[int]) -> None:
+        self._rows["arg"] += [(term, at, x) for at, x in enumerate(inputs)]
 
     def add_query(self, number: int, atoms: Sequence[str], columns: Sequence[str]) -> None:
-        """`matches` then reports the number and the columns wherever the atoms hold."""
-        outbox = f"found{len(columns)}"
-        if self._is_new(outbox):
-            xs, _ = _variables(len(columns) + 1)
-            self._outboxes[outbox] = len(columns) + 1
-            self._run(f"""
-                (function {outbox} ({"i64 " * (len(columns) + 1)}) i64 :merge old)
-                (rule ((= v ({outbox} {xs}))) ((delete ({outbox} {xs}))) :ruleset clear)""")
-        report = f"(set ({outbox} {number} {' '.join(columns)}) 0)"
-        self._run(f"(ruleset q{number}) (rule ({' '.join(atoms)}) ({report}) :ruleset q{number})")
+        """`matches` then reports the columns wherever the atoms hold."""
+        body = " ".join(atoms)
+        for arity in re.findall(r"Match(\d+)", body):
+            self._match_table(int(arity))
+        self._widths[number] = width = len(columns) + 1
+        self._rule(f"q{number}", body, f"(set ({self._outbox(width)} {number} {' '.join(columns)}) 0)")
 
-    @property
-    def has_pending_rows(self) -> bool:
-        return bool(self._rows)
-
-    def rebuild(self) -> list[tuple[int, ...]]:
+    def rebuild(self) -> list[Row]:
         """Load the pending rows. Returns (term, representative) where that has changed."""
-        with NamedTemporaryFile("w", prefix="eqsat-") as file:
-            span = self._bindings.RustSpan(__name__, 0, 0)
-            for name, rows in self._rows.items():
-                line = "\t".join(["%d"] * len(rows[0])) + "\n"
-                file.seek(0)
-                file.write(line * len(rows) % tuple(chain.from_iterable(rows)))
-                file.truncate()
-                self._egraph.run_program(self._bindings.Input(span, name, file.name))
-        self._rows.clear()
-        self._run("(run load 1) (run report 1)")
-        return self._drain({"moved": 2})
-
-    def matches(self, queries: Sequence[int]) -> list[tuple[int, ...]]:
-        """The rows that these queries find since they last ran; some may come again."""
-        if not queries:
+        if "term" not in self._rows and "equal" not in self._rows:
             return []
-        self._searches += 1
-        due, members = f"due{self._searches}", " ".join(f"q{number}" for number in queries)
-        self._run(f"(unstable-combined-ruleset {due} {members}) (run {due} 1)")
-        return self._drain(self._outboxes)
+        self._load()
+        self._apply(["moves"])
+        return sorted(self._drain([2]))
 
-    def _drain(self, widths: Mapping[str, int]) -> list[tuple[int, ...]]:
-        """Empty these tables: functions to 0, which print in half the time of relations."""
-        printed = self._run(" ".join(f"(print-function {name} :mode csv)" for name in widths))
-        rows: list[tuple[int, ...]] = []
-        for width, table in zip(widths.values(), printed, strict=True):
-            cells = str(table).replace(",", " ").split()
-            columns = [map(int, cells[1 + at :: width + 2]) for at in range(width)]
-            rows += zip(*columns, strict=True)
-        rows.sort()
-        if rows:
-            self._run("(run clear 1)")
+    def matches(self, queries: Sequence[int]) -> dict[int, list[Row]]:
+        """The rows that these queries find since they last ran; some may come again."""
+        found = defaultdict(list)
+        if queries:
+            self._load()
+            self._apply([f"q{number}" for number in queries])
+            for row in self._drain(sorted({self._widths[number] for number in queries})):
+                found[row[0]].append(row[1:])
+        return found
+
+    def _load(self) -> None:
+        if not self._rows:
+            return
+        file, span = self._file, self._bindings.RustSpan(__name__, 0, 0)
+        for name, rows in self._rows.items():
+            if name != "Fit" and self._is_new(name):
+                self._inbox(name, len(rows[0]))
+            line = b"\t".join([b"%d"] * len(rows[0])) + b"\n"
+            file.seek(0)
+            file.write(line * len(rows) % tuple(chain.from_iterable(rows)))
+            file.truncate()
+            file.seek(0)
+            self._egraph.run_program(self._bindings.Input(span, name, f"/dev/fd/{file.fileno()}"))
+        self._apply([f"load-{name}" for name in self._rows if name != "Fit"])
+        self._rows.clear()
+
+    def _drain(self, widths: Sequence[int]) -> list[Row]:
+        """Empty these outboxes."""
+        printed = self._run(" ".join(f"(print-function found{w} :mode csv)" for w in widths))
+        rows: list[Row] = []
+        filled = []
+        for width, table in zip(widths, printed, strict=True):
+            if cells := str(table).replace(",", " ").split():
+                columns = [map(int, cells[1 + at :: width + 2]) for at in range(width)]
+                rows += zip(*columns, strict=True)
+                filled.append(f"clear{width}")
+        self._apply(filled)
         return rows
 
-    def _tuple(self, inputs: tuple[int, ...]) -> int:
+    def _tuple(self, inputs: Row) -> int:
         if inputs not in self._tuples:
             self._tuples[inputs] = -1 - len(self._tuples)
             self.add_congruence(self._tuples[inputs], TUPLE, inputs)
         return self._tuples[inputs]
 
-    def _constructor(self, arity: int) -> str:
-        name = f"node{arity}"
-        if self._is_new(name):
-            xs, ids = _variables(arity)
-            self._run(f"""
-                (constructor Node{arity} (i64 {"T " * arity}) T)
-                (relation {name} ({"i64 " * (arity + 2)}))
-                (rule (({name} i s {xs})) ((union (Id i) (Node{arity} s {ids}))) :ruleset load)""")
+    def _inbox(self, name: str, width: int) -> None:
+        """Declare a relation of numbers, and the rule that puts its rows into the e-graph."""
+        xs = [f"x{at}" for at in range(width)]
+        ids = [f"(Id {x})" for x in xs]
+        match name.rstrip(digits):
+            case "term":
+                action = "(set (Rep (Id x0)) x0)"
+            case "equal":
+                action = "(union (Id x0) (Id x1))"
+            case "arg":
+                action = "(Arg x0 x1 (Id x2))"
+            case "node":
+                self._run(f"(constructor Node{width - 2} (i64 {'T ' * (width - 2)}) T)")
+                action = f"(union (Id x0) (Node{width - 2} x1 {' '.join(ids[2:])}))"
+            case change:
+                row = f"({self._match_table(width - 3)} x0 x1 {' '.join(ids[2:])})"
+                action = f"(set {row} x2)" if change == "show" else f"(delete {row})"
+        self._run(f"(relation {name} ({'i64 ' * width}))")
+        self._rule(f"load-{name}", f"({name} {' '.join(xs)})", action)
+
+    def _match_table(self, arity: int) -> str:
+        """The function from shelf, symbol, class and input classes to the oldest such term."""
+        if self._is_new(name := f"Match{arity}"):
+            self._run(f"(function {name} (i64 i64 T {'T ' * arity}) i64 :merge (min old new))")
         return name
+
+    def _outbox(self, width: int) -> str:
+        """A function to 0, which prints in half the time of a relation."""
+        if self._is_new(name := f"found{width}"):
+            row = f"({name} {' '.join(f'x{at}' for at in range(width))})"
+            self._run(f"(function {name} ({'i64 ' * width}) i64 :merge old)")
+            self._rule(f"clear{width}", f"(= v {row})", f"(delete {row})")
+        return name
+
+    def _rule(self, name: str, body: str, action: str) -> None:
+        """Each is a set of its own, since egglog plans every rule that it runs anew."""
+        self._run(f"(ruleset {name}) (rule ({body}) ({action}) :ruleset {name})")
+
+    def _apply(self, rules: Sequence[str]) -> None:
+        name = "+".join(rules)
+        if len(rules) > 1 and self._is_new(name):
+            self._run(f"(unstable-combined-ruleset {name} {' '.join(rules)})")
+        if rules:
+            self._run(f"(run {name} 1)")
 
     def _is_new(self, name: str) -> bool:
         is_new = name not in self._declared
@@ -187,19 +208,15 @@ class Store:
         return self._egraph.run_program(*self._egraph.parse_program(program))
 
 
-@cache
 def _bindings() -> Any:
-    """egglog keeps the stack that imports it for good, so that stack must not hold a model."""
-
-    def imported() -> Any:
-        from egglog import bindings
-
-        return bindings
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(imported).result()
-
-
-def _variables(count: int) -> tuple[str, str]:
-    names = [f"x{at}" for at in range(count)]
-    return " ".join(names), " ".join(f"(Id {name})" for name in names)
+    """egglog's compiled module alone: its package takes twenty times as long to import."""
+    name = "egglog.bindings"
+    with _importing:
+        if name not in sys.modules:
+            package = find_spec("egglog")
+            spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
+            if not (spec and spec.loader):
+                raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+            sys.modules[name] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+        return sys.modules[name]
