@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from eqsat.egraph.terms.enodes import AFTER, EClass, Term
@@ -114,9 +115,14 @@ class View(KnownValue):
         return list(map(self.trail.node, found))
 
     def nodes(self, *ops: str) -> list[Node]:
+        return list(self._nodes(ops))
+
+    def node(self, *ops: str) -> Node | None:
+        return next(self._nodes(ops), None)
+
+    def _nodes(self, ops: tuple[str, ...]) -> Iterator[Node]:
         trail = self.trail
         trail.opened[self.eclass] = None
-        found: list[Node] = []
         for term in self.eclass.terms:
             call = term.call
             if (
@@ -125,8 +131,7 @@ class View(KnownValue):
                 and (call.operation.is_pure or (ops and call.op in CONTROLS))
             ):
                 trail.walked.append(term)
-                found.append(trail.node(term))
-        return found
+                yield trail.node(term)
 
     def source_of(self, dim: Unknown) -> tuple[Value, int]:
         call_id, port, axis = dim.symbols[0].origin
