@@ -6,7 +6,7 @@ from itertools import pairwise
 from rewrites.batching.pieces import Cut, Span, column, cut_by, cuts_of, joined
 from rewrites.concats import concatenated
 from rewrites.language import *
-from rewrites.ops import SLICES
+from rewrites.ops import SLICES, SPLITS
 
 splitting = RuleSet("slice_merging", level=2, priority=Phase.BATCHING)
 
@@ -63,9 +63,13 @@ def split_for_slices(x: Tensor, begins: Many, sizes: Many, out: Result) -> Rewri
 
 def _stretches(parts: list[Value], axis: int) -> Iterator[Expr]:
     """The parts, with each run of neighbouring pieces of one tensor as one."""
+    # A size may be a piece of a thousand shapes, which are not worth reading if it stands alone.
+    is_piece = [False, *[part.node(*SPLITS, *SLICES) is not None for part in parts], False]
     known = [
         {c: span for c, span in cuts_of(part).items() if c.axis == axis and not c.drops_axis}
-        for part in parts
+        if is_piece[at] or is_piece[at + 2]
+        else {}
+        for at, part in enumerate(parts)
     ]
     at = 0
     while at < len(parts):

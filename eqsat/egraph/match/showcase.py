@@ -72,7 +72,7 @@ class Showcase:
             terms.update(reader.terms.values())
         for term in terms:
             call = term.call
-            if term.is_loaded and (term.port >= 0 or call.operation.dtypes == ()):
+            if self._is_in_use(term) and (term.port >= 0 or call.operation.dtypes == ()):
                 signature = (call.op, kinds[term.eclass], *[kinds[x.eclass] for x in call.inputs])
                 below = self._shelve(term, term, signature, stirred).below
                 for x in call.inputs:
@@ -95,6 +95,10 @@ class Showcase:
                 if aspect.arity != ANY_ARITY:
                     self._store.remove_match_row(*_row(term, shelf, aspect))
 
+    def _is_in_use(self, term: Term) -> bool:
+        is_retired = term.retired_by and not self._shows_retired
+        return term.is_loaded and not (term.is_duplicate or is_retired)
+
     def _shelve(
         self, key: Term | EClass, term: Term, signature: Signature, stirred: dict[Shelf, list[Term]]
     ) -> Shelf:
@@ -113,10 +117,7 @@ class Showcase:
         return shelf
 
     def _show(self, terms: Iterable[Term], shelf: Shelf, aspect: Aspect) -> None:
-        shows_all = self._shows_retired or shelf.signature[0] == KNOWN
-        for term in terms:
-            if not shows_all and (term.is_duplicate or term.retired_by):
-                continue
+        for term in terms if shelf.signature[0] == KNOWN else filter(self._is_in_use, terms):
             if aspect.has_args:
                 self._store.add_args(term.id, [x.id for x in term.call.inputs])
             else:
