@@ -36,7 +36,9 @@ def answering(rewrite: Rewrite, *, searches_first: bool) -> Evaluator:
 
     early = [(guard, name) for guard, name in guards if not waits(guard)]
     late = [(guard, name) for guard, name in guards if waits(guard)]
-    before, after = map(_checking, ([], early + late) if flexible and searches_first else (early, late))
+    if flexible and searches_first:
+        early, late = [], early + late
+    before, after = _checking(early), _checking(late)
     result = evaluator(rewrite.result)
     shown = " and ".join(f"`{part!r}`" for part in top if isinstance(part, Flexible | Head))
 

@@ -1,6 +1,6 @@
 """Guards that ask only what kind of tensor a variable is, and so can be settled before matching."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -53,14 +53,9 @@ class Screen:
     """None for the value of the whole pattern."""
     guards: tuple[Evaluator, ...]
     shown: str = ""
-    _verdicts: dict[Kind, bool] = field(default_factory=dict)
 
+    @lru_cache(16 * MANY_RULES)  # noqa: B019
     def admits(self, kind: Kind) -> bool:
-        if kind not in self._verdicts:
-            self._verdicts[kind] = self._passes(kind)
-        return self._verdicts[kind]
-
-    def _passes(self, kind: Kind) -> bool:
         match = Match(kind, {self.alias or "": kind})
         try:
             return all(guard(match) for guard in self.guards)

@@ -23,9 +23,7 @@ class Rejected(Declined):
     """The rule's result cannot be what the rule says it is: a fault of the rule."""
 
 
-def fire(
-    answer: Evaluator, binding: Binding, trail: Trail
-) -> tuple[Firing, list[Term]] | None:
+def fire(answer: Evaluator, binding: Binding, trail: Trail) -> tuple[Firing, list[Term]] | None:
     """Load the rule's results. Returns what it found equal and the new terms, or None for no news.
 
     Raises `Declined`, or whatever the rule raises, and then leaves the e-graph as it was.

@@ -11,7 +11,8 @@ from typing import Any
 from eqsat.egraph.match.binding import Binding
 from eqsat.egraph.match.matcher import Occurrence
 from eqsat.egraph.match.queries import ANY_ARITY, Query, arity, op_patterns, repeat_of
-from eqsat.egraph.match.siblings import Groups, Row
+from eqsat.egraph.match.siblings import Groups
+from eqsat.egraph.match.store import Row
 from eqsat.egraph.terms.enodes import EClass, Term
 from eqsat.egraph.terms.views import Trail, View
 from rewrites.language import Attr, Declined, Many, Node, Result, Rule, Tensor
@@ -26,20 +27,18 @@ MAX_FORMS = 6
 """Of one member of a run. Where a result gives its members new forms, this ends the circle."""
 
 
-def bindings(
-    occurrence: Occurrence, trail: Trail, on_decline: OnDecline
-) -> Iterable[Binding]:
+def bindings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> Iterable[Binding]:
     """Each complete way in which the occurrence binds its rule's variables."""
-    rule, rows = occurrence.search.query.rule, occurrence.rows
+    rule, rows, search = trail.rule, occurrence.rows, occurrence.search
     if rule.rewrite.sibling_key is not None:
         return _siblings(occurrence, trail, on_decline)
     found = []
     for row in sorted(rows) if len(rows) > 1 else rows:
         try:
-            found.append(occurrence.search.binder.bind(row, trail))
+            found.append(search.binder.bind(row, trail))
         except Declined as declined:
             on_decline(trail.table.terms[row[0]], declined)
-    if found and occurrence.search.query.repeats:
+    if found and search.query.repeats:
         found = list(_runs(rule, found, on_decline))
     for binding in found:
         roots = binding.roots
@@ -101,12 +100,10 @@ def _ids(binding: Binding) -> list[int]:
     return [term.id for term in binding.terms]
 
 
-def _siblings(
-    occurrence: Occurrence, trail: Trail, on_decline: OnDecline
-) -> Iterator[Binding]:
-    rule, columns, terms = occurrence.search.query.rule, occurrence.search.query.terms, trail.table.terms
-    of_result, by = _sibling_keys(rule)
-    places = _shared_places(occurrence.search.query)
+def _siblings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> Iterator[Binding]:
+    query, binder = occurrence.search.query, occurrence.search.binder
+    rule, columns, terms = query.rule, query.terms, trail.table.terms
+    (of_result, by), places = _sibling_keys(rule), _shared_places(query)
 
     def state(row: Row) -> Hashable:
         found: list[object] = [len(terms[row[0]].eclass.terms)]
@@ -118,7 +115,7 @@ def _siblings(
     @cache
     def member(row: Row) -> Binding | None:
         try:
-            binding = occurrence.search.binder.bind(row, trail)
+            binding = binder.bind(row, trail)
         except Declined as declined:
             on_decline(terms[row[0]], declined)
             return None

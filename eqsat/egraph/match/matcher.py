@@ -7,9 +7,9 @@ from functools import cached_property
 from eqsat.egraph.match.binding import Binder
 from eqsat.egraph.match.queries import ANY_OP, Query, Slot, compile_query, repeat_of
 from eqsat.egraph.match.showcase import Shelf, Showcase, symbol_of
-from eqsat.egraph.match.siblings import Groups, Row
-from eqsat.egraph.match.store import Store
-from eqsat.egraph.terms.enodes import EClass, Term
+from eqsat.egraph.match.siblings import Groups
+from eqsat.egraph.match.store import Row, Store
+from eqsat.egraph.terms.enodes import Term
 from eqsat.egraph.terms.rebuild import absorb
 from eqsat.egraph.terms.table import TermTable
 from rewrites.language import Rule
@@ -26,8 +26,6 @@ class Search:
         self.occurrences: dict[Row, Occurrence] = {}
         self.fits: list[Fit] = []
         self.shelves: set[Shelf] = set()
-        self.opened: set[Fit] = set()
-        """Those that egglog knows."""
 
     @cached_property
     def binder(self) -> Binder:
@@ -35,15 +33,19 @@ class Search:
 
     def consider(self, shelves: Sequence[Shelf]) -> None:
         for slot in self.query.slots:
-            ops = slot.ops
-            for shelf in shelves if ANY_OP in ops else [s for s in shelves if s.signature[0] in ops]:
+            is_open = ANY_OP in slot.ops
+            for shelf in [s for s in shelves if is_open or s.signature[0] in slot.ops]:
                 for flip in slot.flips(shelf.signature):
                     self.fits.append((shelf, slot, flip))
                     self.shelves.add(shelf)
 
     def promising(self) -> list[Fit]:
         """Those whose shelves read the right ops; none, unless that leaves one for each slot."""
-        found = [f for f in self.fits if not any(map(f[0].below.isdisjoint, f[1].below))]
+        found = [
+            (shelf, slot, flip)
+            for shelf, slot, flip in self.fits
+            if not any(map(shelf.below.isdisjoint, slot.below))
+        ]
         return found if len({slot for _, slot, _ in found}) == len(self.query.slots) else []
 
     def rows_among(self, terms: Mapping[Shelf, Iterable[Term]]) -> list[Row]:
@@ -79,8 +81,8 @@ class Matcher:
         self._searches: list[Search] = []
         self._woken: list[Occurrence] = []
         self._newest = 0
-        self._changed: set[Term] = set()
-        """A term of each class that is new since the last search, has merged, or is better known."""
+        self._changed: list[Term] = []
+        """One of each class that is new since the last search, has merged, or is better known."""
 
     def activate(self, rules: Iterable[Rule]) -> None:
         """A rule is compiled only once every op that it names has been seen."""
@@ -97,16 +99,15 @@ class Matcher:
         for term in table.unsent:
             call = term.call
             self._present.add(call.op)
-            store.add_term(term.id)
             if call.inputs and not call.is_unique:
                 store.add_congruence(term.id, symbol_of(term), [x.id for x in call.inputs])
-        self._changed.update(table.unsent)
+        self._changed += table.unsent
         table.unsent = []
         moves = store.rebuild()
         changes = absorb(table, moves, self._newest)
         self._woken += changes.woken
-        self._changed.update([eclass.terms[0] for eclass in changes.informed])
-        self._changed.update([table.terms[term] for term, _ in moves])
+        self._changed += [eclass.terms[0] for eclass in changes.informed]
+        self._changed += [table.terms[term] for term, _ in moves]
         self._newest = len(table.terms)
 
     def occurrences(self) -> list[Occurrence]:
@@ -141,8 +142,8 @@ class Matcher:
         """Of the queries that may find more. Planning a join takes longer than running it."""
         shelves = self._showcase.shelves
         seen, old = len(shelves), len(self._searches)
-        classes: set[EClass] = {term.eclass for term in self._changed}
-        stirred, self._changed = self._showcase.update(classes), set()
+        stirred = self._showcase.update({term.eclass for term in self._changed})
+        self._changed.clear()
         self._start_ready()
         unseen, stirring = shelves[seen:], set(stirred)
         everything = {shelf: shelf.terms for shelf in shelves}
@@ -157,15 +158,11 @@ class Matcher:
                 yield search, search.rows_among(everything if is_new else stirred)
                 continue
             fits = search.promising()
-            if not any(is_new or shelf in stirring for shelf, _, _ in fits):
-                continue
-            if not search.opened:
+            if any(is_new or shelf in stirred for shelf, _, _ in fits):
                 self._store.add_query(number, query.atoms, query.variables)
-            for fit in fits:
-                if fit not in search.opened:
-                    search.opened.add(fit)
+                for fit in fits:
                     self._showcase.open(*fit)
-            due.append(number)
+                due.append(number)
         for number, rows in self._store.matches(due).items():
             yield self._searches[number], rows
 

@@ -21,7 +21,7 @@ ANY_OP = "*"
 ANY_ARITY = -1
 
 KNOWN = "#known"
-"""Stands for the op of a class whose content is known, for patterns that name none."""
+"""In place of an op: any class whose content is known."""
 
 Signature = tuple[str, Kind, *tuple[Kind, ...]]
 """A term's op, the kind of its output, and those of its inputs."""
@@ -112,9 +112,10 @@ def compile_query(rule: Rule, *, skips_repeat: bool, is_screened: bool) -> Query
             compiler.names[None] = root
         else:
             compiler.slot(Slot(frozenset([KNOWN])), compiler.column("term", pattern), [root])
-    screens = screens_of(rule.rewrite) if is_screened else ()
-    for screen, eclass in compiler.screens + [(s, compiler.names.get(s.alias)) for s in screens]:
-        for slot, place in compiler.places.get(eclass or "", ()):
+    for screen in screens_of(rule.rewrite) if is_screened else ():
+        compiler.screens.append((screen, compiler.names.get(screen.alias, "")))
+    for screen, eclass in compiler.screens:
+        for slot, place in compiler.places[eclass]:
             slot.screens.append((place, screen))
     is_shared = any(len(places) > 1 for places in compiler.places.values())
     query.joins = is_shared or len(query.slots) > 1 or query.slots[0].has_args
@@ -127,7 +128,7 @@ class _Compiler:
         self.names: dict[Any, str] = {}
         """The variable of each alias, and for None that of the root."""
         self.numbers = count()
-        self.screens: list[tuple[Screen, str | None]] = []
+        self.screens: list[tuple[Screen, str]] = []
         self.places: dict[str, list[tuple[Slot, int]]] = defaultdict(list)
         """Where the variable of each class occurs."""
         self.is_repeated = query.rule.rewrite.sibling_key is not None
@@ -144,10 +145,12 @@ class _Compiler:
         query.variables.append(self.variable())
         return query.variables[-1]
 
-    def slot(self, slot: Slot, term: str, classes: list[str], op: str = "", flip: str = "") -> None:
+    def slot(
+        self, slot: Slot, term: str, classes: list[str], op: str = "_", flip: str = "_"
+    ) -> None:
         """Ask for a term that fits, with the classes of its output and inputs."""
         self.query.slots.append(slot)
-        self.query.atoms.append(match_atom(slot.number, term, classes, op or "_", flip or "_"))
+        self.query.atoms.append(match_atom(slot.number, term, classes, op, flip))
         for place, eclass in enumerate(classes):
             self.places[eclass].append((slot, place))
 
@@ -167,14 +170,14 @@ class _Compiler:
     def _op(self, pattern: Op, eclass: str) -> None:
         self.query.terms.append(len(self.query.variables))
         term, slot = self.column("term", pattern), Slot(op_types(pattern), arity(pattern))
-        op = self.variable(("op", pattern.type.alias)) if isinstance(pattern.type, Like) else ""
+        op = self.variable(("op", pattern.type.alias)) if isinstance(pattern.type, Like) else "_"
         slot.below = [op_types(x) for x in pattern.inputs if isinstance(x, Op)]
         if slot.arity == ANY_ARITY:
             self.slot(slot, term, [eclass], op)
             self._run(pattern, slot, term)
             return
         slot.commutes, slot.strict = pattern.commutes, pattern.strict
-        flip = self.column("flip", pattern) if pattern.commutes else ""
+        flip = self.column("flip", pattern) if pattern.commutes else "_"
         self.slot(slot, term, [eclass, *map(self.operand, pattern.inputs)], op, flip)
 
     def _run(self, pattern: Op, slot: Slot, term: str) -> None:
@@ -187,6 +190,8 @@ class _Compiler:
                 slot.below.append(op_types(operand))
             slot.has_args, position = True, self.column("position", pattern, at)
             eclass = self.operand(operand)
+            if not isinstance(operand, Op) and _knowledge(operand):
+                self.slot(Slot(frozenset([KNOWN])), self.variable(), [eclass])
             self.query.atoms.append(f"(Arg {term} {position} {eclass})")
             self.is_repeated = was_repeated
 

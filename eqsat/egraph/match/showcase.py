@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from eqsat.egraph.match.queries import ANY_ARITY, ANY_OP, KNOWN, Signature, Slot
-from eqsat.egraph.match.store import Store
+from eqsat.egraph.match.store import Row, Store
 from eqsat.egraph.terms.enodes import EClass, Term
 from rewrites.language.kinds import Kind
 
@@ -30,7 +30,9 @@ class Shelf:
 
     signature: Signature
     number: int
+    """The next one stands for its terms with their inputs swapped."""
     terms: dict[Term, None] = field(default_factory=dict)
+    slots: set[tuple[Slot, int]] = field(default_factory=set)
     aspects: list[Aspect] = field(default_factory=list)
     below: set[str] = field(default_factory=lambda: {ANY_OP})
     """The ops that compute an input of one of its terms."""
@@ -81,8 +83,11 @@ class Showcase:
 
     def open(self, shelf: Shelf, slot: Slot, flip: int) -> None:
         """Let egglog find the shelf's terms in this slot, also those that come later."""
+        if (slot, flip) in shelf.slots:
+            return
+        shelf.slots.add((slot, flip))
         op = self._ops.setdefault(shelf.signature[0], len(self._ops))
-        self._store.add_fit(slot.number, 2 * shelf.number + flip, op, flip)
+        self._store.add_fit(slot.number, shelf.number + flip, op, flip)
         for aspect in [Aspect(slot.arity, flip), *[Aspect(ANY_ARITY, 0, True)] * slot.has_args]:
             if aspect not in shelf.aspects:
                 shelf.aspects.append(aspect)
@@ -93,7 +98,7 @@ class Showcase:
         if term.retired_by and not self._shows_retired and (shelf := self._homes.get(term)):
             for aspect in shelf.aspects:
                 if aspect.arity != ANY_ARITY:
-                    self._store.remove_match_row(*_row(term, shelf, aspect))
+                    self._store.remove_match_row(_row(term, shelf, aspect))
 
     def _is_in_use(self, term: Term) -> bool:
         is_retired = term.retired_by and not self._shows_retired
@@ -103,7 +108,7 @@ class Showcase:
         self, key: Term | EClass, term: Term, signature: Signature, stirred: dict[Shelf, list[Term]]
     ) -> Shelf:
         if (shelf := self._by_signature.get(signature)) is None:
-            shelf = self._by_signature[signature] = Shelf(signature, len(self.shelves))
+            shelf = self._by_signature[signature] = Shelf(signature, 2 * len(self.shelves))
             self.shelves.append(shelf)
         gained = stirred[shelf]
         if (old := self._homes.get(key)) is shelf:
@@ -121,12 +126,12 @@ class Showcase:
             if aspect.has_args:
                 self._store.add_args(term.id, [x.id for x in term.call.inputs])
             else:
-                self._store.add_match_row(*_row(term, shelf, aspect))
+                self._store.add_match_row(_row(term, shelf, aspect))
 
 
-def _row(term: Term, shelf: Shelf, aspect: Aspect) -> tuple[int, int, int, list[int]]:
+def _row(term: Term, shelf: Shelf, aspect: Aspect) -> Row:
     if aspect.arity == ANY_ARITY:
         # The row has no inputs to tell two such terms of one class apart, so their ids do.
-        return 2 * shelf.number, term.id, term.id, []
+        return shelf.number, term.id, term.id
     inputs = term.call.inputs[::-1] if aspect.flip else term.call.inputs
-    return 2 * shelf.number + aspect.flip, symbol_of(term), term.id, [x.id for x in inputs]
+    return shelf.number + aspect.flip, symbol_of(term), term.id, *[x.id for x in inputs]

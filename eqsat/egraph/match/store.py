@@ -38,7 +38,7 @@ _importing = Lock()
 
 
 def match_atom(slot: int, term: str, classes: Sequence[str], op: str, flip: str) -> str:
-    """That the term fits the slot, with these classes for its output and its inputs."""
+    """That the term's shelf fits the slot, and it has these classes for its output and inputs."""
     row = f"(Match{len(classes) - 1} shelf{slot} _ {' '.join(classes)})"
     return f"(= {term} {row}) (Fit {slot} shelf{slot} {op} {flip})"
 
@@ -62,13 +62,10 @@ class Store:
         self._tuples: dict[Row, int] = {}
         self._run(PRELUDE)
         self._outbox(2)
-        self._rule("moves", "(= r (Rep (Id i))) (!= r i)", "(set (found2 i r) 0)")
+        self._rule("moves", "(= r (Rep (Id i))) (!= r i) (>= i 0)", "(set (found2 i r) 0)")
 
     def close(self) -> None:
         self._file.close()
-
-    def add_term(self, term: int) -> None:
-        self._rows["term"].append((term,))
 
     def add_congruence(self, term: int, symbol: int, inputs: Sequence[int]) -> None:
         """Terms of one symbol with equal inputs are equal."""
@@ -83,27 +80,28 @@ class Store:
     def add_fit(self, slot: int, shelf: int, op: int, flip: int) -> None:
         self._rows["Fit"].append((slot, shelf, op, flip))
 
-    def add_match_row(self, shelf: int, symbol: int, term: int, inputs: Sequence[int]) -> None:
-        """Show a term to the queries that its shelf fits. Of equal rows, they see the oldest."""
-        self._rows[f"show{len(inputs)}"].append((shelf, symbol, term, *inputs))
+    def add_match_row(self, row: Row) -> None:
+        """Shelf, symbol, term and inputs. Of terms alike in the rest, queries see the oldest."""
+        self._rows[f"show{len(row)}"].append(row)
 
-    def remove_match_row(self, shelf: int, symbol: int, term: int, inputs: Sequence[int]) -> None:
-        self._rows[f"hide{len(inputs)}"].append((shelf, symbol, term, *inputs))
+    def remove_match_row(self, row: Row) -> None:
+        self._rows[f"hide{len(row)}"].append(row)
 
     def add_args(self, term: int, inputs: Sequence[int]) -> None:
         self._rows["arg"] += [(term, at, x) for at, x in enumerate(inputs)]
 
     def add_query(self, number: int, atoms: Sequence[str], columns: Sequence[str]) -> None:
-        """`matches` then reports the columns wherever the atoms hold."""
-        body = " ".join(atoms)
-        for arity in re.findall(r"Match(\d+)", body):
-            self._match_table(int(arity))
-        self._widths[number] = width = len(columns) + 1
-        self._rule(f"q{number}", body, f"(set ({self._outbox(width)} {number} {' '.join(columns)}) 0)")
+        """`matches` then reports the columns wherever the atoms hold. It is compiled only once."""
+        if number not in self._widths:
+            body, row = " ".join(atoms), " ".join(columns)
+            for arity in re.findall(r"Match(\d+)", body):
+                self._match_table(int(arity))
+            self._widths[number] = width = len(columns) + 1
+            self._rule(f"q{number}", body, f"(set ({self._outbox(width)} {number} {row}) 0)")
 
     def rebuild(self) -> list[Row]:
         """Load the pending rows. Returns (term, representative) where that has changed."""
-        if "term" not in self._rows and "equal" not in self._rows:
+        if not self._rows:
             return []
         self._load()
         self._apply(["moves"])
@@ -159,15 +157,14 @@ class Store:
         xs = [f"x{at}" for at in range(width)]
         ids = [f"(Id {x})" for x in xs]
         match name.rstrip(digits):
-            case "term":
-                action = "(set (Rep (Id x0)) x0)"
             case "equal":
-                action = "(union (Id x0) (Id x1))"
+                action = "(set (Rep (Id x0)) x0) (set (Rep (Id x1)) x1) (union (Id x0) (Id x1))"
             case "arg":
                 action = "(Arg x0 x1 (Id x2))"
             case "node":
                 self._run(f"(constructor Node{width - 2} (i64 {'T ' * (width - 2)}) T)")
-                action = f"(union (Id x0) (Node{width - 2} x1 {' '.join(ids[2:])}))"
+                node = f"(Node{width - 2} x1 {' '.join(ids[2:])})"
+                action = f"(set (Rep (Id x0)) x0) (union (Id x0) {node})"
             case change:
                 row = f"({self._match_table(width - 3)} x0 x1 {' '.join(ids[2:])})"
                 action = f"(set {row} x2)" if change == "show" else f"(delete {row})"
