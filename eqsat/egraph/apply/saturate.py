@@ -2,16 +2,14 @@
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
-from operator import attrgetter
 
 from eqsat.egraph.apply.fire import Rejected, fire
 from eqsat.egraph.match.binding import Binding
-from eqsat.egraph.match.groups import bindings
+from eqsat.egraph.match.groups import bindings, sibling_bindings
 from eqsat.egraph.match.matcher import Matcher, Occurrence
 from eqsat.egraph.terms.enodes import Firing, Term
 from eqsat.egraph.terms.table import TermTable
@@ -29,8 +27,6 @@ log = logging.getLogger(__name__)
 GROWTH_OF_ALL, GROWTH_OF_ONE, HEADROOM = 20, 4, 10_000
 """By default the e-graph may hold so many times the graph's terms, and one rule may add so many
 times as much, beside some headroom for small graphs."""
-
-_IN_ORDER = attrgetter("search.query.skips_repeat", "key")
 
 
 class StopReason(StrEnum):
@@ -119,13 +115,14 @@ class Saturator:
         return StopReason.ROUND_LIMIT
 
     def _round(self) -> StopReason | None:
-        by_rule: dict[Rule, list[Occurrence]] = defaultdict(list)
-        for occurrence in self._matcher.occurrences():
-            by_rule[occurrence.search.query.rule].append(occurrence)
-        for rule in sorted(by_rule, key=self._order.__getitem__):
+        found = self._matcher.occurrences()
+        for search in sorted(
+            found, key=lambda s: (self._order[s.query.rule], s.query.skips_repeat)
+        ):
+            rule = search.query.rule
             is_quiet = rule.is_built_in and not self._observer
             answer = answering(rule.rewrite, searches_first=is_quiet)
-            for occurrence in sorted(by_rule[rule], key=_IN_ORDER):
+            for occurrence in found[search]:
                 if self._size > self._node_limit:
                     return StopReason.NODE_LIMIT
                 if self._deadline is not None and time.monotonic() > self._deadline:
@@ -145,7 +142,11 @@ class Saturator:
             if self._observer and str(declined):
                 self._observer(rule, root, declined)
 
-        for binding in self._guarded(bindings(occurrence, trail, decline), occurrence):
+        if rule.rewrite.sibling_key is None:
+            found: Iterable[Binding] = bindings(occurrence, trail, decline)
+        else:
+            found = self._guarded(sibling_bindings(occurrence, trail, decline), occurrence)
+        for binding in found:
             root = binding.roots[0]
             facts = root.eclass.facts
             if facts.dead or (facts.constant and rule in self._skip_constants):

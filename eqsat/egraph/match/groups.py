@@ -4,7 +4,7 @@ egglog finds each member by itself, which is linear; asking it for pairs would b
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -27,11 +27,9 @@ MAX_FORMS = 6
 """Of one member of a run. Where a result gives its members new forms, this ends the circle."""
 
 
-def bindings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> Iterable[Binding]:
+def bindings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> list[Binding]:
     """Each complete way in which the occurrence binds its rule's variables."""
     rule, rows, search = trail.rule, occurrence.rows, occurrence.search
-    if rule.rewrite.sibling_key is not None:
-        return _siblings(occurrence, trail, on_decline)
     found = []
     for row in sorted(rows) if len(rows) > 1 else rows:
         try:
@@ -100,7 +98,10 @@ def _ids(binding: Binding) -> list[int]:
     return [term.id for term in binding.terms]
 
 
-def _siblings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> Iterator[Binding]:
+def sibling_bindings(
+    occurrence: Occurrence, trail: Trail, on_decline: OnDecline
+) -> Iterator[Binding]:
+    """One for each group that a row has joined."""
     query, binder = occurrence.search.query, occurrence.search.binder
     rule, columns, terms = query.rule, query.terms, trail.table.terms
     (of_result, by), places = _sibling_keys(rule), _shared_places(query)

@@ -1,8 +1,12 @@
 """Keeping egglog informed of the terms, and collecting what the queries find."""
 
+from __future__ import annotations
+
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 from eqsat.egraph.match.binding import Binder
 from eqsat.egraph.match.queries import ANY_OP, Query, Slot, compile_query, repeat_of
@@ -19,7 +23,7 @@ Fit = tuple[Shelf, Slot, int]
 
 
 class Search:
-    """A query on one e-graph."""
+    """A query on one e-graph. egglog is asked only for joins whose slots can all be filled."""
 
     def __init__(self, query: Query) -> None:
         self.query = query
@@ -48,13 +52,31 @@ class Search:
         ]
         return found if len({slot for _, slot, _ in found}) == len(self.query.slots) else []
 
-    def rows_among(self, terms: Mapping[Shelf, Iterable[Term]]) -> list[Row]:
-        """For a query that joins nothing."""
+    def rows_among(self, gained: Mapping[Shelf, list[Term]] | None) -> list[Row]:
+        """For a query that joins nothing: among what the shelves have gained, or all they hold."""
         return [
             (term.id, flip) if slot.commutes else (term.id,)
             for shelf, slot, flip in self.fits
-            for term in terms.get(shelf, ())
+            for term in (shelf.terms if gained is None else gained.get(shelf, ()))
         ]
+
+    def file(self, rows: Iterable[Row], terms: Sequence[Term]) -> Iterator[Occurrence]:
+        """Yields the occurrence of each row that is new, and has no term that is out of use."""
+        query, known = self.query, self.occurrences
+        is_whole, rule = len(query.outer) == len(query.variables), query.rule
+        has_root = query.terms[:1] == query.outer[:1] == [0]
+        for row in rows:
+            for at in query.terms:
+                if terms[row[at]].is_spent(rule):
+                    break
+            else:
+                key = row if is_whole else tuple([row[at] for at in query.outer])
+                if (occurrence := known.get(key)) is None:
+                    root = terms[row[0]] if has_root else None
+                    occurrence = known[key] = Occurrence(self, key, {}, root)
+                if row not in occurrence.rows:
+                    occurrence.rows[row] = None
+                    yield occurrence
 
 
 @dataclass(eq=False, slots=True)
@@ -110,28 +132,16 @@ class Matcher:
         self._changed += [table.terms[term] for term, _ in moves]
         self._newest = len(table.terms)
 
-    def occurrences(self) -> list[Occurrence]:
+    def occurrences(self) -> dict[Search, list[Occurrence]]:
         """Those that are new, have grown, or waited for something that has now changed."""
         self.rebuild()
-        found = dict.fromkeys(self._woken)
+        found: dict[Search, set[Occurrence]] = defaultdict(set)
+        for occurrence in self._woken:
+            found[occurrence.search].add(occurrence)
         self._woken = []
-        terms = self._table.terms
         for search, rows in self._rows():
-            query, known = search.query, search.occurrences
-            is_whole, rule = len(query.outer) == len(query.variables), query.rule
-            has_root = query.terms[:1] == query.outer[:1] == [0]
-            for row in sorted(rows):
-                for at in query.terms:
-                    if terms[row[at]].is_spent(rule):
-                        break
-                else:
-                    key = row if is_whole else tuple([row[at] for at in query.outer])
-                    if (occurrence := known.get(key)) is None:
-                        root = terms[row[0]] if has_root else None
-                        occurrence = known[key] = Occurrence(search, key, {}, root)
-                    if row not in occurrence.rows:
-                        occurrence.rows[row] = found[occurrence] = None
-        return list(found)
+            found[search].update(search.file(sorted(rows), self._table.terms))
+        return {search: sorted(due, key=attrgetter("key")) for search, due in found.items() if due}
 
     def close(self) -> None:
         self._store.close()
@@ -146,7 +156,6 @@ class Matcher:
         self._changed.clear()
         self._start_ready()
         unseen, stirring = shelves[seen:], set(stirred)
-        everything = {shelf: shelf.terms for shelf in shelves}
         due = []
         for number, search in enumerate(self._searches):
             is_new, query = number >= old, search.query
@@ -155,7 +164,7 @@ class Matcher:
             if not is_new and search.shelves.isdisjoint(stirring):
                 continue
             if not query.joins:
-                yield search, search.rows_among(everything if is_new else stirred)
+                yield search, search.rows_among(None if is_new else stirred)
                 continue
             fits = search.promising()
             if any(is_new or shelf in stirred for shelf, _, _ in fits):

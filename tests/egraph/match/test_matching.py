@@ -1,9 +1,12 @@
 """Where rules are tried, and where they are spared."""
 
+import subprocess
+import sys
+
 import numpy as np
 import tensorflow as tf
 
-from eqsat.rules import EXACT, Many, Result, Tensor, computed, op, rule, siblings
+from eqsat.rules import EXACT, Const, Many, Result, Tensor, computed, op, rule, siblings
 from tests.graphs import build, ops, optimized, v1
 
 
@@ -75,3 +78,54 @@ def test_the_key_of_a_sibling_is_worked_out_only_once_it_has_company():
     feeds = {"x:0": [1, 2], "z:0": [3, 4]}
     optimized(build(graph), ["y:0"], feeds, rules=[level_tanh], only=["level_tanh"])
     assert asked == [2, 2]
+
+
+def test_a_join_is_found_once_a_merge_puts_its_ops_next_to_each_other():
+    @rule(EXACT, priority=10)
+    def abs_of_negated(x: Tensor):
+        return op.Abs(op.Neg(x)).to(op.Abs(x))
+
+    @rule(EXACT, priority=20)
+    def larger_of_equals(x: Tensor):
+        return op.Maximum(x, x).to(x)
+
+    def graph():
+        negated = -v1.placeholder(tf.float32, [2], "x")
+        tf.abs(tf.maximum(negated, negated), "y")
+
+    rules = [abs_of_negated, larger_of_equals]
+    only = [each.name for each in rules]
+    result = optimized(build(graph), ["y:0"], {"x:0": [1.0, -2.0]}, rules=rules, only=only)
+    assert ops(result.graph_def)["Neg"] == 0
+
+
+def test_a_constant_between_runs_is_matched_once_another_rule_has_shown_it():
+    @rule(EXACT, priority=10)
+    def without_zero(head: Many, tail: Many):
+        return op.AddN(*head, 0, *tail).to(op.AddN(*head, *tail))
+
+    @rule(EXACT, priority=20)
+    def same_either_way(holds: Tensor, c: Const):
+        return op.SelectV2(holds, c, c).to(c)
+
+    def graph():
+        x, y = (v1.placeholder(tf.int32, [], name) for name in "xy")
+        zero = tf.constant(0)
+        tf.add_n([x, tf.where(v1.placeholder(tf.bool, [], "holds"), zero, zero), y], "sum")
+
+    rules, feeds = [without_zero, same_either_way], {"x:0": 1, "y:0": 2, "holds:0": True}
+    result = optimized(build(graph), ["sum:0"], feeds, rules=rules, only=[r.name for r in rules])
+    assert [list(node.input) for node in result.graph_def.node if node.op == "AddN"] == [["x", "y"]]
+
+
+def test_egglog_can_still_be_imported_after_its_bindings_were_loaded_alone():
+    code = """
+import sys
+from eqsat.egraph.match.store import Store
+Store().close()
+assert "egglog" not in sys.modules
+import egglog
+assert str(egglog.EGraph().extract(egglog.i64(1) + 2)) == "i64(3)"
+Store().close()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
