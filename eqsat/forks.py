@@ -55,8 +55,8 @@ def _has_tensorflow_threads() -> bool:
 
 def _before_fork() -> None:
     global _pools_owner
-    # egglog starts its pool when it is imported.
-    if "egglog" in sys.modules or has_started() or _has_tensorflow_threads():
+    # egglog starts its pool when its bindings are loaded.
+    if "egglog.bindings" in sys.modules or has_started() or _has_tensorflow_threads():
         _pools_owner = _pools_owner or os.getpid()
 
 
