@@ -50,8 +50,10 @@ class Showcase:
         self.shelves: list[Shelf] = []
         self._by_signature: dict[Signature, Shelf] = {}
         self._homes: dict[Term | EClass, Shelf] = {}
+        """A class whose content is known is shelved too, as its oldest term."""
         self._kinds: dict[EClass, Kind] = {}
         self._makers: dict[EClass, tuple[str, ...]] = {}
+        """The ops of each class's terms."""
         self._ops: dict[str, int] = {}
 
     def update(self, classes: Collection[EClass]) -> dict[Shelf, list[Term]]:
@@ -75,10 +77,10 @@ class Showcase:
         for term in terms:
             call = term.call
             if self._is_in_use(term) and (term.port >= 0 or call.operation.dtypes == ()):
-                signature = (call.op, kinds[term.eclass], *[kinds[x.eclass] for x in call.inputs])
-                below = self._shelve(term, term, signature, stirred).below
+                read = [kinds[x.eclass] for x in call.inputs]
+                shelf = self._shelve(term, term, (call.op, kinds[term.eclass], *read), stirred)
                 for x in call.inputs:
-                    below.update(self._makers[x.eclass])
+                    shelf.below.update(self._makers[x.eclass])
         return stirred
 
     def open(self, shelf: Shelf, slot: Slot, flip: int) -> None:

@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from itertools import chain
 from string import digits
-from tempfile import TemporaryFile
+from tempfile import NamedTemporaryFile
 from threading import Lock
 from typing import Any
 
@@ -55,7 +55,6 @@ class Store:
         # Only now, since the import starts a thread that the child of a fork would wait for.
         self._bindings = _bindings()
         self._egraph = self._bindings.EGraph()
-        self._file = TemporaryFile()  # noqa: SIM115
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._declared: set[str] = set()
         self._widths: dict[int, int] = {}
@@ -63,9 +62,6 @@ class Store:
         self._run(PRELUDE)
         self._outbox(2)
         self._rule("moves", "(= r (Rep (Id i))) (!= r i) (>= i 0)", "(set (found2 i r) 0)")
-
-    def close(self) -> None:
-        self._file.close()
 
     def add_congruence(self, term: int, symbol: int, inputs: Sequence[int]) -> None:
         """Terms of one symbol with equal inputs are equal."""
@@ -120,16 +116,16 @@ class Store:
     def _load(self) -> None:
         if not self._rows:
             return
-        file, span = self._file, self._bindings.RustSpan(__name__, 0, 0)
-        for name, rows in self._rows.items():
-            if name != "Fit" and self._is_new(name):
-                self._inbox(name, len(rows[0]))
-            line = b"\t".join([b"%d"] * len(rows[0])) + b"\n"
-            file.seek(0)
-            file.write(line * len(rows) % tuple(chain.from_iterable(rows)))
-            file.truncate()
-            file.seek(0)
-            self._egraph.run_program(self._bindings.Input(span, name, f"/dev/fd/{file.fileno()}"))
+        span = self._bindings.RustSpan(__name__, 0, 0)
+        with NamedTemporaryFile(prefix="eqsat-") as file:
+            for name, rows in self._rows.items():
+                if name != "Fit" and self._is_new(name):
+                    self._inbox(name, len(rows[0]))
+                line = b"\t".join([b"%d"] * len(rows[0])) + b"\n"
+                file.seek(0)
+                file.write(line * len(rows) % tuple(chain.from_iterable(rows)))
+                file.truncate()
+                self._egraph.run_program(self._bindings.Input(span, name, file.name))
         self._apply([f"load-{name}" for name in self._rows if name != "Fit"])
         self._rows.clear()
 

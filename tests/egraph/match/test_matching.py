@@ -122,10 +122,10 @@ def test_egglog_can_still_be_imported_after_its_bindings_were_loaded_alone():
     code = """
 import sys
 from eqsat.egraph.match.store import Store
-Store().close()
+Store()
 assert "egglog" not in sys.modules
 import egglog
 assert str(egglog.EGraph().extract(egglog.i64(1) + 2)) == "i64(3)"
-Store().close()
+Store()
 """
     subprocess.run([sys.executable, "-c", code], check=True)
