@@ -54,6 +54,7 @@ class Screen:
     guards: tuple[Evaluator, ...]
     shown: str = ""
 
+    @lru_cache(16 * MANY_RULES)  # noqa: B019
     def admits(self, kind: Kind) -> bool:
         match = Match(kind, {self.alias or "": kind})
         try:

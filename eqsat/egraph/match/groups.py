@@ -4,14 +4,15 @@ egglog finds each member by itself, which is linear; asking it for pairs would b
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from eqsat.egraph.match.binding import Binder, Binding
+from eqsat.egraph.match.binding import Binding
 from eqsat.egraph.match.matcher import Occurrence
 from eqsat.egraph.match.queries import ANY_ARITY, Query, arity, op_patterns, repeat_of
-from eqsat.egraph.match.siblings import Groups, Row
+from eqsat.egraph.match.siblings import Groups
+from eqsat.egraph.match.store import Row
 from eqsat.egraph.terms.enodes import EClass, Term
 from eqsat.egraph.terms.views import Trail, View
 from rewrites.language import Attr, Declined, Many, Node, Result, Rule, Tensor
@@ -26,20 +27,16 @@ MAX_FORMS = 6
 """Of one member of a run. Where a result gives its members new forms, this ends the circle."""
 
 
-def bindings(
-    occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
-) -> Iterable[Binding]:
+def bindings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> list[Binding]:
     """Each complete way in which the occurrence binds its rule's variables."""
-    rule, rows = occurrence.query.rule, occurrence.rows
-    if rule.rewrite.sibling_key is not None:
-        return _siblings(occurrence, binder, trail, on_decline)
+    rule, rows, search = trail.rule, occurrence.rows, occurrence.search
     found = []
     for row in sorted(rows) if len(rows) > 1 else rows:
         try:
-            found.append(binder.bind(row, trail))
+            found.append(search.binder.bind(row, trail))
         except Declined as declined:
             on_decline(trail.table.terms[row[0]], declined)
-    if found and occurrence.query.repeats:
+    if found and search.query.repeats:
         found = list(_runs(rule, found, on_decline))
     for binding in found:
         roots = binding.roots
@@ -101,12 +98,13 @@ def _ids(binding: Binding) -> list[int]:
     return [term.id for term in binding.terms]
 
 
-def _siblings(
-    occurrence: Occurrence, binder: Binder, trail: Trail, on_decline: OnDecline
+def sibling_bindings(
+    occurrence: Occurrence, trail: Trail, on_decline: OnDecline
 ) -> Iterator[Binding]:
-    rule, columns, terms = occurrence.query.rule, occurrence.query.terms, trail.table.terms
-    of_result, by = _sibling_keys(rule)
-    places = _shared_places(occurrence.query)
+    """One for each group that a row has joined."""
+    query, binder = occurrence.search.query, occurrence.search.binder
+    rule, columns, terms = query.rule, query.terms, trail.table.terms
+    (of_result, by), places = _sibling_keys(rule), _shared_places(query)
 
     def state(row: Row) -> Hashable:
         found: list[object] = [len(terms[row[0]].eclass.terms)]
