@@ -19,6 +19,9 @@ from eqsat.tfapi.eager import has_started
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
+EGGLOG = "eqsat._egglog"
+"""The name in `sys.modules` under which the e-graph keeps egglog's bindings."""
+
 _pools_owner: int | None = None
 """The first process of this line that forked while it had pools."""
 
@@ -56,7 +59,7 @@ def _has_tensorflow_threads() -> bool:
 def _before_fork() -> None:
     global _pools_owner
     # egglog starts its pool when its bindings are loaded.
-    if "egglog.bindings" in sys.modules or has_started() or _has_tensorflow_threads():
+    if {"egglog", EGGLOG} & sys.modules.keys() or has_started() or _has_tensorflow_threads():
         _pools_owner = _pools_owner or os.getpid()
 
 

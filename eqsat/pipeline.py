@@ -62,7 +62,8 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
         start = time.monotonic()
         with logging_to(options.log_file), _naming_errors(source, model):
             check_keys(model, options)
-            goal, known = goal_of(model, options), known_rules(options.rules)
+            with rarely_collecting():
+                goal, known = goal_of(model, options), known_rules(options.rules)
             rules, given = rules_for(model, options, known), given_rules(options, known)
             watched = [rule.name for of in given.values() for rule in of]
             rewritten = partial(rewrite, model, options, watched=watched)
@@ -156,6 +157,7 @@ def _naming_errors(source: Any, model: Model) -> Iterator[None]:
         raise type(error)(f"{name}: {error}") from None
 
 
+@rarely_collecting()
 def _report(
     model: Model, result: Model, attempt: Attempt, tuning: Tuning | None, options: Options
 ) -> Report:

@@ -60,7 +60,7 @@ class Candidate:
 def rarely_collecting() -> Iterator[None]:
     """By default Python would spend a third of the time scanning a large graph for garbage."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(2_000_000, 50, 100)
+    gc.set_threshold(10_000_000, 50, 100)
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """A command imports only the core of TensorFlow, and nothing shows it but the time."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -17,7 +18,9 @@ def in_a_command(code, folder):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     command = [sys.executable, "-c", start + code]
     done = subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    # TensorFlow 2.20 announces an MLIR pass whatever its level of logging.
+    noise = [line for line in done.stderr.splitlines() if not re.search("MLIR|absl::Init", line)]
+    assert (done.returncode, noise) == (0, [])
     return done.stdout
 
 

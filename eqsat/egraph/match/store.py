@@ -17,7 +17,7 @@ from threading import Lock
 from typing import Any
 
 from eqsat.errors import EqsatError
-from eqsat.forks import has_lost_threads
+from eqsat.forks import EGGLOG, has_lost_threads
 
 WIDTH = 8
 """The most inputs of one constructor. Wider nodes hold a tree of tuples."""
@@ -203,13 +203,14 @@ class Store:
 
 def _bindings() -> Any:
     """egglog's compiled module alone: its package takes twenty times as long to import."""
-    name = "egglog.bindings"
     with _importing:
-        if name not in sys.modules:
-            package = find_spec("egglog")
+        if EGGLOG not in sys.modules:
+            name, package = "egglog.bindings", find_spec("egglog")
             spec = package and PathFinder.find_spec(name, package.submodule_search_locations)
             if not (spec and spec.loader):
                 raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-            sys.modules[name] = module = module_from_spec(spec)
-            spec.loader.exec_module(module)
-        return sys.modules[name]
+            spec.loader.exec_module(module := module_from_spec(spec))
+            sys.modules[EGGLOG] = module
+            if "egglog" not in sys.modules:
+                sys.modules.pop(name, None)  # Or a later import would leave the package without it.
+        return sys.modules[EGGLOG]

@@ -125,6 +125,7 @@ from eqsat.egraph.match.store import Store
 Store()
 assert "egglog" not in sys.modules
 import egglog
+assert egglog.bindings.EGraph
 assert str(egglog.EGraph().extract(egglog.i64(1) + 2)) == "i64(3)"
 Store()
 """
