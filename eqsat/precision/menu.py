@@ -7,8 +7,7 @@ from math import isfinite, prod
 from eqsat.costs import CostModel
 from eqsat.options import Options
 from eqsat.precision.forms import kernels
-from eqsat.precision.forms.chains import origin
-from eqsat.precision.forms.lowering import chains_of
+from eqsat.precision.forms.chains import Chains, origin
 from eqsat.precision.forms.recipes import Code, Form, Recipe
 from eqsat.precision.forms.regions import is_long_sum
 from eqsat.precision.forms.sites import LayerSite, Lookup, Site
@@ -90,7 +89,7 @@ def _time_saved(
     sites = [site for site in seen.shapes if menu[site.key] and not isinstance(site, Lookup)]
     fixed = {key: r for key, recipes in menu.items() for r in recipes if r.form == Form.INT8}
     layers = [site for site in sites if isinstance(site, LayerSite)]
-    chains = chains_of(lab.view, layers, fixed)
+    chains = Chains(lab.view, layers, fixed)
     codes: dict[Site, Code | None] = {a: chains.given(a) for a in layers if a.key in fixed}
     lowered = {
         Form.INT8: {layer.last for layer in layers if codes.get(layer)},

@@ -1,14 +1,14 @@
 """Layers in int8, which hand each other bytes wherever nothing else needs the floats."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from eqsat.graphs import copies
 from eqsat.graphs.names import Edge
-from eqsat.precision.forms import kernels
-from eqsat.precision.forms.recipes import UNSIGNED, Code, Form, Rounded
-from eqsat.precision.forms.sites import LayerSite
+from eqsat.precision.forms.kernels import alone, chained, quantized, reshaped, widened
+from eqsat.precision.forms.recipes import UNSIGNED, Code, Form, Plan, Rounded
+from eqsat.precision.forms.sites import LayerSite, Site
 from eqsat.precision.forms.view import INT, Draft, FloatGraph
 from rewrites.ops import names
 
@@ -35,7 +35,9 @@ def origin(view: FloatGraph, edge: Edge) -> Edge:
 
 
 class Chains:
-    def __init__(self, view: FloatGraph, recipes: Mapping[LayerSite, Rounded]) -> None:
+    def __init__(self, view: FloatGraph, sites: Sequence[Site], plan: Plan) -> None:
+        layers = (site for site in sites if isinstance(site, LayerSite))
+        recipes = {a: r for a in layers if isinstance(r := plan.get(a.key), Rounded)}
         self._view, self._recipes = view, recipes
         self._fixed = {a.name: r.code for a, r in recipes.items() if r.form == Form.INT8}
         self._sums = {layer.tail[0]: layer for layer in recipes if layer.summand}
@@ -75,9 +77,7 @@ class Chains:
         view, coded = self._view, dict[Edge, Edge]()
 
         def as_bytes(edge: Edge, code: Code) -> Edge:
-            if edge in coded:
-                return coded[edge]
-            return draft.once((edge, code), lambda: kernels.quantized(draft, edge, code))
+            return coded.get(edge) or draft.once((edge, code), lambda: quantized(draft, edge, code))
 
         ends = {(a.last.node if self.given(a) else a.body[-1]): a for a in self._recipes}
         for name in view.nodes:
@@ -86,15 +86,15 @@ class Chains:
                 draft.beside(layer.name)
                 recipe, [x] = self._recipes[layer], layer.inputs
                 if recipe.form != Form.INT8:
-                    draft.replace(name, kernels.alone(draft, layer, recipe, x))
+                    draft.replace(name, alone(draft, layer, recipe, x))
                     continue
                 x = as_bytes(x, recipe.code)
                 if code := self.given(layer):
                     added = layer.summand and recipe.summand
                     summand = as_bytes(layer.summand, added) if layer.summand and added else None
-                    coded[edge] = kernels.chained(draft, layer, recipe, x, code, summand)
+                    coded[edge] = chained(draft, layer, recipe, x, code, summand)
                 else:
-                    draft.replace(name, kernels.widened(draft, layer, recipe, x))
+                    draft.replace(name, widened(draft, layer, recipe, x))
             elif edge in self._wanted and is_move(view, name) and view.inputs[name][0] in coded:
                 draft.beside(name)
                 coded[edge] = _moved(draft, name, coded[view.inputs[name][0]], self._wanted[edge])
@@ -109,5 +109,5 @@ def _moved(draft: Draft, name: str, x: Edge, code: Code) -> Edge:
         return draft.op("QuantizedMaxPool", x, *code.bounds, *awaited, T=code.dtype, **window)
     if op == "Reshape":
         x = draft.op("Identity", x, *view.awaited([name]), T=code.dtype)
-        return kernels.reshaped(draft, x, others[0], code.dtype, view.attr(name, "Tshape", INT))
+        return reshaped(draft, x, others[0], code.dtype, view.attr(name, "Tshape", INT))
     return draft.copy(name, [x, *others], code.dtype)

@@ -11,6 +11,7 @@ import numpy as np
 
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
+from eqsat.ops.operations import MARK
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite, Window
 from eqsat.precision.forms.view import FLOAT, INT, Draft
@@ -74,8 +75,8 @@ def chained(
 
 def reshaped(draft: Draft, x: Edge, shape: Edge, dtype: DType, index: DType = INT) -> Edge:
     """A Reshape that the runtime keeps even if it seems idle."""
-    hidden = draft.kept(draft.op("Identity", shape, T=index))
-    return draft.kept(draft.op("Reshape", x, hidden, T=dtype, Tshape=index))
+    hidden = draft.op("Identity", shape, T=index, **{MARK: True})
+    return draft.op("Reshape", x, hidden, T=dtype, Tshape=index, **{MARK: True})
 
 
 def _bias(layer: LayerSite, recipe: Rounded) -> np.ndarray:

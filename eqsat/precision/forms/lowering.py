@@ -16,18 +16,13 @@ from rewrites.language import DType
 
 def lowered(view: FloatGraph, sites: Sequence[Site], plan: Plan) -> Nodes:
     draft = Draft(view)
-    recipes = {site: plan[site.key] for site in sites if site.key in plan}
-    lookups = [site for site in recipes if isinstance(site, Lookup)]
-    for lookup in lookups:
-        draft.replace(lookup.name, alone(draft, lookup, recipes.pop(lookup), lookup.inputs))
-    chains_of(view, sites, plan).write(draft)
-    write_regions(draft, (site for site in recipes if recipes[site].form == Form.BFLOAT16))
+    planned = [site for site in sites if site.key in plan]
+    for lookup in (site for site in planned if isinstance(site, Lookup)):
+        draft.replace(lookup.name, alone(draft, lookup, plan[lookup.key], lookup.inputs))
+    Chains(view, sites, plan).write(draft)
+    halved = (site for site in planned if plan[site.key].form == Form.BFLOAT16)
+    write_regions(draft, [site for site in halved if not isinstance(site, Lookup)])
     return needed(draft.nodes, (name for name in view.nodes if name in view.named))
-
-
-def chains_of(view: FloatGraph, sites: Sequence[Site], plan: Plan) -> Chains:
-    layers = (site for site in sites if isinstance(site, LayerSite))
-    return Chains(view, {a: r for a in layers if isinstance(r := plan.get(a.key), Rounded)})
 
 
 def alone(draft: Draft, site: Site, recipe: Recipe, inputs: Sequence[Edge]) -> Edge:

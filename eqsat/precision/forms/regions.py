@@ -6,12 +6,10 @@ sum with a term from outside, such as a mask or the residual stream of a transfo
 Matrix products and plain convolutions add up in float32. Other kernels round after each term.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import prod
 
-from eqsat.graphs.edits import make_node, type_list
 from eqsat.graphs.names import Edge
-from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.definitions import output_dtypes
 from eqsat.precision.forms.sites import DEPTHWISE, LayerSite, Site
 from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
@@ -48,8 +46,8 @@ def copied(draft: Draft, site: Site, inputs: Sequence[Edge], dtype: DType) -> Ed
     return y if dtype == FLOAT else draft.cast(y, dtype, FLOAT)
 
 
-def write_regions(draft: Draft, sites: Iterable[Site]) -> None:
-    view, region, halves = draft.view, _region(draft, list(sites)), dict[Edge, Edge]()
+def write_regions(draft: Draft, sites: Sequence[Site]) -> None:
+    view, region, halves = draft.view, _region(draft.view, sites), dict[Edge, Edge]()
 
     def operand(edge: Edge) -> Edge:
         if edge in halves or not view.is_float(edge):
@@ -63,14 +61,7 @@ def write_regions(draft: Draft, sites: Iterable[Site]) -> None:
         copy = draft.copy(name, map(operand, view.inputs[name]), HALF)
         ports = range(len(output_dtypes(view.nodes[name]) or ()))
         halves |= {Edge(name, port): Edge(copy.node, port) for port in ports}
-        wide = [draft.cast(Edge(copy.node, port), HALF, FLOAT) for port in ports]
-        if len(wide) == 1:
-            draft.replace(name, wide[0])
-        else:
-            dtypes = type_list([dtype_enum(FLOAT)] * len(wide))
-            draft.nodes[name] = make_node(
-                name, "IdentityN", wide, view.nodes[name].device, T=dtypes
-            )
+        draft.replace(name, *(draft.cast(Edge(copy.node, port), HALF, FLOAT) for port in ports))
 
 
 def _constant(draft: Draft, edge: Edge, dtype: DType) -> Edge:
@@ -79,8 +70,7 @@ def _constant(draft: Draft, edge: Edge, dtype: DType) -> Edge:
     return draft.once((edge, dtype), lambda: draft.constant(constant.array, dtype))
 
 
-def _region(draft: Draft, sites: Sequence[Site]) -> set[str]:
-    view = draft.view
+def _region(view: FloatGraph, sites: Sequence[Site]) -> set[str]:
     seeds = {name for site in sites for name in site.body}
     # The runtime fuses these into the layer.
     tails = {name for site in sites if isinstance(site, LayerSite) for name in site.tail}

@@ -15,7 +15,6 @@ from eqsat.graphs.specialize import placeholder
 from eqsat.ops.attrs import decode, encode
 from eqsat.ops.constants import Constant
 from eqsat.ops.facts import Facts
-from eqsat.ops.operations import MARK
 from eqsat.ops.store import weight
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language import DType
@@ -118,15 +117,12 @@ class Draft:
     def cast(self, x: Edge, source: str, target: str) -> Edge:
         return self.op("Cast", x, SrcT=DType(source), DstT=DType(target))
 
-    def kept(self, edge: Edge) -> Edge:
-        """Forbid the runtime to remove its node."""
-        self.nodes[edge.node].attr[MARK].b = True
-        return edge
-
-    def replace(self, name: str, value: Edge) -> None:
-        """Whatever read that float32 node now gets this value."""
-        device = self.view.nodes[name].device
-        self.nodes[name] = make_node(name, "Identity", [value], device, T=encode(FLOAT))
+    def replace(self, name: str, *values: Edge) -> None:
+        """Whatever read the float32 outputs of that node now gets these values."""
+        op, dtypes = ("IdentityN", [FLOAT] * len(values)) if values[1:] else ("Identity", FLOAT)
+        self.nodes[name] = make_node(
+            name, op, values, self.view.nodes[name].device, T=encode(dtypes)
+        )
 
     def _name(self, op: str) -> str:
         return fresh_name(f"{self._scope}/{op.lstrip('_')}", self.nodes)
