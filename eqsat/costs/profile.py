@@ -1,14 +1,11 @@
 """The times of kernels, as measured on one kind of machine."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from eqsat.atomic import atomic_path
 from eqsat.costs.kernels import Kernel, signature
 from eqsat.errors import InputError
 
@@ -42,7 +39,7 @@ class Profile(BaseModel, frozen=True):
         return self.microseconds.get(signature(kernels)) or factor * fitted
 
     @classmethod
-    def read(cls, path: Path) -> Profile:
+    def read(cls, path: Path) -> Self:
         try:
             return cls.model_validate_json(path.read_bytes())
         except OSError as error:
@@ -51,7 +48,3 @@ class Profile(BaseModel, frozen=True):
             first = error.errors()[0]
             cause = ": ".join((*map(str, first["loc"]), first["msg"]))
             raise InputError(f"{path}: not a profile of version 1: {cause}") from None
-
-    def write(self, path: Path) -> None:
-        with atomic_path(path) as staged:
-            staged.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")

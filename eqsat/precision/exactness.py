@@ -55,8 +55,8 @@ _HANDING_ON = COPIES | MOVES | PADS | GATHERS | _DIVISIONS
 """The values of their first operand."""
 
 
-def exact_keys(flow: Flow, sites: Sequence[Site]) -> set[str]:
-    """The keys of such sites. The flow is that of their graph."""
+def free_sites(flow: Flow, sites: Sequence[Site]) -> list[Site]:
+    """The others, which a budget may lower. The flow is that of their graph."""
     converted = (v for at in flow.nodes if _converts(flow, at) for v in _floats(flow, at))
     counted = reached(converted, lambda v: () if _is_binary(flow, v) else _floats(flow, v))
     waves = {at for at, node in flow.nodes.items() if node.op in _PERIODIC}
@@ -71,7 +71,8 @@ def exact_keys(flow: Flow, sites: Sequence[Site]) -> set[str]:
             return _holds_ids(site)
         return any(Value("", *edge) in positions for edge in site.inputs)
 
-    return {site.key for site in filter(is_exact, sites)}
+    exact = {site.key for site in filter(is_exact, sites)}
+    return [site for site in sites if site.key not in exact]
 
 
 def _converts(flow: Flow, at: Value) -> bool:

@@ -29,7 +29,7 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import output_dtypes
 from eqsat.options import Options
 from eqsat.precision.decisions import choice_of
-from eqsat.precision.exactness import exact_keys
+from eqsat.precision.exactness import free_sites
 from eqsat.precision.forms.sites import Site, sites_of
 from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.precision.sessions import session_of
@@ -55,9 +55,7 @@ class Lab:
         self.view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
         self.sites = sites_of(self.view)
         flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
-        self.exact = exact_keys(flow, self.sites)
-        """The keys of the sites that no budget lowers."""
-        self.free = [site for site in self.sites if site.key not in self.exact]
+        self.free = free_sites(flow, self.sites)
         reached, hidden = _reached(self.view, flow, self.free, fetches), in_v1_flow(flat)
         self.outputs = {
             (name, key): edge

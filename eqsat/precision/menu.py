@@ -12,14 +12,14 @@ from eqsat.precision.forms.recipes import Code, Form, Recipe
 from eqsat.precision.forms.regions import is_long_sum
 from eqsat.precision.forms.sites import LayerSite, Lookup, Site
 from eqsat.precision.forms.tables import int8_form
-from eqsat.precision.gains import Ends, Shapes, Timer
+from eqsat.precision.gains import Shapes, Timer
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.settings import Goal
-from eqsat.precision.trials import Menu
 from eqsat.tfapi import registered_op
 
+Menu = dict[str, list[Recipe]]
 Worths = dict[str, dict[Recipe, float]]
 """By the key of a site, the share of the whole that each of its forms saves."""
 
@@ -30,22 +30,19 @@ LEAST_SAVING = 0.05
 
 
 def worths_of(lab: Lab, seen: Observations, goal: Goal, options: Options) -> Worths:
-    sites = list(seen.shapes)
-    menu = _menu(lab, seen, goal, options)
-    sizes = {site.key: _elements(site) for site in sites}
-    total = sum(sizes.values()) or 1
-    worths = {
-        key: {r: sizes[key] * (0.5 if r.form == Form.BFLOAT16 else 0.75) / total for r in recipes}
-        for key, recipes in menu.items()
-    }
-    if options.objective != "size":
-        saved = _time_saved(lab, seen, menu, goal.costs, options)
-        tables = {site.key for site in sites if isinstance(site, Lookup)}
-        for key, own in worths.items():
-            for recipe, share in own.items():
-                own[recipe] = BYTES * share if key in tables else saved.get((key, recipe), 0.0)
-    paying = {key: {r: w for r, w in own.items() if w > 0} for key, own in worths.items()}
-    return {key: own for key, own in paying.items() if own}
+    menu, by_size = _menu(lab, seen, goal, options), options.objective == "size"
+    saved = {} if by_size else _time_saved(lab, seen, menu, goal.costs, options)
+    sites = {site.key: site for site in seen.shapes}
+    total = sum(map(_elements, sites.values())) or 1
+
+    def worth(site: Site, recipe: Recipe) -> float:
+        share = _elements(site) * (0.5 if recipe.form == Form.BFLOAT16 else 0.75) / total
+        if by_size:
+            return share
+        return BYTES * share if isinstance(site, Lookup) else saved.get((site.key, recipe), 0.0)
+
+    worths = {k: {r: w for r in own if (w := worth(sites[k], r)) > 0} for k, own in menu.items()}
+    return {key: own for key, own in worths.items() if own}
 
 
 def typical(shapes: Sequence[Shapes]) -> Shapes:
@@ -58,25 +55,22 @@ def _elements(site: Site) -> int:
     return site.weights.size if isinstance(site, LayerSite) else 0
 
 
-def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> dict[str, list[Recipe]]:
-    menu: dict[str, list[Recipe]] = {site.key: [] for site in seen.shapes}
+def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> Menu:
+    menu: Menu = {site.key: [] for site in seen.shapes}
     needs = {kernels.CONVOLUTION, kernels.DEPTHWISE, "QuantizeV2", "Bitcast", "DeepCopy"}
     has_kernels = all(map(registered_op, needs)) and needs.isdisjoint(options.forbid_ops)
     if "Cast" in options.forbid_ops:
         return menu
-    sites = [site for site in seen.shapes if site.key not in lab.exact]
+    sites = [site for site in seen.shapes if site in lab.free]
     if goal.precision != "bfloat16" and has_kernels:
         layers = [site for site in sites if isinstance(site, LayerSite)]
         for key, recipes in int8_recipes(lab.view, layers, seen.ranges).items():
             menu[key] += recipes
     for key, site in {site.key: site for site in sites}.items():
-        if isinstance(site, Lookup):
-            if goal.precision != "bfloat16":
-                menu[key].append(Recipe(int8_form(site)))
-            if goal.precision != "int8":
-                menu[key].append(Recipe(Form.BFLOAT16))
-        elif (
-            goal.precision != "int8" and goal.has_bfloat16 and not is_long_sum(lab.view, site.name)
+        if goal.precision != "bfloat16" and isinstance(site, Lookup):
+            menu[key].append(Recipe(int8_form(site)))
+        if goal.precision != "int8" and (
+            isinstance(site, Lookup) or (goal.has_bfloat16 and not is_long_sum(lab.view, site.name))
         ):
             menu[key].append(Recipe(Form.BFLOAT16))
     return menu
@@ -101,7 +95,7 @@ def _time_saved(
         shapes, recipes = typical(seen.shapes[site]), menu[site.key]
         source = origin(lab.view, site.inputs[0])
         is_fed = source in lowered[Form.INT8]
-        wide, *lower = timer.microseconds(site, shapes, recipes, Ends(is_fed, codes.get(site)))
+        wide, *lower = timer.microseconds(site, shapes, recipes, is_fed, codes.get(site))
         if not isfinite(wide):
             continue
         total += wide

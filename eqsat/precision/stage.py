@@ -79,7 +79,7 @@ def _narrowed(
     if not (worths := worths_of(lab, seen, goal, options)):
         raise NotLowered(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
-    with trying(lab, {key: list(own) for key, own in worths.items()}) as trial:
+    with trying(lab, worths) as trial:
         search = Search(trial, worths, seen, measure, goal)
         load, without, reason = 1.0, frozenset[str](), "no narrow form is within the budget"
         fallbacks = [tables, frozenset(worths) - tables]
@@ -119,7 +119,7 @@ def _narrowed(
 def _why_none(lab: Lab, goal: Goal) -> str:
     if not lab.sites:
         return "no layer or table has constant float32 weights outside loops and branches"
-    if all(site.key in lab.exact for site in lab.sites):
+    if not lab.free:
         return "each layer and table leads to an integer or holds a position, which stay exact"
     if goal.precision == "bfloat16" and not goal.has_bfloat16:
         return "the CPU has no bfloat16; --cpu-features names another"

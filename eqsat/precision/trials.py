@@ -14,6 +14,7 @@ from eqsat.precision.forms.recipes import Plan, Recipe
 from eqsat.precision.forms.sites import Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
+from eqsat.precision.menu import Worths
 from eqsat.precision.observing import Observations
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
@@ -24,16 +25,15 @@ NOISES = [np.array(size, np.float32) for size in (100, -100)]
 """Enough to cross any usual threshold."""
 
 Trial = Callable[[Plan, Invocation], Outputs]
-Menu = Mapping[str, Sequence[Recipe]]
-"""The lower precisions of each site, by its key."""
 
 
 @contextmanager
-def trying(lab: Lab, menu: Menu) -> Iterator[Trial]:
+def trying(lab: Lab, worths: Worths) -> Iterator[Trial]:
     """One session runs any plan: a fed number switches each site between its forms."""
     draft, switches = Draft(lab.view), dict[str, Edge]()
+    menu = {key: list(own) for key, own in worths.items()}
     for site in lab.sites:
-        if menu.get(site.key):
+        if site.key in menu:
             draft.beside(site.name)
             if site.key not in switches:
                 switches[site.key] = draft.op("Placeholder", dtype=INT)

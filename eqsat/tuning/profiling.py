@@ -5,12 +5,12 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
+from eqsat.atomic import atomic_path
 from eqsat.costs import Kernel, Machine
 from eqsat.costs.machine import this_cpu
 from eqsat.costs.profile import ANY_OP, Host, Profile
@@ -30,54 +30,50 @@ class Estimate(NamedTuple):
     microseconds: float
 
 
-def open_profile(options: Options) -> tuple[Path, Profile]:
+class ProfileFile:
     """The one that was named, or the user's cached one for this machine. It may be new."""
-    machine = Machine.of(options)
-    if machine.onednn != uses_onednn():
-        raise InputError(
-            "tuning measures the kernels of this process; "
-            f"start it with TF_ENABLE_ONEDNN_OPTS={int(machine.onednn)}"
-        )
-    cpu, version = this_cpu()[0], tf.__version__
-    host = Host(cpu=cpu, tensorflow=version, onednn=machine.onednn, threads=machine.threads)
-    new = Profile(version=1, machine=host)
-    digest = hashlib.sha256(new.model_dump_json().encode()).hexdigest()[:12]
-    path = options.profile or user_cache_path("eqsat") / f"profile-{digest}.json"
-    profile = Profile.read(path) if path.exists() else new
-    if profile.machine != host:
-        raise InputError(
-            f"{path} was measured with {profile.machine}, and this is {host}; "
-            "name another file, or use this one without tuning"
-        )
-    return path, profile
 
+    def __init__(self, options: Options) -> None:
+        machine = Machine.of(options)
+        if machine.onednn != uses_onednn():
+            raise InputError(
+                "tuning measures the kernels of this process; "
+                f"start it with TF_ENABLE_ONEDNN_OPTS={int(machine.onednn)}"
+            )
+        cpu, version = this_cpu()[0], tf.__version__
+        host = Host(cpu=cpu, tensorflow=version, onednn=machine.onednn, threads=machine.threads)
+        new = Profile(version=1, machine=host)
+        digest = hashlib.sha256(new.model_dump_json().encode()).hexdigest()[:12]
+        self._path = options.profile or user_cache_path("eqsat") / f"profile-{digest}.json"
+        self.profile = Profile.read(self._path) if self._path.exists() else new
+        if self.profile.machine != host:
+            raise InputError(
+                f"{self._path} was measured with {self.profile.machine}, and this is {host}; "
+                "name another file, or use this one without tuning"
+            )
 
-def extend_profile(
-    path: Path, profile: Profile, estimates: Mapping[str, Estimate], deadline: float
-) -> Profile:
-    """Measure what the profile lacks, the dearest first, while there is time; and save it."""
-    wanted = [key for key in estimates if key not in profile.microseconds]
-    wanted.sort(key=lambda key: -estimates[key].microseconds)
-    found = {}
-    for done, key in enumerate(wanted):
-        if time.monotonic() > deadline:
-            break
-        chain = estimates[key].chain
-        log.debug("measuring %s", chain[0].op, extra={"progress": (done, len(wanted))})
-        found[key] = time_of(chain, profile.machine.threads)
-    return save_times(path, profile, found, estimates) if found else profile
+    def extend(self, estimates: Mapping[str, Estimate], deadline: float) -> None:
+        """Measure what the profile lacks, the dearest first, while there is time; and save it."""
+        wanted = [key for key in estimates if key not in self.profile.microseconds]
+        wanted.sort(key=lambda key: -estimates[key].microseconds)
+        found = {}
+        for done, key in enumerate(wanted):
+            if time.monotonic() > deadline:
+                break
+            chain = estimates[key].chain
+            log.debug("measuring %s", chain[0].op, extra={"progress": (done, len(wanted))})
+            found[key] = time_of(chain, self.profile.machine.threads)
+        if found:
+            self.save(found, estimates)
 
-
-def save_times(
-    path: Path, profile: Profile, found: Times, estimates: Mapping[str, Estimate]
-) -> Profile:
-    # Another model of a batch may have added to the file in the meantime.
-    profile = Profile.read(path) if path.exists() else profile
-    times = dict(sorted((profile.microseconds | found).items()))
-    factors = profile.factors | _factors(times, estimates)
-    profile = profile.model_copy(update={"microseconds": times, "factors": factors})
-    profile.write(path)
-    return profile
+    def save(self, found: Times, estimates: Mapping[str, Estimate]) -> None:
+        # Another model of a batch may have added to the file in the meantime.
+        profile = Profile.read(self._path) if self._path.exists() else self.profile
+        times = dict(sorted((profile.microseconds | found).items()))
+        factors = profile.factors | _factors(times, estimates)
+        self.profile = profile.model_copy(update={"microseconds": times, "factors": factors})
+        with atomic_path(self._path) as staged:
+            staged.write_text(self.profile.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def _factors(times: Times, estimates: Mapping[str, Estimate]) -> dict[str, float]:

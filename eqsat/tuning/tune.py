@@ -18,7 +18,7 @@ from eqsat.shields.mended import changes_answers
 from eqsat.tuning.bench import Untimed, time_models
 from eqsat.tuning.compiling import compiled
 from eqsat.tuning.kernels import is_measurable
-from eqsat.tuning.profiling import Estimate, extend_profile, open_profile
+from eqsat.tuning.profiling import Estimate, ProfileFile
 from rewrites.language import Rule
 
 MEASURING_SHARE = 0.5
@@ -52,8 +52,7 @@ def tune(
     # Otherwise the first session of a process fixes the threads of all later ones.
     os.environ.setdefault("TF_OVERRIDE_GLOBAL_THREADPOOL", "1")
     start = time.monotonic()
-    path, profile = open_profile(options)
-    recording = _Recording(options)
+    file, recording = ProfileFile(options), _Recording(options)
     candidates = [rewrite([rule for rule in rules if not rule.tuned_only], recording)]
     measured_by = start + MEASURING_SHARE * options.tune_budget
     if any(rule.tuned_only for rule in rules) and time.monotonic() < measured_by:
@@ -61,10 +60,10 @@ def tune(
     # A kernel that takes much longer than the whole original cannot win.
     most = 2 * sum(run.cost_before for run in candidates[0].runs)
     estimates = {key: found for key, found in recording.asked.items() if found.microseconds < most}
-    profile = extend_profile(path, profile, estimates, measured_by)
-    measured = sum(profile.microseconds.get(key) is not None for key in estimates)
+    file.extend(estimates, measured_by)
+    measured = sum(file.profile.microseconds.get(key) is not None for key in estimates)
     if measured:
-        candidates.append(rewrite(rules, CostModel(options, profile)))
+        candidates.append(rewrite(rules, CostModel(options, file.profile)))
     if by_xla := compiled(candidates[0].model, options):
         candidates.append(replace(candidates[0], model=by_xla))
     original = _original(model, options, rewrite, changes_answers(candidates[0].model.notes))
