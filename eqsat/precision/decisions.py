@@ -11,14 +11,7 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
 from eqsat.precision.forms.view import FloatGraph
 from eqsat.running.flow import Flow, Value
-from rewrites.ops import (
-    ARG_EXTREMA,
-    COMPARISONS,
-    MOVES,
-    READS_NO_VALUES,
-    SPLITS,
-    names,
-)
+from rewrites.ops import ARG_EXTREMA, COMPARISONS, MOVES, READS_NO_VALUES, SPLITS, names
 
 Count = Callable[[np.ndarray, np.ndarray, np.ndarray], tuple[int, int]]
 """How many of how many have changed from the expected output to the actual one.

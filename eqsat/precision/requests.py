@@ -2,7 +2,7 @@
 
 import hashlib
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,12 +20,8 @@ from eqsat.tfapi import tf
 
 LEAST_REQUESTS = 8
 
-
-@dataclass(frozen=True, eq=False)
-class Request:
-    name: str
-    """What messages call it."""
-    values: Mapping[str, np.ndarray]
+Requests = dict[str, Mapping[str, np.ndarray]]
+"""The inputs of each, by what messages call it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,23 +33,23 @@ class Invocation:
     feeds: Mapping[str, np.ndarray]
 
 
-def read_requests(source: Path | Sequence[Mapping[str, np.ndarray]]) -> list[Request]:
+def read_requests(source: Path | Sequence[Mapping[str, np.ndarray]]) -> Requests:
     """Without repeats, which would not be held out."""
     if isinstance(source, Path):
         if not source.is_dir():
             raise InputError(f"the calibration {source} must be a folder of .npz files")
         files = sorted(source.glob("*.npz"))[:MOST_REQUESTS]
-        requests = [Request(str(file), read_arrays(file, "a request")) for file in files]
+        requests: Requests = {str(file): read_arrays(file, "a request") for file in files}
     else:
-        requests = [Request(f"request {at}", values) for at, values in enumerate(source, 1)]
-    distinct = list({_digest(request.values): request for request in requests}.values())
+        requests = {f"request {at}": values for at, values in enumerate(source, 1)}
+    distinct = {_digest(values): name for name, values in requests.items()}
     if len(distinct) < LEAST_REQUESTS:
         where = f" {source}" if isinstance(source, Path) else ""
         raise InputError(
             f"the calibration{where} has too few requests: {len(distinct)} different ones, "
             f"where at least {LEAST_REQUESTS} are needed"
         )
-    return distinct
+    return {name: requests[name] for name in distinct.values()}
 
 
 def _digest(values: Mapping[str, np.ndarray]) -> bytes:
@@ -64,7 +60,7 @@ def _digest(values: Mapping[str, np.ndarray]) -> bytes:
     return digest.digest()
 
 
-def calls_of(requests: Iterable[Request], subject: Subject, session: Session) -> list[Invocation]:
+def calls_of(requests: Requests, subject: Subject, session: Session) -> list[Invocation]:
     """Each request to each entry that it fits. The session must have started."""
     entries = {
         name: {key: session.type_of(edge) for key, edge in entry.feeds.items()}
@@ -74,15 +70,13 @@ def calls_of(requests: Iterable[Request], subject: Subject, session: Session) ->
     if not entries:
         raise InputError("the model has no inputs to calibrate with")
     calls = []
-    for request in requests:
-        values = {key_of(name, subject) or name: v for name, v in request.values.items()}
+    for request, given in requests.items():
+        values = {key_of(name, subject) or name: v for name, v in given.items()}
         tried = {entry: _feeds(values, types) for entry, types in entries.items()}
-        fitting = [
-            Invocation(request.name, e, fed) for e, fed in tried.items() if isinstance(fed, dict)
-        ]
+        fitting = [Invocation(request, e, fed) for e, fed in tried.items() if isinstance(fed, dict)]
         if not fitting:
             nearest = min(entries, key=lambda entry: len(values.keys() ^ entries[entry].keys()))
-            raise InputError(f"{request.name}: {tried[nearest]}")
+            raise InputError(f"{request}: {tried[nearest]}")
         calls += fitting
     return calls
 
@@ -95,11 +89,8 @@ def _feeds(
     for key, (dtype, shape) in types.items():
         if (value := values.get(key)) is None:
             return f"the input {key!r} is missing"
-        kinds = (
-            "OSU"
-            if dtype == tf.string
-            else "biu" + "f" * dtype.is_floating + "fc" * dtype.is_complex
-        )
+        numbers = "biu" + "f" * dtype.is_floating + "fc" * dtype.is_complex
+        kinds = "OSU" if dtype == tf.string else numbers
         is_typed = value.dtype.kind in kinds or value.dtype == dtype.as_numpy_dtype
         if not is_typed or not tf.TensorShape(shape).is_compatible_with(value.shape):
             return f"{key!r} must be {type_text(dtype, shape)}, not {value.dtype}{[*value.shape]}"

@@ -68,10 +68,8 @@ class _Tensor:
 
     def code(self, profile: np.ndarray) -> Code:
         """The finest whose steps are in these proportions."""
-        low, high = (
-            min((self.seen.low / profile).min(), 0),
-            max((self.seen.high / profile).max(), 0),
-        )
+        low = min((self.seen.low / profile).min(), 0)
+        high = max((self.seen.high / profile).max(), 0)
         profile = profile * (HEADROOM if np.ptp(profile) else 1)
         if low < 0 and any(layer.is_padded for layer in self.readers):  # Padding is the byte 0.
             return Code(profile * max(high, -low) / 127, dtype=SIGNED)
@@ -112,16 +110,15 @@ def _families(
     sources += [((layer.key, True), origin(view, summand)) for layer, summand in summed]
     same = _groups(sources)
     kin = _groups([*sources, *(((layer.key, True), layer.last) for layer, _ in summed)])
-    slots, ops = defaultdict(list), defaultdict(set)
+    members = defaultdict(list)
     for slot, edge in sources:
-        slots[same[slot]].append(slot)
-        ops[same[slot]].add(view.nodes[edge.node].op)
+        members[same[slot]].append((slot, edge))
     families = defaultdict(list)
-    for group, listed in slots.items():
-        own = list(dict.fromkeys(listed))
+    for pairs in members.values():
+        own = list(dict(pairs))
         seen = reduce(Range.__or__, (ranges[slot] for slot in own))
         readers = [by_key[key] for key, is_summand in own if not is_summand]
-        ceiling = 6.0 if ops[group] == {"Relu6"} else np.inf
+        ceiling = 6.0 if all(view.nodes[edge.node].op == "Relu6" for _, edge in pairs) else np.inf
         families[kin[own[0]]].append(_Tensor(own, seen, readers, ceiling))
     return list(families.values())
 

@@ -1,14 +1,14 @@
 """Finding the fastest plan within the budget, by trials in the lab."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from math import isfinite
 
-from eqsat.precision.forms.recipes import Plan
+from eqsat.precision.forms.recipes import Plan, Recipe
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.gains import products
-from eqsat.precision.ladder import Harms, fastest, highest, ladder
 from eqsat.precision.menu import Worths, typical
 from eqsat.precision.observing import Observations
 from eqsat.precision.requests import Invocation
@@ -22,6 +22,8 @@ RANKING_SECONDS = 20
 """By estimate. Each form is tried on as many requests as that allows."""
 MOST_RANKING_CALLS = 8
 
+Step = tuple[str, Recipe]
+
 
 class Search:
     def __init__(
@@ -34,9 +36,13 @@ class Search:
     def plan(self, load: float, without: frozenset[str]) -> Plan:
         """One that takes at most this share of the budget, and leaves these sites alone."""
         worths = {key: own for key, own in self._worths.items() if key not in without}
-        if self.load(plan := fastest(worths)) <= load:
-            return plan
-        return highest(ladder(worths, self._harms), lambda plan: self.load(plan) <= load)
+        fastest = {key: max(own, key=own.__getitem__) for key, own in worths.items()}
+        if self.load(fastest) <= load:
+            return fastest
+        steps = _ladder(worths, self._harms)
+        counts = range(len(steps), 0, -1)
+        too_many = bisect_left(counts, True, key=lambda n: self.load(dict(steps[:n])) <= load)
+        return dict(steps[: len(steps) - too_many])
 
     def load(self, plan: Plan) -> float:
         """The share of the budget that it takes on the held-out requests."""
@@ -51,8 +57,8 @@ class Search:
         return [(call, self._seen.expected[call], self._trial(plan, call)) for call in calls]
 
     @cached_property
-    def _harms(self) -> Harms:
-        """Without the forms that break the budget by themselves.
+    def _harms(self) -> dict[Step, float]:
+        """Of each form that keeps the budget by itself: squared errors, which roughly add up.
 
         Decisions and a user's metric move in jumps, so the floats' error has a say beside them.
         """
@@ -75,3 +81,19 @@ class Search:
         entries = dict.fromkeys(call.entry for call in calls)
         each = max(count // len(entries), 2)
         return [c for e in entries for c in [c for c in calls if c.entry == e][:each]]
+
+
+def _ladder(worths: Worths, harms: dict[Step, float]) -> list[Step]:
+    """The steps that do the least harm for their worth come first. A site may take several."""
+    priced: list[tuple[float, Step]] = []
+    for key, own in worths.items():
+        worth = harm = price = 0.0
+        while prices := {
+            recipe: (harms[key, recipe] - harm) / (more - worth)
+            for recipe, more in own.items()
+            if more > worth and (key, recipe) in harms
+        }:
+            recipe = min(prices, key=prices.__getitem__)
+            worth, harm, price = own[recipe], harms[key, recipe], max(price, prices[recipe])
+            priced.append((price, (key, recipe)))
+    return [step for _, step in sorted(priced, key=lambda pair: pair[0])]

@@ -11,7 +11,7 @@ from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
-from eqsat.precision.requests import Request, read_requests
+from eqsat.precision.requests import Requests, read_requests
 
 DEFAULT_ERROR = 0.05
 
@@ -20,7 +20,7 @@ DEFAULT_ERROR = 0.05
 class Goal:
     precision: str
     budget: float
-    requests: list[Request]
+    requests: Requests
     metric: Callable[..., float] | None
     costs: CostModel
 
@@ -49,12 +49,12 @@ def goal_of(model: Model, options: Options) -> Goal | None:
             f"a lower precision is for TensorFlow's kernels, not for the target {options.target}"
         )
     requests = read_requests(options.calibration)
-    for request in {frozenset(request.values): request for request in requests}.values():
+    for name in {frozenset(values): name for name, values in requests.items()}.values():
         try:
-            check_keys(model, Options(inputs=options.inputs, example_inputs=request.values))
+            check_keys(model, Options(inputs=options.inputs, example_inputs=requests[name]))
         except InputError as error:
             cause = str(error).removeprefix("example input ")
-            raise InputError(f"{request.name}: {cause}") from None
+            raise InputError(f"{name}: {cause}") from None
     return Goal(
         str(options.precision),
         DEFAULT_ERROR if options.max_error is None else options.max_error,
