@@ -12,12 +12,26 @@ from typing import Any, TypeVar
 
 from eqsat.errors import InputError, suggestion
 from eqsat.options import Many, Options, is_file_name
-from eqsat.passes.spellings import CLEANS_UP, SYNONYMS, cleanup_of, respelled
 from eqsat.paths import reads
 
 Parsed = TypeVar("Parsed")
 
 VERSION = 1
+
+SYNONYMS = {
+    "output_nodes": "outputs",
+    "protected_nodes": "protected",
+    "passes": "only",
+    "add_passes": "enable",
+    "remove_passes": "disable",
+    "cleanup_passes": "cleanup",
+}
+"""The keywords of `OptimizationPipeline` for those of `optimize`."""
+
+CLEANS_UP = "run_cleanup_between_passes"
+NO_RULES = ("common_subexpression_elimination",)
+DEFAULT_CLEANUP = ("constant_folding", "identity_removal")
+DEFAULT_DEBUG = "eqsat-debug"
 
 OWN_KEYS = ("version", "input_graph", "output_graph", CLEANS_UP)
 PATHS = {"input_graph", "output_graph", "rules", "example_inputs", "calibration", "metric"}
@@ -36,14 +50,11 @@ class Config:
     def of(cls, given: Mapping[str, Any]) -> Config:
         if not isinstance(given, Mapping):
             raise InputError('the settings must be a mapping, such as {"level": 2}')
-        known = [*OWN_KEYS, *SYNONYMS, *(option.name for option in fields(Options))]
         if given.get("version", VERSION) != VERSION:
             raise InputError(
                 f"version {given['version']!r} is not known; only the number {VERSION} is"
             )
-        for key in (key for key in given if key not in known):
-            raise InputError(f"there is no setting {key!r}{suggestion(str(key), known)}")
-        settings = respelled(given)
+        settings = _respelled(given)
         _, source, target, cleans_up = (settings.pop(key, None) for key in OWN_KEYS)
         if isinstance(settings.get("example_inputs"), str | PathLike):
             settings["example_inputs"] = read_arrays(Path(settings["example_inputs"]))
@@ -59,8 +70,26 @@ class Config:
                 settings[name] = {**self.settings.get(name, {}), **value}
         cleans_up = self.cleans_up if winner.cleans_up is None else winner.cleans_up
         if cleans_up is not None:
-            settings["cleanup"] = cleanup_of(settings, cleans_up)
+            by_default = DEFAULT_CLEANUP if settings.get("level") != 0 else ()
+            settings["cleanup"] = settings.get("cleanup", by_default) if cleans_up else ()
         return Config(winner.source or self.source, winner.target or self.target, settings)
+
+
+def _respelled(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what is None. CLEANS_UP stays, since the level may be given elsewhere."""
+    known = [*OWN_KEYS, *SYNONYMS, *(option.name for option in fields(Options))]
+    for key in (key for key in given if key not in known):
+        raise InputError(f"there is no setting {key!r}{suggestion(str(key), known)}")
+    settings: dict[str, Any] = {}
+    for key, value in ((key, value) for key, value in given.items() if value is not None):
+        if (name := SYNONYMS.get(key, key)) in settings:
+            raise InputError(f"{name} is given twice, under two of its names")
+        settings[name] = NO_RULES if key == "passes" and value in ([], ()) else value
+    if not isinstance(settings.get(CLEANS_UP), bool | None):
+        raise InputError(f"{CLEANS_UP} must be true or false: {settings[CLEANS_UP]!r}")
+    if isinstance(settings.get("debug"), bool):
+        settings["debug"] = DEFAULT_DEBUG if settings["debug"] else None
+    return settings
 
 
 def _path(key: str, value: Any) -> Path | None:

@@ -1,13 +1,11 @@
 """The machine that will serve a model, and what prices.json says of it."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cpuinfo import get_cpu_info
@@ -39,7 +37,7 @@ class Machine:
     threads: int
 
     @classmethod
-    def of(cls, options: Options) -> Machine:
+    def of(cls, options: Options) -> Self:
         """Who names the kernels or a profile gets the same prices on every machine."""
         named = frozenset(options.cpu_features)
         is_described = named or options.profile or options.onednn is not None
