@@ -48,7 +48,7 @@ class Kernels:
 def rounds_of(call: Call) -> int:
     """How often it runs for one request."""
     frame = call.inputs[0].eclass.frame if call.inputs else ()
-    rounds = TYPICAL_ROUNDS ** min(len(frame), DEEPEST) if frame else 1
+    rounds = TYPICAL_ROUNDS ** min(len(frame), DEEPEST)
     if (loop := call.loop) is None:
         return rounds
     (steps,) = _operand(loop.inputs[0].eclass.facts).ints or [None]

@@ -4,13 +4,13 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
 
 from eqsat.egraph.lift.graph import Lifted
 from eqsat.egraph.terms.enodes import Call, EClass, Term
 from eqsat.egraph.terms.views import Trail, View
-from eqsat.graphs.edits import control_inputs, data_inputs
-from eqsat.tfapi import NodeDef
+from eqsat.graphs.edits import control_inputs
+from eqsat.graphs.index import Index
+from eqsat.graphs.names import Edge
 from rewrites.language import Node, Op
 from rewrites.language.evaluation import Match
 from rewrites.language.wellformed import first_inputs, walk
@@ -47,13 +47,6 @@ class _SceneView(View):
         return list(map(self.trail.node, self.trail.readers[self.eclass]))
 
 
-class Group(NamedTuple):
-    entry: Entry
-    parts: tuple[Op, ...]
-    """The pattern that each term has matched."""
-    terms: Chain
-
-
 class Groups:
     """Those that the runtime would fuse."""
 
@@ -65,14 +58,15 @@ class Groups:
             for op in entry.ops:
                 self._fusions[op].append((entry, first_inputs(entry.pattern)))
 
-    def ending_in(self, last: Term) -> Iterator[Group]:
+    def ending_in(self, last: Term) -> Iterator[tuple[Entry, tuple[Op, ...], Chain]]:
+        """Each with the pattern that each of its terms has matched."""
         if fusions := self._fusions.get(last.call.op):
             below = {term.call.op for x in last.call.inputs for term in x.eclass.terms}
             for entry, needed in fusions:
                 for match in () if below.isdisjoint(needed) else self._scene.matches(entry, last):
                     terms = tuple([node.term for node in match.ops.values()])
                     if len({term.eclass for term in terms}) == len(terms):
-                        yield Group(entry, tuple(map(_parts(entry).__getitem__, match.ops)), terms)
+                        yield entry, tuple(map(_parts(entry).__getitem__, match.ops)), terms
 
 
 @cache
@@ -112,15 +106,11 @@ def _merged_pads(lifted: Lifted) -> dict[Call, Call | None]:
 
     This goes by the nodes, since lifting makes one of equal readers and drops idle control edges.
     """
-    nodes = [node for node in lifted.graph.node if node.name in lifted.calls]
-    readers: dict[str, list[NodeDef]] = defaultdict(list)
-    for node in nodes:
-        for edge in data_inputs(node):
-            readers[edge.node].append(node)
+    index = Index({node.name: node for node in lifted.graph.node if node.name in lifted.calls})
     fetched = {edge.node for edge in lifted.fetches}
     merged: dict[Call, Call | None] = {}
-    for pad in (node for node in nodes if node.op == "Pad"):
-        conv, *others = readers[pad.name] or [pad]
+    for pad in (node for node in index.nodes.values() if node.op == "Pad"):
+        conv, *others = [index.nodes[name] for name, _ in index.readers[Edge(pad.name, 0)]] or [pad]
         is_alike = conv.device == pad.device and {*control_inputs(conv)} == {*control_inputs(pad)}
         is_merged = is_alike and not others and pad.name not in fetched
         call, into = lifted.calls[pad.name], lifted.calls[conv.name] if is_merged else None
