@@ -13,7 +13,7 @@ from eqsat.stages.context import Context
 
 
 def parts_of(sites: Collection[Site], plan: Plan, where: str = "") -> list[Part]:
-    """A product without weights is only of note once it is narrow."""
+    """A product without weights is only of note once it is lowered."""
     forms = {site: plan[site.key].form if site.key in plan else Form.FLOAT32 for site in sites}
     return [
         Part(site.name, _kind(site), form.value, where)
@@ -29,7 +29,7 @@ def _kind(site: Site) -> str:
 
 
 class Finisher:
-    """It narrows only the entries on which the error is measured."""
+    """It lowers only the entries on which the error is measured."""
 
     def __init__(self, plan: Plan, entries: Collection[str]) -> None:
         self._plan, self._entries = plan, entries
@@ -49,7 +49,7 @@ class Finisher:
             if sites:
                 self.unmeasured[origin.name] = None
             return
-        # A graph may come again with more inlined, and then has its wide layers still.
+        # A graph may come again with more inlined, and then has its float32 layers still.
         self.parts = [
             p for p in self.parts if (p.entry, p.precision) != (origin.name, Form.FLOAT32)
         ]

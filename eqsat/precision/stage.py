@@ -1,4 +1,4 @@
-"""From the float32 result to the fastest narrow one that keeps the budget, if there is one."""
+"""From the float32 result to the fastest of lower precision that keeps the budget, if any."""
 
 import logging
 from collections.abc import Callable
@@ -51,21 +51,21 @@ class Source:
         return repeatable(pair.second)
 
 
-def narrowed(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
+def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
     subject = source.subject(wide)
     if reason := obstacle(subject, options.allow_outside):
         raise InputError(f"calibration has to run the model, which {reason}")
     lab = Lab(subject, options)
     record = Precision(goal.precision, goal.budget, bool(goal.metric), parts_of(lab.sites, {}))
     try:
-        return _narrowed(lab, source, goal, options, record)
+        return _lowered(lab, source, goal, options, record)
     except NotLowered as reason:
         return wide, replace(record, declined=str(reason))
     except Overdue as error:
         return wide, replace(record, declined=f"a form was given up as it was timed: {error}")
 
 
-def _narrowed(
+def _lowered(
     lab: Lab, source: Source, goal: Goal, options: Options, record: Precision
 ) -> tuple[Model, Precision]:
     log.info("calibrating")
@@ -81,16 +81,16 @@ def _narrowed(
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
     with trying(lab, worths) as trial:
         search = Search(trial, worths, seen, measure, goal)
-        load, without, reason = 1.0, frozenset[str](), "no narrow form is within the budget"
+        load, without, reason = 1.0, frozenset[str](), "no lower precision is within the budget"
         fallbacks = [tables, frozenset(worths) - tables]
         for _ in range(ATTEMPTS):
             if not (plan := search.plan(load, without)):
                 break
-            log.info("narrowing %d sites", len(plan))
+            log.info("lowering %d sites", len(plan))
             finisher = Finisher(plan, judged)
             model = source.rewrite(finisher.lower)
             found = replace(record, parts=finisher.parts, unmeasured=list(finisher.unmeasured))
-            if not found.narrow:
+            if not found.lowered:
                 raise NotLowered(
                     f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}"
                 )
@@ -108,7 +108,7 @@ def _narrowed(
             if ratio > (1 / LEAST_GAIN if shrinks else LEAST_GAIN):
                 return model, replace(found, speedup=ratio)
             if not without:
-                reason = f"the best narrow form within the budget is {ratio:.2f} times as fast"
+                reason = f"the best lower precision within the budget is {ratio:.2f} times as fast"
                 reason += "; --objective size takes it all the same" * shrinks
             if not fallbacks or not (without or (shrinks and plan.keys() - tables)):
                 break
@@ -123,16 +123,16 @@ def _why_none(lab: Lab, goal: Goal) -> str:
         return "each layer and table leads to an integer or holds a position, which stay exact"
     if goal.precision == "bfloat16" and not goal.has_bfloat16:
         return "the CPU has no bfloat16; --cpu-features names another"
-    return "no layer is faster in a narrow form"
+    return "no layer is faster in a lower precision"
 
 
 def with_precision(report: Report, precision: Precision | None) -> Report:
-    """What was found of the float32 result does not hold for a narrow one."""
+    """What was found of the float32 result does not hold for a lowered one."""
     if precision is None or precision.declined:
         return replace(report, precision=precision)
     verdict, tuning = report.verdict, report.tuning
     if verdict is not None:
-        verdict = replace(verdict, reason=f"{verdict.reason}; in float32, before it was narrowed")
+        verdict = replace(verdict, reason=f"{verdict.reason}; in float32, before it was lowered")
     tuning = tuning and replace(tuning, latency=None, kept_original=False)
     report = replace(report, timing=Timing(None, "for the float32 result"))
     return replace(report, precision=precision, verdict=verdict, tuning=tuning, footprint=None)

@@ -1,4 +1,4 @@
-"""Small models with layers that are worth narrowing, and the error of their results."""
+"""Small models with layers that are worth lowering, and the error of their results."""
 
 import numpy as np
 import tensorflow as tf

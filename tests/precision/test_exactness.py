@@ -1,4 +1,4 @@
-"""What no budget may narrow: the makings of integers, positions, and long sums in bfloat16."""
+"""What no budget may lower: the makings of integers, positions, and long sums in bfloat16."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ NUMBERS = np.arange(2000, dtype=np.float32)
 RATES = np.geomspace(1, 1e-4, 32, dtype=np.float32)[None]
 
 
-def narrowed(function, declared, calibration, x, **settings):
+def lowered(function, declared, calibration, x, **settings):
     """The forms of the parts, and the outputs before and after as served without oneDNN."""
 
     def nodes():
@@ -56,7 +56,7 @@ def test_ids_in_a_table_of_floats(table, finish):
 
     ids = np.random.default_rng(0).permutation(2000).astype(np.int32)
     calibration = [{"x": part} for part in ids.reshape(20, -1)]
-    forms, want, got = narrowed(model, [None], calibration, ids, max_error=1)
+    forms, want, got = lowered(model, [None], calibration, ids, max_error=1)
     assert forms[-1] == "int8" and 0 < error(want["y"], got["y"]) < 0.05
     np.testing.assert_array_equal(got["z"], want["z"])
 
@@ -66,7 +66,7 @@ def test_layers_that_lead_to_an_integer_stay_exact():
         return dense(x, 1, 64), tf.cast(100 * dense(tf.tanh(dense(x[::-1], 2, 32)), 3, 1), tf.int32)
 
     [request] = requests(1, (50, 64), seed=9)
-    forms, want, got = narrowed(model, [None, 64], requests(shape=(9, 64)), **request, max_error=1)
+    forms, want, got = lowered(model, [None, 64], requests(shape=(9, 64)), **request, max_error=1)
     assert forms == ["float32", "float32", "int8"]
     np.testing.assert_array_equal(got["z"], want["z"])
 
@@ -97,7 +97,7 @@ def test_positions_beyond_those_of_the_calibration(position, precision):
 
     [request] = requests(1, (600, 64), seed=9)
     settings = {"precision": precision, "cpu_features": ["avx512_vnni", "avx512_bf16"]}
-    forms, want, got = narrowed(model, [None, 64], requests(64, (16, 64)), **request, **settings)
+    forms, want, got = lowered(model, [None, 64], requests(64, (16, 64)), **request, **settings)
     assert precision in forms and 0 < error(want["y"], got["y"]) < 0.05
 
 
@@ -118,7 +118,7 @@ def test_what_grows_with_the_request_stays_wide_until_it_is_normalized(position)
         return [dense(y * tf.math.rsqrt(tf.reduce_mean(y * y, 1, keepdims=True)), 5, 16)]
 
     [request] = requests(1, (600, 64), seed=9)
-    forms, want, got = narrowed(model, [None, 64], requests(64, (16, 64)), **request)
+    forms, want, got = lowered(model, [None, 64], requests(64, (16, 64)), **request)
     assert forms.count("int8") == 2 and 0 < error(want["y"], got["y"]) < 0.05
 
 
@@ -137,5 +137,5 @@ def test_a_window_that_the_calibration_does_not_fill(summed):
     [request] = requests(1, (1, 32, 32, 8), seed=9)
     settings = {"precision": "bfloat16", "cpu_features": ["avx512_bf16"]}
     calibration = requests(shape=(2, 4, 4, 8))
-    forms, want, got = narrowed(model, [None, None, None, 8], calibration, **request, **settings)
+    forms, want, got = lowered(model, [None, None, None, 8], calibration, **request, **settings)
     assert forms.count("bfloat16") == 2 and 0 < error(want["y"], got["y"]) < 0.01

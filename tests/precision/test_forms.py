@@ -1,4 +1,4 @@
-"""Each narrow form against float32, as served, whether or not it would pay on this CPU."""
+"""Each lower precision against float32, as served, whether or not it would pay on this CPU."""
 
 import numpy as np
 import pytest
@@ -23,8 +23,8 @@ from tests.precision.models import CONV, dense, error, weights
 DEPTHWISE = "_FusedQuantizedDepthwiseConv2D"
 
 
-def narrowed(function, declared, values, form=Form.INT8, most=0.03):
-    """The ops of the narrow graph, which is held to `most` on the values and on other sizes."""
+def lowered(function, declared, values, form=Form.INT8, most=0.03):
+    """The ops of the lowered graph, which is held to `most` on the values and on other sizes."""
 
     def nodes():
         x = v1.placeholder(tf.as_dtype(values[0].dtype), declared, "x")
@@ -72,7 +72,7 @@ def test_a_chain_of_dense_layers_stays_in_bytes():
         x = tf.matmul(tf.nn.relu(dense(x, 1, 48)), weights(2, 40, 48), transpose_b=True)
         return dense(x - weights(3, 2, 40)[0], 4, 7)
 
-    found = narrowed(chain, [None, 32], [normal(50, 32)], most=0.04)
+    found = lowered(chain, [None, 32], [normal(50, 32)], most=0.04)
     assert (found[CONV], found["QuantizeV2"], found["Cast"], found["Relu"]) == (3, 1, 1, 0)
 
 
@@ -81,13 +81,13 @@ def test_a_tensor_that_is_also_needed_wide_is_not_handed_on_in_bytes():
         x = tf.nn.relu(dense(x, 1, 32))
         return dense(x, 2, 32) + tf.tanh(x)
 
-    assert narrowed(forked, [None, 32], [normal(50, 32)])["Cast"] == 2
+    assert lowered(forked, [None, 32], [normal(50, 32)])["Cast"] == 2
 
 
 @pytest.mark.parametrize("form", [Form.INT8, Form.INT8_BY_ROW, Form.BFLOAT16])
 def test_a_sequence_of_any_length(form):
     values = [normal(3, 9, 32), normal(2, 20, 32)]
-    found = narrowed(
+    found = lowered(
         lambda x: dense(tf.nn.relu(dense(x, 1, 16)), 2, 8), [None, None, 32], values, form
     )
     assert found[CONV] == (0 if form == Form.BFLOAT16 else 2)
@@ -99,20 +99,20 @@ def test_scales_by_row_serve_rows_of_unlike_size():
     def normalized(x):
         return tf.nn.l2_normalize(tf.matmul(x, weights(1, 32, 16)), 1)
 
-    narrowed(normalized, [None, 32], values, Form.INT8_BY_ROW, most=0.02)
+    lowered(normalized, [None, 32], values, Form.INT8_BY_ROW, most=0.02)
     with pytest.raises(AssertionError):
-        narrowed(normalized, [None, 32], values, Form.INT8, most=0.2)
+        lowered(normalized, [None, 32], values, Form.INT8, most=0.2)
 
 
 def test_an_outlying_channel_is_evened_out_into_the_weights():
     sizes = np.where(np.arange(32) == 5, 300, 1).astype(np.float32)
     layer = weights(1, 32, 16) / sizes[:, None]
-    narrowed(lambda x: x @ layer, [None, 32], [normal(200, 32) * sizes], most=0.02)
+    lowered(lambda x: x @ layer, [None, 32], [normal(200, 32) * sizes], most=0.02)
 
 
 def test_columns_of_unlike_size_keep_their_digits():
     sizes = np.geomspace(1e-6, 1e3, 16, dtype=np.float32)
-    narrowed(lambda x: (x @ (weights(1, 32, 16) * sizes)) / sizes, [None, 32], [normal(50, 32)])
+    lowered(lambda x: (x @ (weights(1, 32, 16) * sizes)) / sizes, [None, 32], [normal(50, 32)])
 
 
 @pytest.mark.parametrize(("channels", "least"), [(32, 0), (3, 0), (32, -1)])
@@ -124,7 +124,7 @@ def test_the_largest_bytes_and_weights_do_not_saturate(channels, least):
         x = tf.nn.depthwise_conv2d(x, np.ones((3, 3, channels, 1), "f"), [1] * 4, "SAME")
         return tf.nn.conv2d(x, np.ones((3, 3, channels, 8), "f"), 1, "SAME")
 
-    found = narrowed(sums, [None, 6, 6, channels], [values], most=0.01)
+    found = lowered(sums, [None, 6, 6, channels], [values], most=0.01)
     assert (found[CONV], found[DEPTHWISE]) == (1, 1)
 
 
@@ -137,7 +137,7 @@ def test_residual_blocks_stay_in_bytes_through_pools_and_sums(declared):
         x = tf.nn.relu(tf.add_n([conv(tf.nn.relu6(4 * conv(x, 5, 1, 8)), 6, 3, 24), x]))
         return conv(x, 7, 1, 5)
 
-    found = narrowed(blocks, declared, [normal(6, 16, 16, 3)], most=0.05)
+    found = lowered(blocks, declared, [normal(6, 16, 16, 3)], most=0.05)
     assert (found[CONV], found["AddN"], found["MaxPool"], found["Cast"]) == (7, 0, 0, 2)
 
 
@@ -147,7 +147,7 @@ def test_two_sums_may_share_a_summand():
         sums = [tf.nn.relu6(conv(x, seed, 1, 8) + x) for seed in (2, 3)]
         return conv(sums[0], 4, 1, 4) * conv(sums[1], 5, 1, 4)
 
-    found = narrowed(shared, [None, 5, 5, 8], [3 * normal(8, 5, 5, 8)], most=0.06)
+    found = lowered(shared, [None, 5, 5, 8], [3 * normal(8, 5, 5, 8)], most=0.06)
     assert (found["DeepCopy"], found["Relu6"]) == (2, 0)
 
 
@@ -155,7 +155,7 @@ def test_a_sum_that_may_broadcast_is_not_fused():
     def broadcasting(x):
         return conv(conv(x, 1, 1, 8) + x[:1], 2, 1, 4)
 
-    assert narrowed(broadcasting, [None, 5, 5, 8], [normal(4, 5, 5, 8)])["AddV2"] == 1
+    assert lowered(broadcasting, [None, 5, 5, 8], [normal(4, 5, 5, 8)])["AddV2"] == 1
 
 
 @pytest.mark.parametrize("sizes", [[11, 12], [None, None]])
@@ -173,21 +173,21 @@ def test_windows(window, sizes):
         x = v1.nn.depthwise_conv2d_native(x, weights(1, 3, 3, 8, 1), **undilated)
         return conv(x, 2, 3, 6, **window)
 
-    found = narrowed(layers, [None, *sizes, 8], [normal(3, 11, 12, 8) + 1], most=0.04)
+    found = lowered(layers, [None, *sizes, 8], [normal(3, 11, 12, 8) + 1], most=0.04)
     assert (found[CONV], found[DEPTHWISE]) == (1, 1)
 
 
 def test_a_sum_of_many_bytes_does_not_overflow():
     values = np.ones((2, 300_000), np.float32)
     values[1, 0] = 0
-    narrowed(lambda x: x @ np.ones((300_000, 2), "f"), [None, 300_000], [values], most=0.01)
+    lowered(lambda x: x @ np.ones((300_000, 2), "f"), [None, 300_000], [values], most=0.01)
 
 
 def test_a_large_depthwise_window():
     def blurred(x):
         return tf.nn.depthwise_conv2d(x, np.abs(weights(1, 31, 31, 16, 1)), [1] * 4, "SAME")
 
-    assert narrowed(blurred, [None, 32, 32, 16], [np.abs(normal(2, 32, 32, 16))])[DEPTHWISE] == 1
+    assert lowered(blurred, [None, 32, 32, 16], [np.abs(normal(2, 32, 32, 16))])[DEPTHWISE] == 1
 
 
 def test_a_long_product_of_computed_tensors_adds_up_in_float32():
@@ -195,7 +195,7 @@ def test_a_long_product_of_computed_tensors_adds_up_in_float32():
         return tf.matmul(x, x, transpose_a=True)
 
     values = [np.abs(normal(2, 50_000, 4))]
-    assert narrowed(gram, [None, None, 4], values, Form.BFLOAT16, most=0.01)["Cast"] == 2
+    assert lowered(gram, [None, None, 4], values, Form.BFLOAT16, most=0.01)["Cast"] == 2
 
 
 def test_a_region_in_bfloat16_ends_at_softmax():
@@ -203,7 +203,7 @@ def test_a_region_in_bfloat16_ends_at_softmax():
         q, k, v = tf.split(dense(x, 1, 48), 3, axis=2)
         return dense(tf.nn.softmax(tf.matmul(q, k, transpose_b=True) * 0.25) @ v, 2, 16) + x
 
-    found = narrowed(attention, [None, 6, 16], [normal(4, 6, 16)], Form.BFLOAT16, most=0.01)
+    found = lowered(attention, [None, 6, 16], [normal(4, 6, 16)], Form.BFLOAT16, most=0.01)
     assert (found["Cast"], found["IdentityN"]) == (4, 0)
 
 
@@ -218,7 +218,7 @@ def test_tables_are_widened_after_the_lookup(form, spread, lookups):
         bags = tf.sparse.segment_mean(table, x, tf.range(tf.size(x)))
         return tf.nn.l2_normalize(tf.gather(table, x) + bags, 1)
 
-    found = narrowed(looked_up, [None], [np.arange(200, dtype=np.int32)], form, most=0.015)
+    found = lowered(looked_up, [None], [np.arange(200, dtype=np.int32)], form, most=0.015)
     assert found["GatherV2"] == lookups
 
 
@@ -229,5 +229,5 @@ def test_tables_that_are_stacked(spread):
     def looked_up(x):
         return tf.nn.l2_normalize(tf.gather(values, tf.stack([x, 49 - x]), batch_dims=1), 2)
 
-    found = narrowed(looked_up, [None], [np.arange(50, dtype=np.int32)], most=0.015)
+    found = lowered(looked_up, [None], [np.arange(50, dtype=np.int32)], most=0.015)
     assert (found["GatherV2"], found["Cast"]) == (1 + (spread > 1), 1)

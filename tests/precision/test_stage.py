@@ -30,10 +30,10 @@ def test_the_reported_error_is_that_of_fresh_requests():
     assert (found.held_out, found.speedup, ops(result.graph_def)[CONV]) == (6, None, 3)
     assert fresh_error(graph, result) == pytest.approx(found.error, rel=0.15)
     assert 0.005 < found.error < 0.05
-    assert result.report.verified and "before it was narrowed" in result.report.verdict.reason
+    assert result.report.verified and "before it was lowered" in result.report.verdict.reason
 
 
-def test_the_layer_that_hurts_most_stays_wide():
+def test_the_layer_that_hurts_most_stays_float32():
     def nodes():
         x = v1.placeholder(tf.float32, [None, 256], "x")
         touchy = tf.tanh(400 * tf.matmul(x, weights(1, 256, 256), name="touchy"))
@@ -198,7 +198,7 @@ def test_a_saved_ranker_shrinks_and_an_entry_without_requests_stays_exact(tmp_pa
     words = [{"word": rng.choice([*"abcdefghi"], 64)} for _ in range(8)]
     settings = {"precision": "int8", "calibration": words, "weights": home, **VNNI}
     report = eqsat.optimize_file(source, target, **settings).report
-    assert {part.kind for part in report.precision.narrow} == {"table", "dense"}
+    assert {part.kind for part in report.precision.lowered} == {"table", "dense"}
     assert report.precision.unmeasured == ["project"]
     assert report.after.bytes < report.before.bytes / 3
     loaded, served = tf.saved_model.load(target), serving_loader(target)
