@@ -33,7 +33,7 @@ from eqsat.ops.targets import TOOLS, lacking_ops
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
 from eqsat.precision.settings import goal_of
-from eqsat.precision.stage import Source, narrowed, with_precision
+from eqsat.precision.stage import Source, lowered, with_precision
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Report
 from eqsat.reports.requests import Request
@@ -81,7 +81,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                     lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
                     lambda other: verified_pairs(*callable_alike(model, other, options)),
                 )
-                result, precision = narrowed(result, again, goal, options)
+                result, precision = lowered(result, again, goal, options)
 
             report = with_precision(_report(model, result, attempt, tuning, options), precision)
             if is_kept := report.tuning and report.tuning.kept_original:

@@ -38,13 +38,13 @@ class Precision:
     """The signatures and methods that no request fits, and that stay float32."""
 
     @property
-    def narrow(self) -> list[Part]:
+    def lowered(self) -> list[Part]:
         return [part for part in self.parts if part.precision != "float32"]
 
     @property
     def needs(self) -> list[str]:
         """Of the server. Tables need nothing."""
-        used = {part.precision.partition(",")[0] for part in self.narrow if part.kind != "table"}
+        used = {part.precision.partition(",")[0] for part in self.lowered if part.kind != "table"}
         return [INT8_NEEDS] * ("int8" in used) + [BFLOAT16_NEEDS] * ("bfloat16" in used)
 
     def to_dict(self) -> dict[str, Any]:
