@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 from eqsat.files import Model
-from eqsat.graphs.interface import resolve_interface
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher
 from eqsat.precision.forms.recipes import Form, Recipe
@@ -16,6 +15,7 @@ from eqsat.precision.observing import observe
 from eqsat.precision.requests import Invocation
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
+from eqsat.rewriting import rewrite
 from eqsat.running.subjects import MAIN, graph_subject
 from tests.graph_making import build, ops, v1
 from tests.precision.models import CONV, dense, error, weights
@@ -45,8 +45,8 @@ def lowered(function, declared, values, form=Form.INT8, most=0.03):
             plan[site.key] = Recipe(form)
         elif isinstance(site, Lookup):
             plan[site.key] = Recipe(int8_form(site))
-    finish = Finisher(plan, ()).after(lambda graph, *_: graph)
-    result = finish(graph, resolve_interface(graph, ["x"], ["y"]), {})
+    stages = [Finisher(plan, ()).lower]
+    result = rewrite(Model(graph), Options(outputs=("y",)), (), stages=stages).model.graph
     subject = graph_subject(Model(result), None, ["y"])
     for onednn in (True, False):
         with session_of(subject, as_served=True, onednn=onednn) as session:
