@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from math import inf, prod
+from typing import NamedTuple
 
 import numpy as np
 
 from eqsat.costs import CostModel
 from eqsat.graphs.edits import data_inputs, edited, needed
+from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
 from eqsat.options import Options
 from eqsat.precision.forms.kernels import BYTE, chained, quantized, widened
@@ -30,6 +32,13 @@ def products(site: Site, shapes: Shapes) -> int:
     return prod(shapes[-1]) * depth
 
 
+class Ends(NamedTuple):
+    """Of a layer with fixed scales, if its neighbours have them too."""
+
+    takes_bytes: bool
+    gives: Code | None
+
+
 class Timer:
     """With tuning, which is for an idle machine, its times are kept in the profile."""
 
@@ -39,20 +48,17 @@ class Timer:
         self._known = dict(self._file.profile.microseconds) if self._file else {}
 
     def microseconds(
-        self, site: Site, shapes: Shapes, recipes: Sequence[Recipe], takes: bool, gives: Code | None
+        self, site: Site, shapes: Shapes, recipes: Sequence[Recipe], ends: Ends
     ) -> list[float]:
-        """In float32, and then in each form with the conversions that it needs.
-
-        With fixed scales, a layer `takes` and `gives` bytes where its neighbours have them too.
-        """
+        """In float32, and then in each form with the conversions that it needs."""
         recipes, machine = [Recipe(Form.FLOAT32), *recipes], self._costs.machine
         if machine.named_features:
             return [self._estimate(site, shapes, recipe.form) for recipe in recipes]
         kind = (site.filter_shape, site.window) if isinstance(site, LayerSite) else ()
-        layer = (*shapes, *kind, takes, bool(gives))
+        layer = (*shapes, *kind, ends.takes_bytes, bool(ends.gives))
         keys = [f"{self._view.nodes[site.name].op}{layer} in {r.form}" for r in recipes]
         if not all(key in self._known for key in keys):
-            specimens = [self._specimen(site, shapes, recipe, takes, gives) for recipe in recipes]
+            specimens = [self._specimen(site, shapes, recipe, ends) for recipe in recipes]
             config = session_config(optimizers=True, threads=machine.threads)
             times = measure(specimens, config, clock(machine.threads))
             found = {key: t if 0 < t < inf else None for key, t in zip(keys, times, strict=True)}
@@ -67,30 +73,30 @@ class Timer:
         converting = PASSES[form] * sum(self._costs.conversion(prod(shape)) for shape in shapes)
         return self._costs.layer(products(site, shapes), weights, dtype) + converting
 
-    def _specimen(
-        self, site: Site, shapes: Shapes, recipe: Recipe, takes: bool, gives: Code | None
-    ) -> Specimen:
+    def _specimen(self, site: Site, shapes: Shapes, recipe: Recipe, ends: Ends) -> Specimen:
         draft = Draft(self._view)
         draft.beside(site.name)
         fixed = recipe if isinstance(recipe, Rounded) and recipe.form == Form.INT8 else None
-        dtype = BYTE if fixed and takes else FLOAT
+        dtype = BYTE if fixed and ends.takes_bytes else FLOAT
         fed = {
             draft.op("Placeholder", dtype=dtype, shape=encode(s, "shape")): s for s in shapes[:-1]
         }
         if fixed and isinstance(site, LayerSite):
-            [x] = fed
-            if takes:
-                x = draft.op("Bitcast", x, T=BYTE, type=fixed.code.dtype)
-            else:
-                x = quantized(draft, x, fixed.code)
-            if gives:
-                y = chained(draft, site, fixed, x, gives, None)
-            else:
-                y = widened(draft, site, fixed, x)
+            result = _chained(draft, site, fixed, ends, *fed)
         else:
-            y = alone(draft, site, recipe, [*fed])
+            result = alone(draft, site, recipe, [*fed])
         own = draft.nodes.keys() - self._view.nodes.keys()
         nodes = {name: edited(draft.nodes[name], data_inputs(draft.nodes[name])) for name in own}
-        nodes = needed(nodes, [y.node, *(x.node for x in fed)])
+        nodes = needed(nodes, [result.node, *(x.node for x in fed)])
         feeds = {x.tensor: np.ones(shape, dtype.numpy) for x, shape in fed.items()}
-        return Specimen([*nodes.values()], fetches=[y.tensor], feeds=feeds)
+        return Specimen([*nodes.values()], fetches=[result.tensor], feeds=feeds)
+
+
+def _chained(draft: Draft, layer: LayerSite, recipe: Rounded, ends: Ends, x: Edge) -> Edge:
+    if ends.takes_bytes:
+        x = draft.op("Bitcast", x, T=BYTE, type=recipe.code.dtype)
+    else:
+        x = quantized(draft, x, recipe.code)
+    if ends.gives:
+        return chained(draft, layer, recipe, x, ends.gives, None)
+    return widened(draft, layer, recipe, x)

@@ -12,7 +12,7 @@ from eqsat.precision.forms.recipes import Code, Form, Recipe
 from eqsat.precision.forms.regions import is_long_sum
 from eqsat.precision.forms.sites import LayerSite, Lookup, Site
 from eqsat.precision.forms.tables import int8_form
-from eqsat.precision.gains import Shapes, Timer
+from eqsat.precision.gains import Ends, Shapes, Timer
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
 from eqsat.precision.rounding import int8_recipes
@@ -95,7 +95,7 @@ def _time_saved(
         shapes, recipes = typical(seen.shapes[site]), menu[site.key]
         source = origin(lab.view, site.inputs[0])
         is_fed = source in lowered[Form.INT8]
-        wide, *lower = timer.microseconds(site, shapes, recipes, is_fed, codes.get(site))
+        wide, *lower = timer.microseconds(site, shapes, recipes, Ends(is_fed, codes.get(site)))
         if not isfinite(wide):
             continue
         total += wide

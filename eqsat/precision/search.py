@@ -40,6 +40,7 @@ class Search:
         if self.load(fastest) <= load:
             return fastest
         steps = _ladder(worths, self._harms)
+        # The first so many steps hold, while one more would not.
         counts = range(len(steps), 0, -1)
         too_many = bisect_left(counts, True, key=lambda n: self.load(dict(steps[:n])) <= load)
         return dict(steps[: len(steps) - too_many])

@@ -119,10 +119,9 @@ class Draft:
 
     def replace(self, name: str, *values: Edge) -> None:
         """Whatever read the float32 outputs of that node now gets these values."""
-        op, dtypes = ("IdentityN", [FLOAT] * len(values)) if values[1:] else ("Identity", FLOAT)
-        self.nodes[name] = make_node(
-            name, op, values, self.view.nodes[name].device, T=encode(dtypes)
-        )
+        device, count = self.view.nodes[name].device, len(values)
+        op, dtypes = ("Identity", FLOAT) if count == 1 else ("IdentityN", [FLOAT] * count)
+        self.nodes[name] = make_node(name, op, values, device, T=encode(dtypes))
 
     def _name(self, op: str) -> str:
         return fresh_name(f"{self._scope}/{op.lstrip('_')}", self.nodes)
