@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from math import prod
 
-from eqsat.costs.kernels import LANES, Kernel, Work
+from eqsat.costs.kernels import Kernel, Work, split_share
 from rewrites.ops import ARG_EXTREMA, names
 
 PRICED = names("""
@@ -71,7 +71,7 @@ def binary(kernel: Kernel) -> Work:
     return work | {
         "broadcast.call": 1,
         f"broadcast.{kind}": elements * sides,
-        f"broadcast.{kind}, split packets": elements * _split_share(inner),
+        f"broadcast.{kind}, split packets": elements * split_share(inner),
     }
 
 
@@ -83,11 +83,6 @@ def _broadcast_runs(x: Sequence[int], y: Sequence[int]) -> list[tuple[int, int]]
     return [(side, prod(map(max, run))) for side, run in runs]
 
 
-def _split_share(run: int) -> float:
-    """The share of the vector registers that straddle the end of a run of this length."""
-    return 0.0 if run % LANES == 0 else min(1.0, LANES / run)
-
-
 def bias_add(kernel: Kernel) -> Work:
     x, bias = kernel.inputs
     if kernel.attrs.get("data_format") == "NCHW":
@@ -95,7 +90,7 @@ def bias_add(kernel: Kernel) -> Work:
     return {
         "bias.call": 1,
         "bias.elements": x.effort,
-        "bias.split packets": x.effort * _split_share(bias.size),
+        "bias.split packets": x.effort * split_share(bias.size),
         "bias.rows": x.size / bias.size * (bias.size > 1),
     }
 
@@ -130,7 +125,7 @@ def softmax(kernel: Kernel) -> Work:
         "softmax.call": 1,
         "softmax.elements": x.effort,
         "softmax.rows": x.size / x.shape[-1],
-        "softmax.split packets": x.effort * _split_share(x.shape[-1]),
+        "softmax.split packets": x.effort * split_share(x.shape[-1]),
     }
 
 
@@ -153,6 +148,6 @@ def reduction(kernel: Kernel) -> Work:
         f"reduce.{kind} call": 1,
         f"reduce.{kind}": x.effort,
         f"reduce.{kind}, results": out.size,
-        f"reduce.{kind}, split packets": x.effort * _split_share(inner),
+        f"reduce.{kind}, split packets": x.effort * split_share(inner),
         f"reduce.{kind}, extremes": x.effort * (kernel.op in ("Max", "Min")),
     }

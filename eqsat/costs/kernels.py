@@ -64,6 +64,11 @@ class Kernel(NamedTuple):
         return "GPU" in self.device.upper()
 
 
+def split_share(run: float) -> float:
+    """The share of the vector registers that straddle the end of a run of this length."""
+    return 0.0 if run % LANES == 0 else min(1.0, LANES / run)
+
+
 def signature(kernels: Sequence[Kernel]) -> str:
     """All that the time of these kernels depends on, as one line of text."""
     return " > ".join(map(_described, kernels))

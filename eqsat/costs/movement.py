@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import prod
 
-from eqsat.costs.kernels import LANES, Kernel, Operand, Work
+from eqsat.costs.kernels import Kernel, Operand, Work, split_share
 
 ALIGNMENT = 64
 """Leading rows of a multiple of so many bytes are handed on without a copy."""
@@ -25,7 +25,7 @@ def _copy(name: str, moved: Operand, run: float, pieces: int = 0) -> Work:
         f"{name}.pieces": pieces,
         f"{name}.bytes": moved.bytes,
         f"{name}.runs": moved.size / run,
-        f"{name}.split packets": moved.size * min(1.0, LANES / run) * bool(run % LANES),
+        f"{name}.split packets": moved.size * split_share(run),
     }
 
 
