@@ -18,7 +18,7 @@ from eqsat.precision.forms.sites import LayerSite, Site
 from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.running.kernels import Specimen, clock, measure
 from eqsat.tfapi.calls import session_config
-from eqsat.tuning.profiling import open_profile, save_times
+from eqsat.tuning.profiling import ProfileFile
 
 Shapes = Sequence[tuple[int, ...]]
 """Of a site's inputs, and of its result."""
@@ -44,8 +44,8 @@ class Timer:
 
     def __init__(self, view: FloatGraph, costs: CostModel, options: Options) -> None:
         self._view, self._costs = view, costs
-        self._profile = open_profile(options) if options.tune else None
-        self._known = dict(self._profile[1].microseconds) if self._profile else {}
+        self._file = ProfileFile(options) if options.tune else None
+        self._known = dict(self._file.profile.microseconds) if self._file else {}
 
     def microseconds(
         self, site: Site, shapes: Shapes, recipes: Sequence[Recipe], ends: Ends
@@ -63,8 +63,8 @@ class Timer:
             times = measure(specimens, config, clock(machine.threads))
             found = {key: t if 0 < t < inf else None for key, t in zip(keys, times, strict=True)}
             self._known |= found
-            if self._profile:
-                save_times(*self._profile, found, {})
+            if self._file:
+                self._file.save(found, {})
         return [self._known[key] or inf for key in keys]  # This TensorFlow may lack a kernel.
 
     def _estimate(self, site: Site, shapes: Shapes, form: Form) -> float:
