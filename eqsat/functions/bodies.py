@@ -15,7 +15,6 @@ from eqsat.graphs.edits import (
     fresh_name,
     identity,
     make_node,
-    names_of,
     needed,
     recolocate,
     rewired,
@@ -51,7 +50,7 @@ class Body:
         for name in self.results:
             if nodes[name].op != "Identity":
                 nodes = _behind_identity(nodes, name, self.nodes[name].attr["T"].type)
-        return replace(self, nodes=needed(nodes, names_of(self.interface)))
+        return replace(self, nodes=needed(nodes, self.interface.names))
 
     def for_any_caller(self, nodes: Nodes) -> "Body":
         """As `holding`, with the arguments as they were before one caller gave them shapes."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from eqsat.graphs.edits import Nodes, data_inputs, names_of, needed
+from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.interface import Interface
 from rewrites.ops import names
 
@@ -33,7 +33,7 @@ def _last_rounds(nodes: Nodes) -> set[str]:
 
 def _outputs(nodes: Nodes, interface: Interface) -> set[str]:
     """OpenVINO takes a node for an output only if nothing reads any of its results."""
-    return {name for name in names_of(interface) if name in nodes and nodes[name].op == "Identity"}
+    return {name for name in interface.names if name in nodes and nodes[name].op == "Identity"}
 
 
 _IDIOMS: dict[str, Callable[[Nodes, Interface], set[str]]] = {
@@ -45,14 +45,14 @@ _IDIOMS: dict[str, Callable[[Nodes, Interface], set[str]]] = {
 def with_idioms_protected(nodes: Nodes, interface: Interface, target: str) -> Interface:
     if target not in _IDIOMS:
         return interface
-    return _protecting(interface, _IDIOMS[target](needed(nodes, names_of(interface)), interface))
+    return _protecting(interface, _IDIOMS[target](needed(nodes, interface.names), interface))
 
 
 def with_last_rounds_protected(nodes: Nodes, interface: Interface) -> Interface:
     """For any target: tf2onnx would convert another spelling, and to wrong values."""
     if not any(node.op == "TensorListStack" for node in nodes.values()):
         return interface
-    return _protecting(interface, _last_rounds(needed(nodes, names_of(interface))))
+    return _protecting(interface, _last_rounds(needed(nodes, interface.names)))
 
 
 def _protecting(interface: Interface, found: set[str]) -> Interface:

@@ -20,9 +20,7 @@ from eqsat.graphs.edits import (
     fresh_name,
     identity,
     make_node,
-    names_of,
     needed,
-    opaque_of,
     recolocate,
     rewired,
     type_list,
@@ -47,13 +45,13 @@ class Inliner:
 
     def inline(self, nodes: Nodes, interface: Interface) -> Nodes:
         """Inline calls at any depth. Returns its argument if there is none to inline."""
-        opaque = opaque_of(interface)
+        opaque = interface.opaque
         bodies = {
             n: b for n, node in nodes.items() if n not in opaque and (b := self._callee(node))
         }
         if not bodies:
             return nodes
-        roots = dict.fromkeys(names_of(interface))
+        roots = dict.fromkeys(interface.names)
         nodes = needed(nodes, nodes)
         flowing = in_v1_flow(nodes)
         upstream = self._upstream_states(nodes)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.graphs.calls import call_of
-from eqsat.graphs.edits import Nodes, names_of, needed
+from eqsat.graphs.edits import Nodes, needed
 from eqsat.graphs.interface import Interface
 from eqsat.tfapi import NodeDef
 from rewrites.ops import CALLS
@@ -49,7 +49,7 @@ def with_marks_protected(nodes: Nodes, interface: Interface) -> Interface:
     marked = [name for name, node in nodes.items() if _has_mark(node)]
     if not marked:
         return interface
-    live = needed(nodes, names_of(interface))
+    live = needed(nodes, interface.names)
     kept = (*interface.protected, *(name for name in marked if name in live))
     return replace(interface, protected=tuple(dict.fromkeys(kept)))
 

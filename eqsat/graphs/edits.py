@@ -7,7 +7,6 @@ edit makes a new dict, with copies of only those nodes that differ.
 from collections.abc import Container, Iterable, Mapping
 
 from eqsat.graphs.copies import origins
-from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef
@@ -17,16 +16,6 @@ Nodes = dict[str, NodeDef]
 
 def nodes_of(graph: GraphDef) -> Nodes:
     return {node.name: node for node in graph.node}
-
-
-def names_of(interface: Interface) -> list[str]:
-    edges = (*interface.feeds, *interface.fetches)
-    return list(dict.fromkeys([*(edge.node for edge in edges), *interface.protected]))
-
-
-def opaque_of(interface: Interface) -> set[str]:
-    """The nodes that no stage may look through."""
-    return {edge.node for edge in interface.feeds} | set(interface.protected)
 
 
 def needed(nodes: Nodes, roots: Iterable[str]) -> Nodes:

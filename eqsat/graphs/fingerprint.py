@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from eqsat.graphs.copies import origins
-from eqsat.graphs.edits import Nodes, edges_of, names_of, needed
+from eqsat.graphs.edits import Nodes, edges_of, needed
 from eqsat.graphs.encoding import value_pieces
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
@@ -16,7 +16,7 @@ _ANNOTATIONS = frozenset({"_class", "_output_shapes", "_user_specified_name"})
 
 def fingerprint(nodes: Nodes, interface: Interface) -> bytes:
     """Equal for graphs that do the same, with feeds and fetches that correspond by position."""
-    named = dict.fromkeys(names_of(interface))
+    named = dict.fromkeys(interface.names)
     nodes = needed(nodes, named)
     copies = origins(nodes, lambda n: n.name in named or len(n.input) > 1 or MARK in n.attr)
     sources = {copy.node: source for copy, source in copies.items()}

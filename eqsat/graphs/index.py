@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable
 from functools import cached_property
 
-from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, names_of, opaque_of
+from eqsat.graphs.edits import Nodes, control_inputs, data_inputs
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.purity import is_pure
@@ -19,7 +19,7 @@ class Index:
     def __init__(self, nodes: Nodes, interface: Interface = Interface((), ())) -> None:
         self.nodes, self.interface = nodes, interface
         self.fed, self.fetched = set(interface.feeds), set(interface.fetches)
-        self.named, self.opaque = set(names_of(interface)), opaque_of(interface)
+        self.named, self.opaque = set(interface.names), interface.opaque
 
     @cached_property
     def by_op(self) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from eqsat.errors import InputError, suggestion
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.ops.definitions import output_dtypes
+from eqsat.ops.definitions import attr_of, output_dtypes
 from eqsat.tfapi import GraphDef, NodeDef
 
 
@@ -34,6 +34,16 @@ class Interface:
     """The fetches go on to an op such as Floor, which would amplify a change of rounding."""
     amplifying: Container[str] | None = field(default=None, compare=False)
     """The graph's functions that lead to such an op, if the caller has already found them."""
+
+    @property
+    def names(self) -> list[str]:
+        edges = (*self.feeds, *self.fetches)
+        return list(dict.fromkeys([*(edge.node for edge in edges), *self.protected]))
+
+    @property
+    def opaque(self) -> set[str]:
+        """The nodes that no stage may look through."""
+        return {edge.node for edge in self.feeds} | set(self.protected)
 
     @property
     def rerun(self) -> "Interface":
@@ -77,10 +87,6 @@ def _edges(name: str, role: str, nodes: Mapping[str, NodeDef]) -> list[Edge]:
         if edge.port >= len(dtypes):
             raise InputError(f"{role} {name!r} does not exist: {node.op} has {len(dtypes)} outputs")
         return [edge]
-    if node.op.startswith("FusedBatchNorm") and _is_inference(node):
+    if node.op.startswith("FusedBatchNorm") and not attr_of(node, "is_training").b:
         return [edge]  # The other outputs hold statistics only while training.
     return [Edge(name, port) for port in range(len(dtypes))] or [Edge(name, CONTROL)]
-
-
-def _is_inference(node: NodeDef) -> bool:
-    return "is_training" in node.attr and not node.attr["is_training"].b

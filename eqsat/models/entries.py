@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eqsat.files import Signature
-from eqsat.graphs.edits import Nodes, names_of, needed
+from eqsat.graphs.edits import Nodes, needed
 from eqsat.graphs.interface import Interface, Origin
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import (
@@ -75,7 +75,7 @@ def cut_entry(nodes: Nodes, signature: Signature, options: Options, producer: in
     kept = tuple(name for name in protected if name in nodes)
     origin = Origin("signature", signature.key)
     interface = Interface(tuple(dict.fromkeys(feeds.values())), tuple(fetches), kept, origin)
-    return Entry(signature, needed(nodes, names_of(interface)), interface, tensors, examples)
+    return Entry(signature, needed(nodes, interface.names), interface, tensors, examples)
 
 
 def _cut_at_inputs(nodes: Nodes, signature: Signature) -> tuple[Nodes, dict[str, Edge]]:

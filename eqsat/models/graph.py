@@ -8,18 +8,13 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import Slice
 from eqsat.files.restoring import Restoring
 from eqsat.functions.library import Library
-from eqsat.graphs.edits import Nodes, names_of, needed, nodes_of
+from eqsat.graphs.edits import Nodes, needed, nodes_of
 from eqsat.graphs.interface import Interface, resolve_interface
 from eqsat.graphs.limits import MAX_FILE_BYTES
 from eqsat.graphs.specialize import find_tensor, pinned, shaped
 from eqsat.graphs.variables import variable_key
 from eqsat.models.assembly import Assembly, Flat
-from eqsat.models.weights import (
-    Slices,
-    slice_of,
-    unfed_variables,
-    within_budget,
-)
+from eqsat.models.weights import Slices, slice_of, unfed_variables, within_budget
 from eqsat.options import Options
 
 
@@ -51,7 +46,7 @@ class GraphAssembly(Assembly):
             nodes = pinned(nodes, edge, value, producer)
             interface = replace(interface, feeds=tuple(e for e in interface.feeds if e != edge))
             examples.pop(edge.tensor, None)
-        nodes = needed(nodes, names_of(interface))
+        nodes = needed(nodes, interface.names)
         if freezes:
             self.slices = self._slices(nodes, interface)
         yield Flat(nodes, interface, examples, whole=graph if is_whole else None)

@@ -10,7 +10,7 @@ from eqsat.files.restoring import Restoring
 from eqsat.files.warmup import with_valid_warmup
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
-from eqsat.graphs.edits import Nodes, names_of, needed, nodes_of
+from eqsat.graphs.edits import Nodes, needed, nodes_of
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.union import Union
 from eqsat.models.assembly import Assembly, Flat
@@ -80,9 +80,9 @@ class SignatureAssembly(MetaGraphAssembly):
             yield Flat(first.nodes, first.interface, first.examples)
 
     def add(self, graph: Flat, placed: Nodes) -> None:
-        first = names_of(self._twins[0].interface)
+        first = self._twins[0].interface.names
         for entry in self._twins:
-            own = dict(zip(first, names_of(entry.interface), strict=True))
+            own = dict(zip(first, entry.interface.names, strict=True))
             names = self._union.add(placed, own)
             renamed = {own[name]: names[name] for name in own}
             copy_signature(self._meta, entry, renamed, self._blank.options, self._into)

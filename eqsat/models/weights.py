@@ -11,7 +11,7 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import Slice, read_slice, stored_bytes, stored_shapes
 from eqsat.files.restoring import Restoring
 from eqsat.functions.handles import Tracer
-from eqsat.graphs.edits import Nodes, opaque_of
+from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
@@ -47,7 +47,7 @@ def read_only(
     written = tracer.written_variables(loading, ())
     for entry in entries:
         written |= tracer.written_variables(entry.nodes, entry.interface.fetches)
-        kept = {name: entry.nodes[name] for name in opaque_of(entry.interface)}
+        kept = {name: entry.nodes[name] for name in entry.interface.opaque}
         written |= set(map(variable_key, variables_in([kept]).values()))
     variables = variables_in(entry.nodes for entry in entries)
     read_only = set(map(variable_key, variables.values())) - written

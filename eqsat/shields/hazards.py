@@ -17,7 +17,6 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
-    names_of,
     needed,
     nodes_of,
 )
@@ -69,7 +68,7 @@ class Exposure:
 def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[Entry, str]]:
     """Each hazard that a flat graph is not proven to be safe from, with its outermost node."""
     library = Library(graph)
-    nodes = needed(nodes_of(graph), names_of(interface))
+    nodes = needed(nodes_of(graph), interface.names)
     roots = _roots(Graph(nodes, interface, library, CallShapes(library)), _SHIELDED)
     return ((entry, name) for entry, names in roots.items() for name in names)
 
@@ -127,7 +126,7 @@ class Shielder:
 
     def as_variables(self, nodes: Nodes, interface: Interface, moved: Container[str]) -> Nodes:
         """With shields on the hazards that arise only once these Consts are no longer constant."""
-        roots = _roots(self._graph(needed(nodes, names_of(interface)), interface), _SHIELDED)
+        roots = _roots(self._graph(needed(nodes, interface.names), interface), _SHIELDED)
         hidden = {name: edited(node) for name, node in nodes.items() if name in moved}
         for node in hidden.values():
             node.attr[MARK].b = True  # The runtime would not fold it, as it does not a variable.

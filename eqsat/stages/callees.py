@@ -23,7 +23,7 @@ from eqsat.functions.shapes import Sketch, with_shapes
 from eqsat.functions.staying import is_compiled, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes
 from eqsat.graphs.calls import call_of
-from eqsat.graphs.edits import names_of, needed, rewired
+from eqsat.graphs.edits import needed, rewired
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Origin
@@ -89,7 +89,7 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
             optimized = [uncompiled(shorter, optimized[0])]
         result[name] = retargeted(shorter, call, optimized, library)
         moves |= moved
-    graph.nodes = needed(rewired(result, moves), names_of(interface))
+    graph.nodes = needed(rewired(result, moves), interface.names)
 
 
 def _optimize_in_place(node: NodeDef, context: Context) -> None:

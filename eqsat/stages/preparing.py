@@ -8,7 +8,7 @@ from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
-from eqsat.graphs.edits import Nodes, edited, opaque_of
+from eqsat.graphs.edits import Nodes, edited
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
@@ -27,7 +27,7 @@ def freeze(graph: Flat, context: Context) -> None:
 
 def inline(graph: Flat, context: Context) -> None:
     """Calls, and the branches that constants choose. The nodes stay the same object if none."""
-    library, level, opaque = context.library, context.options.level, opaque_of(graph.interface)
+    library, level, opaque = context.library, context.options.level, graph.interface.opaque
     while library.functions:
         graph.nodes = nodes = context.inliner.inline(graph.nodes, graph.interface)
         fixed = [name for name in nodes if level < 2 and escapes_onednn(nodes[name], library)]
@@ -78,7 +78,7 @@ def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -
         if found and is_marked(nodes[name], found[1][0], XLA):
             call, (body,) = found
             flat = context.inliner.flat(call.functions[0], body)
-            if name not in opaque_of(interface) and not may_have_groups(flat, given, shapes):
+            if name not in interface.opaque and not may_have_groups(flat, given, shapes):
                 node = edited(nodes[name])
                 released[name] = retargeted(node, call, [uncompiled(node, flat)], library)
     return nodes | released if released else nodes

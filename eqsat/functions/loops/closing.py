@@ -6,16 +6,7 @@ from eqsat.functions.library import Library
 from eqsat.functions.loops.rolling import rolled
 from eqsat.functions.loops.scan import Scan, Writer
 from eqsat.functions.shapes import CallShapes
-from eqsat.graphs.edits import (
-    Nodes,
-    bypassed,
-    data_inputs,
-    edited,
-    fresh_name,
-    identity,
-    names_of,
-    needed,
-)
+from eqsat.graphs.edits import Nodes, bypassed, data_inputs, edited, fresh_name, identity, needed
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_named
@@ -41,7 +32,7 @@ def close_loops(
     nodes: Nodes, interface: Interface, shapes: CallShapes, library: Library, *, unroll: bool
 ) -> tuple[Nodes, bool]:
     """The graph without scans, and whether one of them was unrolled."""
-    roots, has_unrolled = names_of(interface), False
+    roots, has_unrolled = interface.names, False
     for name in [name for name, node in nodes.items() if node.op == STEP]:
         nodes = needed(nodes, roots)
         scan = Scan.of(nodes, nodes[name])

@@ -20,7 +20,6 @@ from eqsat.graphs.edits import (
     fresh_name,
     identity,
     make_node,
-    names_of,
     needed,
     rewired,
     type_list,
@@ -63,7 +62,7 @@ def open_loops(
     """Returns its argument if no loop is a scan."""
     if not any(node.op in WHILES or node.op == "Enter" for node in nodes.values()):
         return nodes
-    roots = names_of(interface)
+    roots = interface.names
     result = ordered = needed(nodes, roots)
     loops: dict[str | bytes, None] = {}
     for name, node in ordered.items():

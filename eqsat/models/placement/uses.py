@@ -11,7 +11,7 @@ from eqsat.functions.callers import opened
 from eqsat.functions.library import Library
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.graphs.calls import CallSite
-from eqsat.graphs.edits import Nodes, data_inputs, names_of, needed
+from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
@@ -47,7 +47,7 @@ class Uses:
 
     def weights(self, nodes: Nodes, interface: Interface) -> Nodes:
         """The Consts of a flat graph that could be variables."""
-        fixed = set(names_of(interface))
+        fixed = set(interface.names)
         if self.options.level < 2:
             heeding = (node for node in nodes.values() if node.op in HEEDS_CONST)
             fixed |= {data_inputs(node)[HEEDS_CONST[node.op]].node for node in heeding}
