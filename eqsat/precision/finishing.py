@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from eqsat.graphs.edits import names_of, needed
+from eqsat.graphs.edits import needed
 from eqsat.models.assembly import Flat
 from eqsat.precision.forms.lowering import lowered
 from eqsat.precision.forms.recipes import Form, Plan
@@ -43,7 +43,7 @@ class Finisher:
         origin = interface.origin
         if origin.kind == "function":
             return
-        view = FloatGraph(needed(graph.nodes, names_of(interface)), interface, context.library)
+        view = FloatGraph(needed(graph.nodes, interface.names), interface, context.library)
         sites = sites_of(view)
         if origin.kind != "graph" and origin.name not in self._entries:
             if sites:

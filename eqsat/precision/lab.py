@@ -11,16 +11,7 @@ from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
 from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.copies import origin
-from eqsat.graphs.edits import (
-    Nodes,
-    bypassed,
-    data_inputs,
-    edges_of,
-    make_node,
-    names_of,
-    needed,
-    nodes_of,
-)
+from eqsat.graphs.edits import Nodes, bypassed, data_inputs, edges_of, make_node, needed, nodes_of
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.models.placement.saving import checkpoint_key
@@ -47,7 +38,7 @@ class Lab:
         fetches = dict.fromkeys(edge for entry in entries for edge in entry.fetches.values())
         protected = [n for name in options.protected if (n := Edge.parse(name).node) in nodes]
         interface = Interface(tuple(feeds), tuple(fetches), tuple(protected))
-        named = names_of(interface)
+        named = interface.names
         called = needed(nodes, named)
         flat = Inliner(self._library).inline(called, interface)
         flat = _unshielded(flat, set(named))

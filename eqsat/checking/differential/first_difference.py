@@ -12,7 +12,7 @@ from eqsat.checking.differential.replay import repeat
 from eqsat.checking.tolerance import RTOL, Tolerance, compare, distance, peak
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
-from eqsat.graphs.edits import names_of, needed, nodes_of
+from eqsat.graphs.edits import needed, nodes_of
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
@@ -179,5 +179,5 @@ def inlined(subject: Subject, also: tuple[str, ...] = ()) -> Subject:
     edges = [e for entry in subject.entries.values() for e in entry.fetches.values()]
     feeds = [e for entry in subject.entries.values() for e in entry.feeds.values()]
     interface = Interface((*feeds, *subject.pinned), tuple(edges))
-    flat = Inliner(library, also).inline(needed(nodes, names_of(interface)), interface)
+    flat = Inliner(library, also).inline(needed(nodes, interface.names), interface)
     return replace(subject, graph=library.graph(nodes | flat))
