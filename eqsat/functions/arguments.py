@@ -7,7 +7,7 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import declared_shapes
 from eqsat.functions.compiled import only_convolves
-from eqsat.graphs.calls import CallSite, batched_inputs
+from eqsat.graphs.calls import batched_inputs, first_argument
 from eqsat.graphs.copies import origins
 from eqsat.graphs.edits import data_inputs, edges_of, edited, fresh_name, identity, needed, rewired
 from eqsat.graphs.encoding import node_bytes
@@ -24,11 +24,9 @@ BOUND = 1
 """tf2onnx takes a loop's first two variables for the counter and its bound, without looking."""
 
 
-def constant_arguments(
-    node: NodeDef, call: CallSite, bodies: Sequence[Body], graph: Index
-) -> dict[int, NodeDef]:
+def constant_arguments(node: NodeDef, bodies: Sequence[Body], graph: Index) -> dict[int, NodeDef]:
     """The arguments that are constant, on every round if the node is a loop, by position."""
-    edges, readers = data_inputs(node)[call.first :], graph.readers
+    edges, readers = data_inputs(node)[first_argument(node) :], graph.readers
     positions: Collection[int] = range(batched_inputs(node), len(edges))
     if node.op in WHILES:
         # An output that is read stays the loop's: it waits for the checks and effects in there.
@@ -120,12 +118,10 @@ def without_results(body: Body, positions: Container[int]) -> Body:
     return replace(body, results=results)
 
 
-def without_arguments(
-    node: NodeDef, call: CallSite, positions: Container[int]
-) -> tuple[NodeDef, dict[Edge, Edge]]:
+def without_arguments(node: NodeDef, positions: Container[int]) -> tuple[NodeDef, dict[Edge, Edge]]:
     """The node without these inputs, and where the outputs of a loop, which mirror them, went."""
-    edges = edges_of(node)
-    result = edited(node, (e for at, e in enumerate(edges) if at - call.first not in positions))
+    edges = enumerate(edges_of(node), -first_argument(node))
+    result = edited(node, (edge for at, edge in edges if at not in positions))
     if node.op not in WHILES:
         return result, {}
     ports = range(len(data_inputs(node)))

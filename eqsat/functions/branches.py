@@ -1,13 +1,15 @@
 """An If or a Case whose predicate is constant is a call of one branch."""
 
 from collections.abc import Container
+from typing import Any
 
 from eqsat.functions.staying import LOWERED_CALL, LOWERED_FLOW
-from eqsat.graphs.calls import call_of
+from eqsat.graphs.calls import function_attrs
 from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import Nodes, after, control_inputs, edges_of, make_node
 from eqsat.graphs.names import Edge
-from eqsat.tfapi import AttrValue, NodeDef, tf
+from eqsat.ops.attrs import sizes_of
+from eqsat.tfapi import NodeDef, tf
 from rewrites.ops import CASES, IFS
 
 
@@ -23,7 +25,7 @@ def take_branches(nodes: Nodes, opaque: Container[str]) -> Nodes:
             continue
         # The predicate may carry control edges, or the frame that the node lies in.
         inputs = [*rest, *after([predicate.node])]
-        calls[name] = make_node(name, branch.func.name, inputs, node.device, **branch.func.attr)
+        calls[name] = make_node(name, branch.name, inputs, node.device, **branch.attr)
         if LOWERED_FLOW in node.attr:
             calls[name].attr[LOWERED_CALL].CopyFrom(node.attr[LOWERED_FLOW])
     return nodes | calls if calls else nodes
@@ -41,19 +43,17 @@ def constant_behind(
     return nodes[source.node] if nodes[source.node].op == "Const" and not stops(source) else None
 
 
-def _branch(node: NodeDef, source: NodeDef) -> AttrValue | None:
+def _branch(node: NodeDef, source: NodeDef) -> Any:
     """As the kernels do: Case falls back on its last branch, and If asks a vector its size."""
-    call = call_of(node, ())
-    tensor = source.attr["value"].tensor
+    branches, tensor = function_attrs(node), source.attr["value"].tensor
     dtype = tf.as_dtype(tensor.dtype)
-    sizes = [dim.size for dim in tensor.tensor_shape.dim]
-    if call is None or (not sizes and dtype not in (tf.bool, tf.int32, tf.int64, tf.float32)):
+    sizes = sizes_of(tensor)
+    if not sizes and dtype not in (tf.bool, tf.int32, tf.int64, tf.float32):
         return None
     if node.op in IFS:
         holds = all(sizes) if sizes else bool(tf.make_ndarray(tensor))
-        return node.attr["then_branch" if holds else "else_branch"]
+        return branches[0 if holds else 1]
     if sizes:
         return None
-    branches = node.attr["branches"].list.func
     index = int(tf.make_ndarray(tensor))
-    return AttrValue(func=branches[index if 0 <= index < len(branches) else -1])
+    return branches[index if 0 <= index < len(branches) else -1]

@@ -5,32 +5,29 @@ from dataclasses import replace
 
 from eqsat.functions.bodies import Body
 from eqsat.functions.library import IMPLEMENTS, Library
-from eqsat.graphs.calls import BATCH_FUNCTION, CallSite, batched_inputs, call_of
+from eqsat.graphs.calls import BATCH_FUNCTION, batched_inputs, callees_of, function_attrs
 from eqsat.graphs.edits import edited, make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.tfapi import AttrValue, FunctionDef, NodeDef, tf
-from rewrites.ops import CALLS, CASES, IFS, WHILES
+from rewrites.ops import WHILES
 
 _STALE = ("_output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
 
 
-def opened(node: NodeDef, library: Library) -> tuple[CallSite, list[Body]] | None:
-    """The functions that the node runs, if all of them may be specialized for it."""
-    call = call_of(node, library.functions)
-    if call is None:
-        return None
-    bodies = [body for name in call.functions if (body := library.body(name))]
+def bodies_of(node: NodeDef, library: Library) -> list[Body]:
+    """Of the functions that the node runs, if all of them may be specialized for it."""
+    if not (names := callees_of(node, library.functions)):
+        return []
     # The members of a group must stay interchangeable.
-    if len(bodies) < len(call.functions) or any(IMPLEMENTS in body.attrs for body in bodies):
-        return None
-    return call, bodies
+    bodies = [body for body in map(library.body, names) if body and IMPLEMENTS not in body.attrs]
+    return bodies if len(bodies) == len(names) else []
 
 
-def retargeted(node: NodeDef, call: CallSite, bodies: Sequence[Body], library: Library) -> NodeDef:
+def retargeted(node: NodeDef, bodies: Sequence[Body], library: Library) -> NodeDef:
     """A copy of the node that runs these bodies, and has their dtypes."""
     if node.op in WHILES:
         bodies = [_with_scalars(body, node) for body in bodies]
-    names = [library.add(body, like) for body, like in zip(bodies, call.functions, strict=True)]
+    names = list(map(library.add, bodies, callees_of(node, library.functions)))
     last = bodies[-1]
     arguments = type_list(last.nodes[name].attr["dtype"].type for name in last.arguments)
     results = type_list(last.nodes[name].attr["T"].type for name in last.results)
@@ -38,26 +35,18 @@ def retargeted(node: NodeDef, call: CallSite, bodies: Sequence[Body], library: L
     node.ClearField("experimental_type")
     for key in _STALE:
         node.attr.pop(key, None)
-    if node.op in WHILES:
-        node.attr["cond"].func.name, node.attr["body"].func.name = names
-        node.attr["T"].CopyFrom(arguments)
-        return node
-    if node.op == BATCH_FUNCTION:
-        node.attr["f"].func.name = names[0]
-        node.attr["Tcaptured"].CopyFrom(type_list(arguments.list.type[batched_inputs(node) :]))
-        return node
-    if node.op in IFS:
-        node.attr["then_branch"].func.name, node.attr["else_branch"].func.name = names
-    elif node.op in CASES:
-        for branch, name in zip(node.attr["branches"].list.func, names, strict=True):
-            branch.name = name
-    elif node.op in CALLS:
-        node.attr["f"].func.name = names[0]
-    else:
+    if not (functions := function_attrs(node)):
         node.op = names[0]
         return node
-    node.attr["Tin"].CopyFrom(arguments)
-    node.attr["Tout"].CopyFrom(results)
+    for function, name in zip(functions, names, strict=True):
+        function.name = name
+    if node.op in WHILES:
+        node.attr["T"].CopyFrom(arguments)
+    elif node.op == BATCH_FUNCTION:
+        node.attr["Tcaptured"].CopyFrom(type_list(arguments.list.type[batched_inputs(node) :]))
+    else:
+        node.attr["Tin"].CopyFrom(arguments)
+        node.attr["Tout"].CopyFrom(results)
     return node
 
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from eqsat.functions.bodies import Body
-from eqsat.functions.callers import declared_shapes, opened, retargeted
+from eqsat.functions.callers import bodies_of, declared_shapes, retargeted
 from eqsat.functions.handles import RESOURCE, Tracer
+from eqsat.graphs.calls import callees_of, first_argument
 from eqsat.graphs.edits import (
     Nodes,
     after,
@@ -38,7 +39,7 @@ class Freezer:
     def _by_value(self, nodes: Nodes, sources: Mapping[str, NodeDef]) -> Nodes:
         """The graph in which the handles that these nodes gave have become values."""
         roots = {Edge(name, 0): node.attr["dtype"].type for name, node in sources.items()}
-        dtypes = self.tracer.trace(nodes, roots)[0]
+        library, dtypes = self.tracer.library, self.tracer.trace(nodes, roots)[0]
         has_loops = any(node.op in ENTERS for node in nodes.values())
         result = nodes | dict(sources)
         for name, node in nodes.items():
@@ -52,17 +53,15 @@ class Freezer:
                 forward.op = node.op.removeprefix("Ref")
                 forward.attr["T"].type = held[0]
                 forward.attr.pop("_output_shapes", None)
-            elif found := opened(node, self.tracer.library):
-                call, bodies = found
-                given = {index - call.first: dtype for index, dtype in held.items()}
-                bodies = [
-                    self._body(f, b, given) for f, b in zip(call.functions, bodies, strict=True)
-                ]
+            elif bodies := bodies_of(node, library):
+                given = {index - first_argument(node): dtype for index, dtype in held.items()}
+                functions = zip(callees_of(node, library.functions), bodies, strict=True)
+                bodies = [self._body(function, body, given) for function, body in functions]
                 node = edited(node)
                 for port, shape in enumerate(declared_shapes(node)):
                     if Edge(name, port) in dtypes:  # The handle was a scalar.
                         shape.CopyFrom(TensorShapeProto(unknown_rank=True))
-                result[name] = retargeted(node, call, bodies, self.tracer.library)
+                result[name] = retargeted(node, bodies, library)
         return result
 
     def _body(self, function: str, body: Body, given: Mapping[int, int]) -> Body:

@@ -4,8 +4,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from eqsat.functions.callers import opened
+from eqsat.functions.callers import bodies_of
 from eqsat.functions.library import Library
+from eqsat.graphs.calls import callees_of, first_argument
 from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.variables import variable_key
@@ -62,11 +63,10 @@ class Tracer:
         handles = frozenset(i for i, d in enumerate(dtypes or ()) if d == RESOURCE or d > REF)
         if node.op in FORWARDS:
             return Usage(frozenset(), dict.fromkeys(range(FORWARDS[node.op]), 0) if handles else {})
-        found = opened(node, self.library)
-        if found is None:
+        if not bodies_of(node, self.library):
             return Usage(frozenset(range(len(node.input))) if dtypes is None else handles, {})
-        call = found[0]
-        usages = [self._usage_of(name) for name in call.functions]
+        first = first_argument(node)
+        usages = list(map(self._usage_of, callees_of(node, self.library.functions)))
         written = {index for usage in usages for index in usage.written}
         returning = usages[1:] if node.op in WHILES else usages
         returned = {}
@@ -74,12 +74,12 @@ class Tracer:
             sources = {usage.returned.get(port) for usage in returning}
             sources |= {port} if node.op in WHILES else set()
             if len(sources) == 1:
-                returned[port] = returning[0].returned[port] + call.first
+                returned[port] = returning[0].returned[port] + first
             else:
                 written |= {source for source in sources if source is not None}
         if node.op in WHILES:
             written |= handles - set(returned)
-        return Usage(frozenset(index + call.first for index in written), returned)
+        return Usage(frozenset(index + first for index in written), returned)
 
     def _usage_of(self, function: str) -> Usage:
         if function not in self._usages:

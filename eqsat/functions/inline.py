@@ -7,7 +7,7 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library, State
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.staying import escapes_onednn, reasons_to_stay, rounds_its_own_way
-from eqsat.graphs.calls import call_of
+from eqsat.graphs.calls import callees_of
 from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow, without_implied_controls
 from eqsat.graphs.edits import (
     Nodes,
@@ -75,11 +75,9 @@ class Inliner:
     def _callee(self, node: NodeDef) -> Body | None:
         if (op := node.op) not in CALLS and op not in self.library.functions:
             return None
-        call = call_of(node, self.library.functions)
-        body = self.library.body(call.functions[0]) if call else None
-        if call is None or body is None:
-            return None
-        if self.wrappers_only and not _is_wrapper(body):
+        function = callees_of(node, self.library.functions)[0]
+        body = self.library.body(function)
+        if body is None or (self.wrappers_only and not _is_wrapper(body)):
             return None
         if "marked" not in self.also and is_for_another_tool(node, self.library):
             return None
@@ -89,7 +87,7 @@ class Inliner:
         kinds = (rounds_its_own_way, escapes_onednn) if self.same_bits and not reasons else ()
         if any(changes_bits(node, self.library) for changes_bits in kinds):
             return None
-        flat = self.flat(call.functions[0], body)
+        flat = self.flat(function, body)
         # Outside XLA the runtime fuses a Conv2D into a kernel that fails on groups.
         convolves = "xla" in reasons and any(n.op == "Conv2D" for n in flat.nodes.values())
         return None if convolves else flat

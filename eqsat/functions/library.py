@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from eqsat.functions.bodies import Body, close_function, open_function
 from eqsat.graphs.amplifying import holds_step, with_callers
-from eqsat.graphs.calls import call_of, callees_first, functions_named
+from eqsat.graphs.calls import callees_first, callees_of, functions_named
 from eqsat.graphs.controls import FLOW_STARTS
 from eqsat.graphs.edits import Nodes, fresh_name, recolocate
 from eqsat.graphs.fingerprint import fingerprint
@@ -57,8 +57,8 @@ class Library:
 
     def state(self, node: NodeDef) -> State:
         op = node.op
-        if call := call_of(node, self.functions):
-            return max(self._states.get(name, State.EFFECT) for name in call.functions)
+        if callees := callees_of(node, self.functions):
+            return max(self._states.get(name, State.EFFECT) for name in callees)
         if op in _READERS:
             return State.READS
         if is_pure(op) or (makes_resource(node) and not node.input):

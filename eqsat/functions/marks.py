@@ -7,7 +7,7 @@ stub, so nothing is learned from its body, and it keeps its arguments and its re
 from dataclasses import replace
 
 from eqsat.functions.library import IMPLEMENTS, Library
-from eqsat.graphs.calls import call_of
+from eqsat.graphs.calls import callees_of
 from eqsat.graphs.edits import Nodes, needed
 from eqsat.graphs.interface import Interface
 from eqsat.tfapi import NodeDef
@@ -35,10 +35,9 @@ _ON_NODES = (
 def is_for_another_tool(node: NodeDef, library: Library) -> bool:
     """Whether it is a call that bears such an attribute, or whose function does."""
     is_call = node.op in CALLS or node.op in library.functions
-    call = call_of(node, library.functions) if is_call else None
-    if call is None or call.functions[0] not in library.functions:
+    if not is_call or (name := callees_of(node, library.functions)[0]) not in library.functions:
         return False
-    attrs = library.functions[call.functions[0]].attr
+    attrs = library.functions[name].attr
     if IMPLEMENTS in attrs and "_implements" not in attrs:
         return False  # It stays as well, with all its attributes, but its body is real.
     keys = [*attrs, *(key for key in node.attr if key.startswith("_"))]

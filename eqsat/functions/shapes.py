@@ -10,7 +10,7 @@ import numpy as np
 from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library
 from eqsat.functions.marks import is_for_another_tool
-from eqsat.graphs.calls import batched_inputs, call_of
+from eqsat.graphs.calls import batched_inputs, callees_of, first_argument
 from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
@@ -76,7 +76,7 @@ class CallShapes:
         self, nodes: Nodes, feeds: Sequence[Edge], examples: Mapping[str, np.ndarray]
     ) -> dict[str, list[Sketch]]:
         """What each call, If, Case and While hands to its functions; a loop, on every round."""
-        calls = [name for name, node in nodes.items() if call_of(node, self._library.functions)]
+        calls = [name for name, node in nodes.items() if callees_of(node, self._library.functions)]
         return self._follow(needed(nodes, calls), self._given(nodes, feeds, examples))[1]
 
     def facts(self, nodes: Nodes, feeds: Sequence[Edge]) -> dict[Edge, Facts]:
@@ -111,9 +111,9 @@ class CallShapes:
             # The back edge of a v1 loop has no facts yet, and its Merge is told so by its absence.
             edges = [edge for edge in data_inputs(node) if edge in facts or "Merge" not in node.op]
             inputs = [facts.get(edge, _UNKNOWN) for edge in edges]
-            if call := call_of(node, self._library.functions):
-                sketches = [Sketch.of(x) for x in inputs[call.first :]]
-                arguments[name], results = self._through(node, call.functions, sketches)
+            if functions := callees_of(node, self._library.functions):
+                sketches = [Sketch.of(x) for x in inputs[first_argument(node) :]]
+                arguments[name], results = self._through(node, functions, sketches)
                 outputs = [self._facts(node, port, result) for port, result in enumerate(results)]
             else:
                 outputs = self.outputs(node, inputs)

@@ -1,8 +1,8 @@
 """Which functions a node names, and how a function's nodes spell their edges."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from eqsat.errors import InputError
 from eqsat.graphs.limits import MAX_NESTING
@@ -14,28 +14,30 @@ from rewrites.ops import CALLS, CASES, IFS, WHILES
 BATCH_FUNCTION = "BatchFunction"
 """It joins the first inputs, `Tin`, of several requests, and calls a function on them all."""
 
-
-@dataclass(frozen=True)
-class CallSite:
-    """A node that hands its inputs to functions: a call, an If, a Case, a While or a batch."""
-
-    functions: tuple[str, ...]
-    """The callee, or the branches in order (then before else), or the condition and the body."""
-    first: int
-    """How many inputs come before the arguments: the predicate of an If or Case."""
+_FUNCTION_ATTRS = {
+    **dict.fromkeys([*CALLS, BATCH_FUNCTION], ("f",)),
+    **dict.fromkeys(IFS, ("then_branch", "else_branch")),
+    **dict.fromkeys(WHILES, ("cond", "body")),
+}
 
 
-def call_of(node: NodeDef, library: Container[str]) -> CallSite | None:
-    op = node.op
-    if op in CALLS or op == BATCH_FUNCTION:
-        return CallSite((node.attr["f"].func.name,), 0)
-    if op in IFS:
-        return CallSite((node.attr["then_branch"].func.name, node.attr["else_branch"].func.name), 1)
-    if op in CASES:
-        return CallSite(tuple(branch.name for branch in node.attr["branches"].list.func), 1)
-    if op in WHILES:
-        return CallSite((node.attr["cond"].func.name, node.attr["body"].func.name), 0)
-    return CallSite((op,), 0) if op in library else None
+def function_attrs(node: NodeDef) -> list[Any]:
+    """Where a node names its callee, its branches in order, or its condition and its body."""
+    if node.op in CASES:
+        return list(node.attr["branches"].list.func)
+    return [node.attr[key].func for key in _FUNCTION_ATTRS.get(node.op, ())]
+
+
+def callees_of(node: NodeDef, library: Container[str]) -> list[str]:
+    """The functions to which it hands its inputs. A direct call has a function for its op."""
+    if (op := node.op) in _FUNCTION_ATTRS or op in CASES:
+        return [function.name for function in function_attrs(node)]
+    return [op] if op in library else []
+
+
+def first_argument(node: NodeDef) -> int:
+    """The predicate of an If or Case comes before the inputs that it hands on."""
+    return int(node.op in IFS or node.op in CASES)
 
 
 def batched_inputs(node: NodeDef) -> int:

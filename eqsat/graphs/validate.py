@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from eqsat.errors import InputError
 from eqsat.graphs.attrs import attr_fault, constant_fault, dtype_name
-from eqsat.graphs.calls import call_of, callees_first, function_edges, functions_named
+from eqsat.graphs.calls import (
+    callees_first,
+    callees_of,
+    first_argument,
+    function_edges,
+    functions_named,
+)
 from eqsat.graphs.limits import MAX_NODES, MAX_PORTS
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
@@ -138,10 +144,9 @@ def _signature_dtypes(signature: OpDef) -> Ports:
 def _check_callees(
     node: NodeDef, takes: Dtypes, gives: Dtypes, signatures: Mapping[str, OpDef]
 ) -> None:
-    call = call_of(node, signatures)
-    if call is None or takes is None:
+    if takes is None:
         return
-    for index, name in enumerate(call.functions):
+    for index, name in enumerate(callees_of(node, signatures)):
         if name not in signatures:
             raise _fault(node, f"calls {name!r}, which is not in the function library")
         arguments, results = _signature_dtypes(signatures[name])
@@ -149,7 +154,7 @@ def _check_callees(
             continue
         is_condition = node.op in WHILES and index == 0
         returns_fit = len(results) == 1 if is_condition else results == gives
-        if arguments != takes[call.first :] or not returns_fit:
+        if arguments != takes[first_argument(node) :] or not returns_fit:
             raise _fault(node, f"its inputs or outputs do not fit the function {name!r}")
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from eqsat.costs import Machine
 from eqsat.functions.branches import constant_behind
-from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import is_compiled
+from eqsat.graphs.calls import first_argument
 from eqsat.graphs.edits import (
     Nodes,
     data_inputs,
@@ -140,11 +141,11 @@ class Shielder:
         The runtime inlines it, and its bits depend on the runtime's rewrites. So below level 2 only
         what freezing has exposed or what fails gets a shield.
         """
-        found = opened(node, self.library)
-        if found is None or any(is_compiled(node, body) for body in found[1]):
+        bodies = bodies_of(node, self.library)
+        if not bodies or any(is_compiled(node, body) for body in bodies):
             return node
-        call, bodies = found
-        constants = [constant_behind(edge, around, ()) for edge in data_inputs(node)[call.first :]]
+        arguments = data_inputs(node)[first_argument(node) :]
+        constants = [constant_behind(edge, around, ()) for edge in arguments]
         kept = []
         for body in bodies:
             nodes = with_shapes(body, given)
@@ -158,7 +159,7 @@ class Shielder:
             nodes = self.shielded(nodes, replace(body.interface, feeds=feeds), before)
             kept.append(body.for_any_caller(nodes))
         is_same = all(new.nodes == old.nodes for new, old in zip(kept, bodies, strict=True))
-        return node if is_same else retargeted(node, call, kept, self.library)
+        return node if is_same else retargeted(node, kept, self.library)
 
     def _graph(self, nodes: Nodes, interface: Interface, hidden: Container[str] = ()) -> Graph:
         return Graph(nodes, interface, self.library, self._shapes, hidden)

@@ -15,14 +15,14 @@ from eqsat.functions.arguments import (
     without_results,
 )
 from eqsat.functions.bodies import Body
-from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import only_convolves, still_compiles, uncompiled
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.shapes import Sketch, with_shapes
 from eqsat.functions.staying import is_compiled, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes
-from eqsat.graphs.calls import call_of
+from eqsat.graphs.calls import callees_of
 from eqsat.graphs.edits import needed, rewired
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.index import Index
@@ -37,16 +37,15 @@ from rewrites.ops import CALLS, WHILES
 
 def convolves(node: NodeDef, library: Library) -> bool:
     """Whether it is a compiled call of nothing but a convolution."""
-    found = opened(node, library) if node.op in CALLS else None
-    body = found[1][0] if found else None
-    return bool(body and is_compiled(node, body) and only_convolves(body, "Conv2D"))
+    bodies = bodies_of(node, library) if node.op in CALLS else []
+    return any(is_compiled(node, body) and only_convolves(body, "Conv2D") for body in bodies)
 
 
 def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | None = None) -> None:
     nodes, interface = graph.nodes, graph.interface
     library, level, shielder = context.library, context.options.level, context.shielder
     calls = [name for name in nodes if library.functions and (chosen is None or name in chosen)]
-    if not (calls := [name for name in calls if call_of(nodes[name], library.functions)]):
+    if not (calls := [name for name in calls if callees_of(nodes[name], library.functions)]):
         return
     sketches = context.shapes.arguments(nodes, interface.feeds, graph.examples)
     index = Index(nodes, interface)
@@ -60,18 +59,16 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
             if shielder.variables or level >= 2:
                 result[name] = shielder.within(node, nodes, sketches[name])
             continue
-        found = opened(node, library)
-        if found is None:
+        if not (bodies := bodies_of(node, library)):
             _optimize_in_place(node, context)
             continue
-        call, bodies = found
         compiled = any(is_compiled(node, body) for body in bodies)
         if compiled and level < 2:
             continue  # XLA rounds a computation differently as soon as it changes at all.
         constants = {}
         is_fixed = name in index.named or not may_reshape_loops(context.options.target)
         if level >= 1 and not (node.op in WHILES and is_fixed):
-            constants = constant_arguments(node, call, bodies, index)
+            constants = constant_arguments(node, bodies, index)
         if node.op in WHILES and BOUND in constants:
             bodies[0] = with_bound(bodies[0], constants.pop(BOUND))
         given = [sketch for at, sketch in enumerate(sketches[name]) if at not in constants]
@@ -79,23 +76,22 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
             bodies[1] = without_results(bodies[1], constants)
         passed = {body.arguments[at] for body in bodies for at in constants}
         bodies = [with_constants(body, constants) for body in bodies]
-        reads_itself = node.op in WHILES and not amplifying.isdisjoint(call.functions)
+        reads_itself = node.op in WHILES and not amplifying.isdisjoint(callees_of(node, ()))
         is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
         optimized = [_optimized(b, given, name, context, is_amplified, passed) for b in bodies]
         if compiled and not all(map(still_compiles, bodies, optimized)):
             continue
-        shorter, moved = without_arguments(node, call, constants)
+        shorter, moved = without_arguments(node, constants)
         if convolves(node, library) and only_convolves(optimized[0], "DepthwiseConv2dNative"):
             optimized = [uncompiled(shorter, optimized[0])]
-        result[name] = retargeted(shorter, call, optimized, library)
+        result[name] = retargeted(shorter, optimized, library)
         moves |= moved
     graph.nodes = needed(rewired(result, moves), interface.names)
 
 
 def _optimize_in_place(node: NodeDef, context: Context) -> None:
     """One implementation among several must go on serving any caller, under its own name."""
-    call = call_of(node, context.library.functions)
-    for name in call.functions if call else ():
+    for name in callees_of(node, context.library.functions):
         body = context.library.body(name)
         is_due = name not in context.replaced and body and not is_compiled(node, body)
         if is_due and body and IMPLEMENTS in body.attrs:

@@ -2,7 +2,7 @@
 
 from eqsat.functions import loops
 from eqsat.functions.branches import take_branches
-from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import may_have_groups, uncompiled
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
@@ -61,12 +61,7 @@ def open_loops(graph: Flat, context: Context) -> None:
     """Loops that count become scans."""
     if loops.opens_loops(context.options):
         closed = graph.nodes
-        graph.nodes = loops.open_loops(
-            closed,
-            graph.interface,
-            context.shapes,
-            lambda name: (body := context.library.body(name)) and context.inliner.flat(name, body),
-        )
+        graph.nodes = loops.open_loops(closed, graph.interface, context.shapes, context.inliner)
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
 
 
@@ -74,11 +69,10 @@ def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -
     """Release the compiled convolutions, which the inliner cannot judge without shapes."""
     library, shapes, released = context.library, context.shapes, {}
     for name, given in shapes.arguments(nodes, interface.feeds, {}).items():
-        found = opened(nodes[name], library) if nodes[name].op in CALLS else None
-        if found and is_marked(nodes[name], found[1][0], XLA):
-            call, (body,) = found
-            flat = context.inliner.flat(call.functions[0], body)
+        bodies = bodies_of(nodes[name], library) if nodes[name].op in CALLS else []
+        if bodies and is_marked(nodes[name], bodies[0], XLA):
+            flat = context.inliner.flat(nodes[name].attr["f"].func.name, bodies[0])
             if name not in interface.opaque and not may_have_groups(flat, given, shapes):
                 node = edited(nodes[name])
-                released[name] = retargeted(node, call, [uncompiled(node, flat)], library)
+                released[name] = retargeted(node, [uncompiled(node, flat)], library)
     return nodes | released if released else nodes

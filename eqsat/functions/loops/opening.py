@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from eqsat.functions.bodies import Body
+from eqsat.functions.inline import Inliner
 from eqsat.functions.loops.closing import EMITTED
 from eqsat.functions.loops.counting import check_shapes, count, ending
 from eqsat.functions.loops.drafting import Draft, draft
@@ -56,9 +56,7 @@ def opens_loops(options: Options) -> bool:
     )
 
 
-def open_loops(
-    nodes: Nodes, interface: Interface, shapes: CallShapes, flat: Callable[[str], Body | None]
-) -> Nodes:
+def open_loops(nodes: Nodes, interface: Interface, shapes: CallShapes, inliner: Inliner) -> Nodes:
     """Returns its argument if no loop is a scan."""
     if not any(node.op in WHILES or node.op == "Enter" for node in nodes.values()):
         return nodes
@@ -74,7 +72,7 @@ def open_loops(
                 loop = read_frame(result, key)
             else:
                 require(key in result, "nothing needs the loop any more")
-                loop = read_while(result, result[key], flat)
+                loop = read_while(result, result[key], inliner)
             result = needed(_opened(result, loop, interface, shapes), roots)
         except Declined as reason:
             log.debug("loop %r stays as it is: %s", key, reason)

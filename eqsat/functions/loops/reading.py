@@ -1,18 +1,17 @@
 """One description for a While and for a v1 frame."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from eqsat.functions.bodies import Body
-from eqsat.graphs.calls import call_of
+from eqsat.functions.inline import Inliner
+from eqsat.graphs.calls import callees_of
 from eqsat.graphs.copies import origins
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, edited, fresh_name
 from eqsat.graphs.names import Edge
 from eqsat.ops.definitions import attr_of
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef
-from rewrites.language import require
+from rewrites.language import Declined, require
 
 LIST_OPS = frozenset(
     {"TensorListGetItem", "TensorListSetItem", "TensorListFromTensor", "TensorListReserve"}
@@ -86,11 +85,8 @@ def read_frame(nodes: Nodes, frame: bytes) -> Loop:
     return _simplified(loop, aliases)
 
 
-def read_while(nodes: Nodes, node: NodeDef, flat: Callable[[str], Body | None]) -> Loop:
-    """`flat` gives a function's body, with its own calls inlined."""
-    call, starts = call_of(node, ()), data_inputs(node)
-    assert call
-    taken = set(nodes)
+def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
+    starts, taken = data_inputs(node), set(nodes)
 
     def own(name: str) -> str:
         taken.add(name := fresh_name(f"{node.name}/{name}", taken))
@@ -99,10 +95,10 @@ def read_while(nodes: Nodes, node: NodeDef, flat: Callable[[str], Body | None]) 
     currents = [Edge(own("variable"), 0) for _ in starts]
     inner: Nodes = {}
     results = []
-    for function in call.functions:
-        body = flat(function)
-        require(body, "a function of the loop has to stay as it is")
-        assert body
+    for function in callees_of(node, ()):
+        if not (body := inliner.library.body(function)):
+            raise Declined("a function of the loop has to stay as it is")
+        body = inliner.flat(function, body)
         names = {name: edge.node for name, edge in zip(body.arguments, currents, strict=True)}
         made = {name: own(name) for name in body.nodes if name not in names}
         names |= made

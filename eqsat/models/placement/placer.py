@@ -159,10 +159,8 @@ class Placer:
         self, node: NodeDef, around: Nodes, uses: Uses, shielder: Shielder
     ) -> NodeDef:
         """The node whose functions take their chosen Consts, which are added `around` it."""
-        found = uses.callees(node)
-        if found is None:
+        if not (bodies := uses.callees(node)):
             return node
-        call, bodies = found
         inner = [self._leaving(body.nodes, body.interface, uses, shielder) for body in bodies]
         handed = {home: nodes[name] for nodes, moved in inner for name, home in moved.items()}
         if not handed:
@@ -178,7 +176,7 @@ class Placer:
         node = edited(node, [*data_inputs(node), *edges, *control_inputs(node)])
         if node.op in WHILES and declared_shapes(node):
             declared_shapes(node).extend(map(_shape, handed.values()))
-        return retargeted(node, call, bodies, uses.library)
+        return retargeted(node, bodies, uses.library)
 
 
 def handle(name: str, value: Constant) -> NodeDef:

@@ -7,10 +7,10 @@ from math import prod
 
 from eqsat.costs.weights import LEAST_BYTES, Role
 from eqsat.functions.bodies import Body
-from eqsat.functions.callers import opened
+from eqsat.functions.callers import bodies_of
 from eqsat.functions.library import Library
 from eqsat.functions.marks import is_for_another_tool
-from eqsat.graphs.calls import CallSite
+from eqsat.graphs.calls import first_argument
 from eqsat.graphs.edits import Nodes, data_inputs, needed
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.index import Index
@@ -59,21 +59,21 @@ class Uses:
             if is_weight(node) and name not in fixed and not (node.input and has_loops)
         }
 
-    def callees(self, node: NodeDef) -> tuple[CallSite, list[Body]] | None:
+    def callees(self, node: NodeDef) -> list[Body]:
         """The functions of a node, if they may take their weights as arguments."""
         is_fixed = (node.op in CALLS and self.options.level < 2) or (
             node.op in WHILES and not may_reshape_loops(self.options.target)
         )
-        found = None if is_fixed else opened(node, self.library)
-        return None if not found or is_for_another_tool(node, self.library) else found
+        bodies = [] if is_fixed else bodies_of(node, self.library)
+        return bodies if bodies and not is_for_another_tool(node, self.library) else []
 
     def within(self, nodes: Nodes, interface: Interface) -> Iterator[tuple[NodeDef, set[Role]]]:
         """The weights at any depth."""
         if weights := self.weights(nodes, interface):
             roles = self.roles(nodes)
             yield from ((node, roles[name]) for name, node in weights.items())
-        for found in filter(None, map(self.callees, nodes.values())):
-            for body in found[1]:
+        for node in nodes.values():
+            for body in self.callees(node):
                 yield from self.within(body.nodes, body.interface)
 
     def roles(self, nodes: Nodes) -> dict[str, set[Role]]:
@@ -84,10 +84,10 @@ class Uses:
         biased = {x for op in _BIASES for name in graph.by_op.get(op, ()) for x in inputs[name]}
         roles: dict[str, set[Role]] = defaultdict(set)
         for name, node in reversed(graph.nodes.items()):
-            if found := opened(node, self.library):
-                for body in found[1]:
+            if bodies := bodies_of(node, self.library):
+                for body in bodies:
                     inner = self.roles(body.nodes)
-                    passed = inputs[name][found[0].first :]
+                    passed = inputs[name][first_argument(node) :]
                     for source, argument in zip(passed, body.arguments, strict=True):
                         roles[source] |= inner[argument]
                 continue
