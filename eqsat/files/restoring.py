@@ -11,7 +11,7 @@ from eqsat.graphs.edits import (
     after,
     data_inputs,
     edited,
-    fresh_name,
+    insert,
     make_node,
     needed,
     rewired,
@@ -40,7 +40,7 @@ class Restoring:
             inliner = Inliner(library, {"noinline", "multi_device", "marked"}, "body")
             self._nodes = inliner.inline(needed(nodes, [self.op, self.prefix.node]), interface)
         self._writers = [n for n in self._nodes.values() if library.state(n) == State.EFFECT]
-        self._asked: dict[str, list[Slice] | None] = {}
+        self._asked = {n: self._request(x) for n, x in self._nodes.items() if x.op == "RestoreV2"}
 
     def variables(self) -> dict[tuple[bytes, bytes], Slice]:
         """The variables that get exactly what the checkpoint holds for them, by their keys."""
@@ -95,8 +95,8 @@ class Restoring:
             keys, parts, dtypes = zip(*wanted, strict=True)
             inputs = data_inputs(nodes[name])[:1]
             for label, texts in (("keys", keys), ("parts", parts)):
-                inputs.append(Edge(fresh_name(f"{name}/{label}", nodes), 0))
-                nodes[inputs[-1].node] = constant(inputs[-1].node, tf.make_tensor_proto(texts))
+                listed = constant(f"{name}/{label}", tf.make_tensor_proto(texts))
+                inputs.append(insert(nodes, listed))
             device = nodes[name].device
             nodes[name] = make_node(name, "RestoreV2", inputs, device, dtypes=type_list(dtypes))
             moves |= {Edge(name, old): Edge(name, new) for new, old in enumerate(used)}
@@ -107,12 +107,7 @@ class Restoring:
         return [origin(self._nodes, edge) for edge in data_inputs(node)]
 
     def _slice(self, edge: Edge) -> Slice | None:
-        node = self._nodes[edge.node]
-        if node.op != "RestoreV2":
-            return None
-        if node.name not in self._asked:
-            self._asked[node.name] = self._request(node)
-        asked = self._asked[node.name]
+        asked = self._asked.get(edge.node)
         return asked[edge.port] if asked else None
 
     def _request(self, restore: NodeDef) -> list[Slice] | None:

@@ -1,5 +1,6 @@
 """What a caller hands to the functions that it runs: constants move in, the rest stays needed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,7 +10,16 @@ from eqsat.functions.callers import declared_shapes
 from eqsat.functions.compiled import only_convolves
 from eqsat.graphs.calls import batched_inputs, first_argument
 from eqsat.graphs.copies import origins
-from eqsat.graphs.edits import data_inputs, edges_of, edited, fresh_name, identity, needed, rewired
+from eqsat.graphs.edits import (
+    data_inputs,
+    edges_of,
+    edited,
+    fresh_name,
+    identity,
+    insert,
+    needed,
+    rewired,
+)
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import CONTROL, Edge
@@ -71,11 +81,10 @@ def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
     inner = {body.arguments[at]: source for at, source in constants.items()}
     nodes = dict(body.nodes)
     for name, source in inner.items():
-        value = fresh_name(f"{name}/value", nodes)
-        nodes[value] = edited(source, name=value)
-        nodes[value].device = ""
-        nodes[value].attr.pop("_class", None)
-        nodes[name] = identity(name, [Edge(value, 0)], source.attr["dtype"].type)
+        value = edited(source, name=f"{name}/value")
+        value.device = ""
+        value.attr.pop("_class", None)
+        nodes[name] = identity(name, [insert(nodes, value)], source.attr["dtype"].type)
     arguments = tuple(name for name in body.arguments if name not in inner)
     return replace(body, arguments=arguments).holding(nodes)
 
@@ -97,19 +106,18 @@ def still_waiting(body: Body, original: Body) -> Body:
     for name in body.results:
         lost = before[name] & ~after[name]
         for argument in (x for at, x in enumerate(body.arguments) if lost >> at & 1):
-            copy, dtype = fresh_name(f"{argument}/awaited", nodes), nodes[argument].attr["dtype"]
-            nodes[copy] = identity(copy, [Edge(argument, 0)], dtype.type)
+            dtype = nodes[argument].attr["dtype"].type
+            copy = insert(nodes, identity(f"{argument}/awaited", [Edge(argument, 0)], dtype)).node
             nodes[name] = edited(nodes[name], [*edges_of(nodes[name]), Edge(copy, CONTROL)])
     return body.holding(nodes)
 
 
 def _sources(body: Body) -> dict[str, int]:
     """For each node, a bit for each argument that it needs."""
-    found = {name: 1 << at for at, name in enumerate(body.arguments)}
+    found = defaultdict(int, {name: 1 << at for at, name in enumerate(body.arguments)})
     for name, node in body.nodes.items():
         for edge in edges_of(node):
-            found[name] = found.get(name, 0) | found.get(edge.node, 0)
-        found.setdefault(name, 0)
+            found[name] |= found[edge.node]
     return found
 
 

@@ -14,6 +14,7 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
+    insert,
     make_node,
     needed,
     recolocate,
@@ -64,12 +65,9 @@ def returning(
     effects: Iterable[str] = (),
 ) -> Body:
     """The function of these nodes. Each result is a name to prefer, a tensor and its dtype."""
-    nodes, names = dict(nodes), []
-    for wanted, edge, dtype in results:
-        names.append(fresh_name(wanted, nodes))
-        nodes[names[-1]] = identity(names[-1], [edge], dtype)
-    done = fresh_name("done", nodes)
-    nodes[done] = make_node(done, "NoOp", after(effects))
+    nodes = dict(nodes)
+    names = [insert(nodes, identity(name, [edge], dtype)).node for name, edge, dtype in results]
+    done = insert(nodes, make_node("done", "NoOp", after(effects))).node
     return Body(nodes, tuple(arguments), tuple(names), done, {})
 
 

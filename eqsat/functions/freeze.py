@@ -14,8 +14,8 @@ from eqsat.graphs.edits import (
     data_inputs,
     edges_of,
     edited,
-    fresh_name,
     identity,
+    insert,
     make_node,
     needed,
 )
@@ -91,14 +91,13 @@ def _read(node: NodeDef, dtype: int, nodes: Nodes, has_loops: bool) -> NodeDef:
         return make_node(name, "NoOp", waits, device)
     if node.op.endswith(("Initialized", "InitializedOp")):
         # A control edge from a Switch would not say which of its branches this lies in.
-        anchor = identity(fresh_name(f"{name}/value", nodes), inputs, dtype, device)
-        nodes[anchor.name] = anchor
-        return edited(constant(name, tf.make_tensor_proto(True), device), after([anchor.name]))
+        anchor = insert(nodes, identity(f"{name}/value", inputs, dtype, device))
+        return edited(constant(name, tf.make_tensor_proto(True), device), after([anchor.node]))
     types = {"Tparams": value_type, "Tindices": node.attr["Tindices"]}
     if node.op == "ResourceGatherNd":
         return make_node(name, "GatherNd", inputs, device, **types)
     batch_dims = attr_of(node, "batch_dims")
-    axis = constant(fresh_name(f"{name}/axis", nodes), tf.make_tensor_proto(batch_dims.i), device)
-    nodes[axis.name] = edited(axis, waits[:1]) if has_loops else axis
+    axis = constant(f"{name}/axis", tf.make_tensor_proto(batch_dims.i), device)
+    inputs.append(insert(nodes, edited(axis, waits[:1]) if has_loops else axis))
     types |= {"Taxis": axis.attr["dtype"], "batch_dims": AttrValue(i=batch_dims.i)}
-    return make_node(name, "GatherV2", [*inputs, Edge(axis.name, 0)], device, **types)
+    return make_node(name, "GatherV2", inputs, device, **types)

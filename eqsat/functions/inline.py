@@ -19,6 +19,7 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
+    insert,
     make_node,
     needed,
     recolocate,
@@ -153,9 +154,8 @@ class Inliner:
 
 def _gate_everything(call: NodeDef, body: Body, names: dict[str, str], into: Nodes) -> None:
     """In a v1 branch or loop, each node must get its frame and its deadness from the call."""
-    gate = fresh_name(f"{call.name}/start", into)
     waits = control_inputs(call) + after(names[name] for name in body.arguments)
-    into[gate] = make_node(gate, "NoOp", waits, call.device)
+    gate = insert(into, make_node(f"{call.name}/start", "NoOp", waits, call.device)).node
     arguments = set(body.arguments)
     for name, node in body.nodes.items():
         if name not in arguments and all(edge.node in arguments for edge in edges_of(node)):

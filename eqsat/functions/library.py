@@ -45,12 +45,12 @@ class Library:
         self.source = graph
         self.functions = {function.signature.name: function for function in graph.library.function}
         self._custom_ops = {definition.name: definition for definition in custom_ops}
-        self._callees = {name: self._named(f.node_def) for name, f in self.functions.items()}
+        self.callees = {name: self._named(f.node_def) for name, f in self.functions.items()}
         self._states: dict[str, State] = {}
         self._bodies: dict[str, Body | None] = {}
         self._by_content: dict[object, str] = {}
         self._steps: dict[str, bool] = {}
-        order, recursive = callees_first(self._callees)
+        order, recursive = callees_first(self.callees)
         self._sealed = recursive | self._holding_kernel_state(order, methods)
         for name in order:
             self._states[name] = State.EFFECT if name in recursive else self._inner_state(name)
@@ -82,7 +82,7 @@ class Library:
     def amplifying(self, used: Collection[str]) -> set[str]:
         """Those of them that lead to an op such as Floor. Their callees must be among them."""
         self._steps |= {n: holds_step(self.functions[n]) for n in used if n not in self._steps}
-        callees = {name: self._callees[name] for name in used}
+        callees = {name: self.callees[name] for name in used}
         return with_callers(filter(self._steps.get, used), callees)
 
     def add(self, body: Body, like: str) -> str:
@@ -99,7 +99,7 @@ class Library:
         """Give a function another body, which does the same for every caller."""
         function = close_function(body, name, self._definitions(body.nodes.values()))
         self.functions[name], self._bodies[name] = function, body
-        self._callees[name] = self._named(function.node_def)
+        self.callees[name] = self._named(function.node_def)
         self._steps.pop(name, None)
         self._states[name] = self._inner_state(name)
         function.signature.is_stateful = self._states[name] != State.PURE
@@ -137,7 +137,7 @@ class Library:
 
         def needs(name: str) -> list[str]:
             attrs = self.functions[name].attr
-            found = self._callees[name] + related.get(name, [])
+            found = self.callees[name] + related.get(name, [])
             if IMPLEMENTS in attrs:
                 found += related[attrs[IMPLEMENTS].s]
                 found += [attrs[k].s.decode(errors="replace") for k in _PARTNERS if k in attrs]
@@ -179,16 +179,16 @@ class Library:
         """Functions with state that lives in a node, which copying or renaming would split."""
         used = self.used_by(self.source.node)
         callers = Counter(self._named(self.source.node) if used else ())
-        callers.update(callee for name in used for callee in self._callees[name])
+        callers.update(callee for name in used for callee in self.callees[name])
         # Each method is optimized by itself, so only its own calls of a function add up.
         for method in methods:
             own = self.used_by((), [method])
-            callers |= Counter(callee for name in own for callee in self._callees[name])
+            callers |= Counter(callee for name in own for callee in self.callees[name])
         seeded: set[str] = set()
         sealed = set()
         for name in order:
             nodes = self.functions[name].node_def[:]
-            if any(map(is_seeded, nodes)) or seeded.intersection(self._callees[name]):
+            if any(map(is_seeded, nodes)) or seeded.intersection(self.callees[name]):
                 seeded.add(name)
             unnamed = any(makes_resource(n) and not attr_of(n, "shared_name").s for n in nodes)
             if unnamed or (name in seeded and callers[name] > 1):

@@ -47,6 +47,13 @@ def fresh_name(wanted: str, taken: Container[str]) -> str:
     return name
 
 
+def insert(nodes: Nodes, node: NodeDef) -> Edge:
+    """Add a new node, whose name gets a suffix if it is taken. Returns its first output."""
+    node.name = name = fresh_name(node.name, nodes)
+    nodes[name] = node
+    return Edge(name, 0)
+
+
 def make_node(
     name: str, op: str, inputs: Iterable[Edge] = (), device: str = "", **attrs: AttrValue
 ) -> NodeDef:

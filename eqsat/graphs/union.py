@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from eqsat.graphs.edits import Nodes, edges_of, fresh_name, needed, recolocate, spelled
+from eqsat.graphs.edits import Nodes, edges_of, insert, needed, recolocate, spelled
 from eqsat.graphs.fingerprint import content
 from eqsat.graphs.names import Edge
 from eqsat.graphs.variables import makes_resource
@@ -39,23 +39,18 @@ class Union:
             else:
                 key = object()  # The head of a loop, whose back edge is still to come.
             if key not in self._known:
-                self._known[key] = fresh_name(wanted, self.nodes)
-                self.nodes[self._known[key]] = self._graph.node.add()
+                self._known[key] = self.append(node, wanted)
                 added.append(name)
             names[name] = self._known[key]
         for name in added:
             copy = self.nodes[names[name]]
-            copy.CopyFrom(nodes[name])
-            copy.name = names[name]
-            inputs = [Edge(names[edge.node], edge.port) for edge in edges_of(copy)]
-            copy.input[:] = spelled(inputs)
+            copy.input[:] = spelled(Edge(names[edge.node], edge.port) for edge in edges_of(copy))
             recolocate(copy, names)
         return names
 
-    def append(self, node: NodeDef) -> str:
-        """Add a node that reads those in the graph already, and return its name."""
-        name = fresh_name(node.name, self.nodes)
-        self.nodes[name] = self._graph.node.add()
-        self.nodes[name].CopyFrom(node)
-        self.nodes[name].name = name
-        return name
+    def append(self, node: NodeDef, name: str = "") -> str:
+        """Add a node with its inputs as they are, and return its name."""
+        copy = self._graph.node.add()
+        copy.CopyFrom(node)
+        copy.name = name or node.name
+        return insert(self.nodes, copy).node

@@ -1,6 +1,6 @@
 """Choosing the variables to freeze, and reading their values."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
 
@@ -32,26 +32,26 @@ TABLE_BYTES = 2**28
 Slices = Mapping[tuple[bytes, bytes], Slice]
 
 
-def variables_in(graphs: Iterable[Nodes]) -> dict[str, NodeDef]:
-    return {name: node for nodes in graphs for name, node in nodes.items() if node.op in VARIABLES}
+def variables_in(nodes: Nodes) -> Nodes:
+    return {name: node for name, node in nodes.items() if node.op in VARIABLES}
 
 
 def unfed_variables(nodes: Nodes, interface: Interface) -> Nodes:
-    found = variables_in([nodes]).items()
+    found = variables_in(nodes).items()
     return {name: node for name, node in found if Edge(name, 0) not in interface.feeds}
 
 
 def read_only(
     entries: Sequence[Entry], loading: Nodes, restoring: Restoring, tracer: Tracer
 ) -> Slices:
-    written = tracer.written_variables(loading, ())
+    written, read = tracer.written_variables(loading, ()), set[tuple[bytes, bytes]]()
     for entry in entries:
         written |= tracer.written_variables(entry.nodes, entry.interface.fetches)
-        kept = {name: entry.nodes[name] for name in entry.interface.opaque}
-        written |= set(map(variable_key, variables_in([kept]).values()))
-    variables = variables_in(entry.nodes for entry in entries)
-    read_only = set(map(variable_key, variables.values())) - written
-    return {key: found for key, found in restoring.variables().items() if key in read_only}
+        opaque = entry.interface.opaque
+        for name, node in variables_in(entry.nodes).items():
+            (written if name in opaque else read).add(variable_key(node))
+    read -= written
+    return {key: found for key, found in restoring.variables().items() if key in read}
 
 
 def within_budget(slices: Slices, checkpoint: Path, budget: int, leave: bool = False) -> Slices:

@@ -6,7 +6,7 @@ from eqsat.functions.library import Library
 from eqsat.functions.loops.rolling import rolled
 from eqsat.functions.loops.scan import Scan, Writer
 from eqsat.functions.shapes import CallShapes
-from eqsat.graphs.edits import Nodes, bypassed, data_inputs, edited, fresh_name, identity, needed
+from eqsat.graphs.edits import Nodes, bypassed, data_inputs, edited, identity, insert, needed
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_named
@@ -88,6 +88,6 @@ def _round(scan: Scan, at: int, given: dict[str, Edge], writer: Writer) -> Calla
 
     for name, node in scan.inner.items():
         if name not in given:
-            copy = copies[name] = fresh_name(f"{name}_{at}", writer.nodes)
-            writer.nodes[copy] = edited(node, map(read, data_inputs(node)), copy)
+            copy = edited(node, map(read, data_inputs(node)), f"{name}_{at}")
+            copies[name] = insert(writer.nodes, copy).node
     return read

@@ -150,9 +150,10 @@ def _as_scan(
         else:
             value = writer.add(FINAL, [v.current, knot], T=tf.DType(v.dtype))
         for edge in v.exits:
-            name = edge.node if edge.node != loop.name else writer.name("exit")
-            nodes[name] = identity(name, [value, *guards], v.dtype)
-            moves[edge] = Edge(name, 0)
+            if edge.node == loop.name:
+                moves[edge] = writer.insert(identity("exit", [value, *guards], v.dtype))
+            else:
+                nodes[edge.node] = identity(edge.node, [value, *guards], v.dtype)
     for output in drafted.outputs:
         value, stack = data_inputs(output.write)[2], output.stack
         dtype = stack.attr["element_dtype"]

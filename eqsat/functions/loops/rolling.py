@@ -98,8 +98,7 @@ def _carry(edge: Edge, carried: dict[str, Carried], inside: Writer, outside: Wri
     """A variable that keeps the value of a tensor from outside."""
     dtypes = output_dtypes(outside.nodes[edge.node])
     assert dtypes
-    own = Edge(inside.name("captured"), 0)
-    inside.nodes[own.node] = NodeDef(name=own.node)
+    own = inside.insert(NodeDef(name="captured"))
     carried[own.node] = Carried(dtypes[edge.port], edge, own)
     return own
 

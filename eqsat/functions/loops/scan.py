@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eqsat.errors import EqsatError
-from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, fresh_name, make_node
+from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, insert, make_node
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.ops.attrs import encode
@@ -61,16 +61,13 @@ class Writer:
     nodes: Nodes
     scope: str
 
-    def name(self, label: str) -> str:
-        return fresh_name(f"{self.scope}/{label}", self.nodes)
+    def insert(self, node: NodeDef) -> Edge:
+        node.name = f"{self.scope}/{node.name}"
+        return insert(self.nodes, node)
 
     def add(self, op: str, inputs: Iterable[Edge], **attrs: Any) -> Edge:
-        name = self.name(op.removeprefix("Scan"))
         encoded = {key: encode(value) for key, value in attrs.items()}
-        self.nodes[name] = make_node(name, op, inputs, "", **encoded)
-        return Edge(name, 0)
+        return self.insert(make_node(op.removeprefix("Scan"), op, inputs, "", **encoded))
 
     def constant(self, value: int | list[int], label: str = "Const") -> Edge:
-        name = self.name(label)
-        self.nodes[name] = constant(name, tf.make_tensor_proto(value, tf.int32))
-        return Edge(name, 0)
+        return self.insert(constant(label, tf.make_tensor_proto(value, tf.int32)))

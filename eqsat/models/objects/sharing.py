@@ -7,7 +7,8 @@ from itertools import chain, count
 
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import call_to
-from eqsat.graphs.edits import Nodes, edges_of, edited, fresh_name, make_node, needed
+from eqsat.functions.handles import RESOURCE
+from eqsat.graphs.edits import Nodes, edges_of, edited, fresh_name, insert, make_node, needed
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import UNKNOWN_SHAPE, placeholder
@@ -19,7 +20,6 @@ from eqsat.models.objects.work import Work, calling
 from eqsat.models.placement.placer import Placer
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
-from eqsat.ops.definitions import output_dtypes
 from eqsat.tfapi import AttrValue, FunctionDef, GraphDef, NodeDef, TensorShapeProto, tf
 from rewrites.ops import CALLS
 
@@ -69,12 +69,9 @@ class Sharing:
         # A call that has stayed rounds as before only if its optimizer sees no new constants.
         hides = self._same_bits and any(node.op in CALLS for node in body.nodes.values())
         for name, node in body.nodes.items():
-            if node.op == "VarHandleOp" and name in variables:
-                captures[name] = Edge(name, 0)
-                inner[name] = placeholder(name, (output_dtypes(node) or ())[0])
-            elif node.op == "VarHandleOp" and self.variable(name):
-                captures[name] = Edge(self._union.add({name: node}, {})[name], 0)
-                inner[name] = placeholder(name, tf.resource.as_datatype_enum)
+            if node.op == "VarHandleOp" and (name in variables or self.variable(name)):
+                outer = name if name in variables else self._union.add({name: node}, {})[name]
+                captures[name], inner[name] = Edge(outer, 0), placeholder(name, RESOURCE)
             elif node.op == "Const" and not node.input and (hides or is_outside(node)):
                 captures[name] = self._captured(node, hides)
                 tensor = node.attr["value"].tensor
@@ -106,8 +103,7 @@ class Sharing:
 
         def take(edge: Edge, name: str, dtype: int, shape: TensorShapeProto) -> None:
             if edge not in names:
-                names[edge] = fresh_name(name, nodes)
-                nodes[names[edge]] = placeholder(names[edge], dtype, shape)
+                names[edge] = insert(nodes, placeholder(name, dtype, shape)).node
 
         for at in positions:
             edge, argument = trace.arguments[at], original.signature.input_arg[at]

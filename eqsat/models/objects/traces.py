@@ -21,9 +21,9 @@ from eqsat.files.restoring import Restoring
 from eqsat.functions.callers import call_to
 from eqsat.functions.library import Library
 from eqsat.functions.staying import XLA
-from eqsat.graphs.calls import functions_named
-from eqsat.graphs.edits import data_inputs, fresh_name, nodes_of
+from eqsat.graphs.edits import data_inputs, fresh_name, insert, nodes_of
 from eqsat.graphs.names import Edge
+from eqsat.graphs.order import reached
 from eqsat.graphs.specialize import constant, placeholder
 from eqsat.graphs.variables import variable_key
 from eqsat.models.objects.arguments import (
@@ -34,7 +34,7 @@ from eqsat.models.objects.arguments import (
     tensor_specs,
 )
 from eqsat.models.weights import variables_in
-from eqsat.tfapi import NodeDef, tf
+from eqsat.tfapi import FunctionDef, NodeDef, tf
 from eqsat.tfapi.objects import SavedObjectGraph
 from eqsat.tfapi.saved_models import SavedModel, TensorInfo
 from rewrites.ops import CALLS, PLACEHOLDERS
@@ -149,9 +149,10 @@ class Traces:
         elif None in captures or len(specs) + len(captures) != len(function.signature.input_arg):
             self.lost[key] = "it takes or holds something other than tensors, variables and tables"
         else:
-            inputs = self._placeholders(name, specs)
+            inputs = self._placeholders(function, specs)
             edges = [Edge.parse(info.name) for info in inputs.values()]
-            call = self._add(call_to(function, "method", [*edges, *filter(None, captures)]))
+            call = call_to(function, "method", [*edges, *filter(None, captures)])
+            insert(self.nodes, call)
             if XLA in function.attr:
                 call.attr[XLA].CopyFrom(function.attr[XLA])
             outputs = {
@@ -164,27 +165,24 @@ class Traces:
             signature = Signature(tuple(self.meta.meta_info_def.tags), key, inputs, outputs)
             self.methods[key] = Trace(signature, call, tuple(saved.bound_inputs), path)
 
-    def _placeholders(self, name: str, specs: list[Any]) -> dict[str, TensorInfo]:
+    def _placeholders(self, function: FunctionDef, specs: list[Any]) -> dict[str, TensorInfo]:
         """Under the keys that a signature of the same function has."""
-        function, inputs = self.library.functions[name], dict[str, TensorInfo]()
-        for at, (spec, argument) in enumerate(
-            zip(specs, function.signature.input_arg, strict=False)
-        ):
+        inputs: dict[str, TensorInfo] = {}
+        for at, spec in enumerate(specs):
+            argument = function.signature.input_arg[at]
             attrs = function.arg_attr[at].attr if at in function.arg_attr else {}
             own = attrs["_user_specified_name"].s if "_user_specified_name" in attrs else b""
             key = fresh_name(spec.name or own.decode(errors="replace") or argument.name, inputs)
             shape = spec.shape.as_proto()
-            node = self._add(placeholder(f"method_{argument.name}", argument.type, shape))
-            inputs[key] = TensorInfo(name=f"{node.name}:0", dtype=argument.type, tensor_shape=shape)
+            fed = insert(self.nodes, placeholder(f"method_{argument.name}", argument.type, shape))
+            inputs[key] = TensorInfo(name=fed.tensor, dtype=argument.type, tensor_shape=shape)
         return inputs
 
     def _learns(self, name: str) -> bool:
         """Whether it computes gradients and writes variables, as a step of training does."""
         # Not `used_by`, which adds the gradients that a function merely brings along.
-        functions, called, nodes = self.library.functions, [name], list[NodeDef]()
-        for function in called:
-            nodes += functions[function].node_def
-            called += set(functions_named(functions[function].node_def, functions)) - set(called)
+        called = reached([name], self.library.callees.__getitem__)
+        nodes = [node for function in called for node in self.library.functions[function].node_def]
         ops = {node.op for node in nodes}
         if any(op.startswith(("ResourceApply", "ResourceSparseApply")) for op in ops):
             return True
@@ -193,37 +191,34 @@ class Traces:
 
     def _source(self, at: int) -> Edge | None:
         """The tensor of the main graph that stands for an object."""
-        if at not in self._sources and (node := self._node_for(at)):
-            self._sources[at] = Edge(node.name, 0)
+        if at not in self._sources and (edge := self._find_source(at)):
+            self._sources[at] = edge
         return self._sources.get(at)
 
-    def _node_for(self, at: int) -> NodeDef | None:
+    def _find_source(self, at: int) -> Edge | None:
         saved = self.objects.nodes[at]
         if saved.HasField("constant"):
-            return self.nodes.get(saved.constant.operation)
+            return Edge(saved.constant.operation, 0)
         if saved.HasField("variable") and at in self.stored:
             keys = (a.checkpoint_key.encode() for a in self.stored[at].attributes)
             return next(filter(None, map(self._variables.get, keys)), None)
         if saved.HasField("asset") and self.model.path:
             file = self.meta.asset_file_def[saved.asset.asset_file_def_index].filename
             path = tf.make_tensor_proto(bytes(self.model.path / "assets" / file))
-            return self._add(constant("method_asset", path))
+            return insert(self.nodes, constant("method_asset", path))
         # A resource is found by its shared name, whichever node has made it.
         makers = traces_of(self.objects.nodes[children_of(saved).get("_create_resource", ROOT)])
-        if len(makers) == 1 and not self.library.functions[makers[0]].signature.input_arg:
-            return self._add(call_to(self.library.functions[makers[0]], "method_resource", []))
+        if len(makers) == 1 and not (make := self.library.functions[makers[0]]).signature.input_arg:
+            return insert(self.nodes, call_to(make, "method_resource", []))
         return None
 
     @cached_property
-    def _variables(self) -> dict[bytes, NodeDef]:
+    def _variables(self) -> dict[bytes, Edge]:
         """By their keys in the checkpoint."""
-        slices, handles = self.restoring.variables(), variables_in([self.nodes]).values()
-        return {slices[key].key: node for node in handles if (key := variable_key(node)) in slices}
-
-    def _add(self, node: NodeDef) -> NodeDef:
-        node.name = fresh_name(node.name, self.nodes)
-        self.nodes[node.name] = node
-        return node
+        slices, handles = self.restoring.variables(), variables_in(self.nodes).items()
+        return {
+            slices[key].key: Edge(n, 0) for n, x in handles if (key := variable_key(x)) in slices
+        }
 
 
 def with_methods(model: Model, keys: Container[str] | None = None) -> Model:
@@ -238,7 +233,7 @@ def with_methods(model: Model, keys: Container[str] | None = None) -> Model:
     meta.graph_def.node.extend(node for name, node in traces.nodes.items() if name not in present)
     for trace in traces.methods.values():
         signature = trace.signature
-        key = model.methods.get(trace.function, signature.key)  # Its shapes may be narrower now.
+        key = model.methods.get(trace.function, signature.key)  # Its shapes may be restricted now.
         if signature.outputs and (keys is None or key in keys):
             added = meta.signature_def[key]
             added.CopyFrom(type(added)(inputs=signature.inputs, outputs=signature.outputs))

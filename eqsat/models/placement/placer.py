@@ -20,6 +20,7 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
+    insert,
     make_node,
     needed,
 )
@@ -169,10 +170,7 @@ class Placer:
             _taking(replace(body, nodes=nodes), moved, handed, node.op in WHILES and at == 1)
             for at, (body, (nodes, moved)) in enumerate(zip(bodies, inner, strict=True))
         ]
-        edges = []
-        for home, constant in handed.items():
-            edges.append(Edge(fresh_name(f"{node.name}/{home}", around), 0))
-            around[edges[-1].node] = edited(constant, (), edges[-1].node)
+        edges = [insert(around, edited(x, (), f"{node.name}/{home}")) for home, x in handed.items()]
         node = edited(node, [*data_inputs(node), *edges, *control_inputs(node)])
         if node.op in WHILES and declared_shapes(node):
             declared_shapes(node).extend(map(_shape, handed.values()))
@@ -211,15 +209,13 @@ def _taking(body: Body, moved: Mapping[str, str], handed: Nodes, returns: bool) 
     """With an argument for each of the `handed`, which the body of a loop `returns`."""
     nodes, arguments, results = dict(body.nodes), list(body.arguments), list(body.results)
     for home, constant in handed.items():
-        dtype, argument = constant.attr["dtype"].type, Edge(fresh_name(home, nodes), 0)
-        nodes[argument.node] = placeholder(argument.node, dtype, _shape(constant))
+        dtype = constant.attr["dtype"].type
+        argument = insert(nodes, placeholder(home, dtype, _shape(constant)))
         arguments.append(argument.node)
         for name in (name for name in moved if moved[name] == home):
             inputs = [argument, *control_inputs(nodes[name])]
             nodes[name] = identity(name, inputs, dtype, nodes[name].device)
         if returns:
-            results.append(fresh_name(f"{home}/result", nodes))
-            nodes[results[-1]] = identity(results[-1], [argument], dtype)
-    return replace(body, nodes=nodes, arguments=tuple(arguments), results=tuple(results)).holding(
-        nodes
-    )
+            results.append(insert(nodes, identity(f"{home}/result", [argument], dtype)).node)
+    body = replace(body, nodes=nodes, arguments=tuple(arguments), results=tuple(results))
+    return body.holding(nodes)
