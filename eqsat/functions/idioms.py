@@ -1,6 +1,5 @@
 """Nodes that a converter understands only in the form in which exporters write them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from eqsat.graphs.edits import Nodes, data_inputs, needed
@@ -12,7 +11,7 @@ GELU_REACH = 3
 """Steps from the error function to the furthest factor."""
 
 
-def _gelus(nodes: Nodes, interface: Interface) -> set[str]:
+def _gelus(nodes: Nodes) -> set[str]:
     """TFLite has a kernel for the whole of a gelu, and none for its error function."""
     parts = {name: node for name, node in nodes.items() if node.op in GELU_PARTS}
     links = [{n, e.node} for n, node in parts.items() for e in data_inputs(node) if e.node in parts]
@@ -31,21 +30,12 @@ def _last_rounds(nodes: Nodes) -> set[str]:
     }
 
 
-def _outputs(nodes: Nodes, interface: Interface) -> set[str]:
-    """OpenVINO takes a node for an output only if nothing reads any of its results."""
-    return {name for name in interface.names if name in nodes and nodes[name].op == "Identity"}
-
-
-_IDIOMS: dict[str, Callable[[Nodes, Interface], set[str]]] = {
-    "tflite": _gelus,
-    "openvino": _outputs,
-}
-
-
 def with_idioms_protected(nodes: Nodes, interface: Interface, target: str) -> Interface:
-    if target not in _IDIOMS:
-        return interface
-    return _protecting(interface, _IDIOMS[target](needed(nodes, interface.names), interface))
+    if target == "tflite":
+        return _protecting(interface, _gelus(needed(nodes, interface.names)))
+    if target == "openvino":  # It takes a node for an output only if nothing reads its results.
+        return _protecting(interface, {n for n in interface.names if nodes[n].op == "Identity"})
+    return interface
 
 
 def with_last_rounds_protected(nodes: Nodes, interface: Interface) -> Interface:

@@ -1,11 +1,11 @@
 """The functions of a model, with the versions of them that optimizing adds."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 
 from eqsat.functions.bodies import Body, close_function, open_function
-from eqsat.graphs.amplifying import holds_step, with_callers
+from eqsat.graphs.amplifying import holds_step
 from eqsat.graphs.calls import callees_first, callees_of, functions_named
 from eqsat.graphs.controls import FLOW_STARTS
 from eqsat.graphs.edits import Nodes, fresh_name, recolocate
@@ -82,8 +82,11 @@ class Library:
     def amplifying(self, used: Collection[str]) -> set[str]:
         """Those of them that lead to an op such as Floor. Their callees must be among them."""
         self._steps |= {n: holds_step(self.functions[n]) for n in used if n not in self._steps}
-        callees = {name: self.callees[name] for name in used}
-        return with_callers(filter(self._steps.get, used), callees)
+        callers = defaultdict(list)
+        for name in used:
+            for callee in self.callees[name]:
+                callers[callee].append(name)
+        return reached(filter(self._steps.get, used), callers.__getitem__)
 
     def add(self, body: Body, like: str) -> str:
         """The name of a function with this body: an equal one, or a new one named after `like`."""
@@ -128,12 +131,12 @@ class Library:
         """With the implementations that the runtime may swap in, and the gradients."""
         if not self.functions:
             return set()
-        related: dict[object, list[str]] = {}
+        related = defaultdict(list)
         for gradient in self.source.library.gradient:
-            related.setdefault(gradient.function_name, []).append(gradient.gradient_func)
+            related[gradient.function_name].append(gradient.gradient_func)
         for name, function in self.functions.items():
             if IMPLEMENTS in function.attr:
-                related.setdefault(function.attr[IMPLEMENTS].s, []).append(name)
+                related[function.attr[IMPLEMENTS].s].append(name)
 
         def needs(name: str) -> list[str]:
             attrs = self.functions[name].attr

@@ -45,13 +45,9 @@ def is_for_another_tool(node: NodeDef, library: Library) -> bool:
 
 
 def with_marks_protected(nodes: Nodes, interface: Interface) -> Interface:
-    marked = [name for name, node in nodes.items() if _has_mark(node)]
+    marked = [n for n, node in nodes.items() if any(k.startswith(_ON_NODES) for k in node.attr)]
     if not marked:
         return interface
     live = needed(nodes, interface.names)
     kept = (*interface.protected, *(name for name in marked if name in live))
     return replace(interface, protected=tuple(dict.fromkeys(kept)))
-
-
-def _has_mark(node: NodeDef) -> bool:
-    return any(key.startswith(_ON_NODES) for key in node.attr)

@@ -35,9 +35,8 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, facts: Facts) -> "Sketch":
-        return cls(
-            _known(facts.shape), facts.example if facts.example or facts.shape == () else None
-        )
+        example = facts.example if facts.example or facts.shape == () else None
+        return cls(_known(facts.shape), example)
 
     def of_any_batch(self) -> "Sketch":
         return Sketch((None, *self.dims[1:]) if self.dims else None, self.example)
@@ -58,17 +57,16 @@ def _known(sizes: Sequence[object] | None) -> tuple[int | None, ...] | None:
 
 def with_shapes(body: Body, given: Sequence[Sketch]) -> Nodes:
     """The nodes of the body, whose arguments declare what one caller gives them."""
-    return body.nodes | {
-        name: placeholder(
-            name, body.nodes[name].attr["dtype"].type, tf.TensorShape(dims).as_proto()
-        )
-        for name, (dims, _) in zip(body.arguments, given, strict=True)
-    }
+    nodes = dict(body.nodes)
+    for name, (dims, _) in zip(body.arguments, given, strict=True):
+        shape = tf.TensorShape(dims).as_proto()
+        nodes[name] = placeholder(name, nodes[name].attr["dtype"].type, shape)
+    return nodes
 
 
 class CallShapes:
     def __init__(self, library: Library) -> None:
-        self._library = library
+        self.library = library
         self._inference, self._operations, self._origins = Inference(), Operations(), count()
         self._results: dict[object, list[Sketch] | None] = {}
 
@@ -76,7 +74,7 @@ class CallShapes:
         self, nodes: Nodes, feeds: Sequence[Edge], examples: Mapping[str, np.ndarray]
     ) -> dict[str, list[Sketch]]:
         """What each call, If, Case and While hands to its functions; a loop, on every round."""
-        calls = [name for name, node in nodes.items() if callees_of(node, self._library.functions)]
+        calls = [name for name, node in nodes.items() if callees_of(node, self.library.functions)]
         return self._follow(needed(nodes, calls), self._given(nodes, feeds, examples))[1]
 
     def facts(self, nodes: Nodes, feeds: Sequence[Edge]) -> dict[Edge, Facts]:
@@ -96,7 +94,7 @@ class CallShapes:
     ) -> dict[Edge, Sketch]:
         given = {}
         for edge in [*feeds, *(Edge(n, 0) for n in nodes if nodes[n].op in PLACEHOLDERS)]:
-            shape = declared_shape(nodes[edge.node], self._library.source.versions.producer)
+            shape = declared_shape(nodes[edge.node], self.library.source.versions.producer)
             dims = _known(dims_of(shape))
             example = examples.get(edge.tensor)
             given[edge] = Sketch(dims, None if example is None else np.shape(example))
@@ -111,7 +109,7 @@ class CallShapes:
             # The back edge of a v1 loop has no facts yet, and its Merge is told so by its absence.
             edges = [edge for edge in data_inputs(node) if edge in facts or "Merge" not in node.op]
             inputs = [facts.get(edge, _UNKNOWN) for edge in edges]
-            if functions := callees_of(node, self._library.functions):
+            if functions := callees_of(node, self.library.functions):
                 sketches = [Sketch.of(x) for x in inputs[first_argument(node) :]]
                 arguments[name], results = self._through(node, functions, sketches)
                 outputs = [self._facts(node, port, result) for port, result in enumerate(results)]
@@ -140,7 +138,7 @@ class CallShapes:
     def _facts(self, node: NodeDef, port: int, sketch: Sketch) -> Facts:
         dtypes = output_dtypes(node)
         if dtypes is None:
-            dtypes = tuple(a.type for a in self._library.functions[node.op].signature.output_arg)
+            dtypes = tuple(a.type for a in self.library.functions[node.op].signature.output_arg)
         origin = (next(self._origins), port)
         return described(dtype_named(dtypes[port]), sketch.dims, sketch.example, origin)
 
@@ -155,24 +153,24 @@ class CallShapes:
                 if wider == given:
                     return given, given
                 given = wider
-        if is_for_another_tool(node, self._library):
-            return given, [Sketch()] * len(output_dtypes(node) or ())
+        unknown = [Sketch()] * len(output_dtypes(node) or ())
+        if is_for_another_tool(node, self.library):
+            return given, unknown
         if count := batched_inputs(node):
             given = [sketch.of_any_batch() for sketch in given[:count]] + given[count:]
-            results = self._run(functions[0], given) or [Sketch()] * len(output_dtypes(node) or ())
-            return given, [sketch.of_any_batch() for sketch in results]
+            return given, [x.of_any_batch() for x in self._run(functions[0], given) or unknown]
         first, *others = (self._run(function, given) for function in functions)
         for other in others:
             first = first and other and [a.widened(b) for a, b in zip(first, other, strict=True)]
-        return given, first or [Sketch()] * len(output_dtypes(node) or ())
+        return given, first or unknown
 
     def _run(self, function: str, given: list[Sketch]) -> list[Sketch] | None:
         key = (function, *given)
         if key not in self._results:
             self._results[key] = None
-            if body := self._library.body(function):
-                edges = body.interface.feeds
-                facts = self._follow(body.nodes, dict(zip(edges, given, strict=True)))[0]
+            if body := self.library.body(function):
+                fed = dict(zip(body.interface.feeds, given, strict=True))
+                facts = self._follow(body.nodes, fed)[0]
                 results = (facts.get(Edge(name, 0), _UNKNOWN) for name in body.results)
                 self._results[key] = list(map(Sketch.of, results))
         return self._results[key]

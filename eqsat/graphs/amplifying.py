@@ -1,7 +1,6 @@
 """Where a change of rounding would be amplified across the border of a function."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container
 
 from eqsat.graphs.calls import functions_named
 from eqsat.graphs.edits import Nodes, data_inputs
@@ -9,26 +8,11 @@ from eqsat.graphs.interface import Interface
 from eqsat.graphs.order import reached, upstream
 from eqsat.ops.purity import is_pure
 from eqsat.ops.rounding import amplifies, carries
-from eqsat.tfapi import FunctionDef, GraphDef, NodeDef
-
-
-def amplifying_functions(graph: GraphDef) -> set[str]:
-    """Those that hold an op such as Floor, or lead to one that does."""
-    functions = {function.signature.name: function for function in graph.library.function}
-    callees = {name: functions_named(f.node_def, functions) for name, f in functions.items()}
-    return with_callers((name for name, f in functions.items() if holds_step(f)), callees)
-
-
-def with_callers(functions: Iterable[str], callees: Mapping[str, Iterable[str]]) -> set[str]:
-    callers = defaultdict(list)
-    for name, called in callees.items():
-        for callee in called:
-            callers[callee].append(name)
-    return reached(functions, callers.__getitem__)
+from eqsat.tfapi import FunctionDef, NodeDef
 
 
 def holds_step(function: FunctionDef) -> bool:
-    """Whether it runs such an op itself."""
+    """Whether it runs an op such as Floor itself."""
     if not any(map(amplifies, nodes := function.node_def)):
         return False
     effects = (node.name for node in nodes if not is_pure(node.op))

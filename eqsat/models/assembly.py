@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -39,8 +40,8 @@ class Flat:
 class Assembly(ABC):
     """One GraphDef of a model, while its flat graphs are optimized one after the other."""
 
-    def __init__(self, library: Library) -> None:
-        self.library, self.tracer = library, Tracer(library)
+    def __init__(self, library: Library, checkpoint: Path | None) -> None:
+        self.library, self.checkpoint, self.tracer = library, checkpoint, Tracer(library)
         self.slices: Slices = {}
         """Where the checkpoint has each variable that is to be frozen."""
 

@@ -28,7 +28,7 @@ class GraphAssembly(Assembly):
                 "file, which holds its weights as constants"
             )
         custom_ops = model.meta_graph.meta_info_def.stripped_op_list.op if model.meta_graph else ()
-        super().__init__(Library(model.graph, custom_ops))
+        super().__init__(Library(model.graph, custom_ops), model.checkpoint)
         self._model, self._options, self._result = model, options, model.graph
 
     def graphs(self) -> Iterator[Flat]:

@@ -43,7 +43,7 @@ class MetaGraphAssembly(Assembly):
     def __init__(
         self, blank: Blank, restoring: Restoring, nodes: Nodes, entries: Sequence[Entry]
     ) -> None:
-        super().__init__(restoring.library)
+        super().__init__(restoring.library, blank.checkpoint)
         self._blank, self._restoring, self._meta = blank, restoring, restoring.meta
         self._into = blank.saved.meta_graphs.add()
         copy_loading(self._meta, self._into)

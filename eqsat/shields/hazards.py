@@ -68,39 +68,37 @@ class Exposure:
 
 def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[Entry, str]]:
     """Each hazard that a flat graph is not proven to be safe from, with its outermost node."""
-    library = Library(graph)
     nodes = needed(nodes_of(graph), interface.names)
-    roots = _roots(Graph(nodes, interface, library, CallShapes(library)), _SHIELDED)
+    roots = _roots(Graph(nodes, interface, CallShapes(Library(graph))), _SHIELDED)
     return ((entry, name) for entry, names in roots.items() for name in names)
 
 
 class Shielder:
     """For the flat graphs that share a library. `mended` learns where the answers change."""
 
-    def __init__(
-        self, library: Library, shapes: CallShapes, options: Options, mended: Mended
-    ) -> None:
-        self.library, self._shapes, self._options, self._mended = library, shapes, options, mended
-        self.variables = {node.name for node in library.source.node if node.op in VARIABLES}
+    def __init__(self, shapes: CallShapes, options: Options, mended: Mended) -> None:
+        self._shapes, self._options, self._mended = shapes, options, mended
+        self.library = shapes.library
+        self.variables = {node.name for node in self.library.source.node if node.op in VARIABLES}
 
     def exposure(self, nodes: Nodes, interface: Interface, passed: Collection[str]) -> Exposure:
         """Of a graph that is yet to be optimized. `passed` names constants that were arguments."""
         hidden = {*(passed or self.variables)}
         if not self.library.functions:  # Outside functions, the runtime keeps a StopGradient.
             hidden |= {name for name, node in nodes.items() if node.op == "StopGradient"}
-        roots = _roots(self._graph(nodes, interface, hidden), _WRONG)
+        roots = _roots(Graph(nodes, interface, self._shapes, hidden), _WRONG)
         return Exposure(roots, set(nodes), _INHERITED if self._options.level < 2 else ())
 
     def note_inner(self, before: Exposure, old: Nodes, new: Nodes, interface: Interface) -> None:
         """Before any rule sees the nodes that an opened loop or a taken branch has brought."""
         if new is not old:  # To those nodes, the constants round them were arguments.
             hidden = {name for name, node in old.items() if node.op == "Const"}
-            roots = _roots(self._graph(new, interface, hidden), _WRONG)
+            roots = _roots(Graph(new, interface, self._shapes, hidden), _WRONG)
             before.inner.extend((e, root) for e in roots for root in roots[e] if root not in old)
 
     def shielded(self, nodes: Nodes, interface: Interface, before: Exposure) -> Nodes:
         """The graph with a shield on each hazard. Its bits are the same, and its nodes in order."""
-        graph = self._graph(nodes, interface)
+        graph = Graph(nodes, interface, self._shapes)
         marks: set[str] = set()
         barriers: dict[str, dict[int, _Copy]] = defaultdict(dict)
         runtime, target = Machine.of(self._options).runtime, self._options.target
@@ -127,7 +125,7 @@ class Shielder:
 
     def as_variables(self, nodes: Nodes, interface: Interface, moved: Container[str]) -> Nodes:
         """With shields on the hazards that arise only once these Consts are no longer constant."""
-        roots = _roots(self._graph(needed(nodes, interface.names), interface), _SHIELDED)
+        roots = _roots(Graph(needed(nodes, interface.names), interface, self._shapes), _SHIELDED)
         hidden = {name: edited(node) for name, node in nodes.items() if name in moved}
         for node in hidden.values():
             node.attr[MARK].b = True  # The runtime would not fold it, as it does not a variable.
@@ -149,7 +147,7 @@ class Shielder:
         kept = []
         for body in bodies:
             nodes = with_shapes(body, given)
-            roots = _roots(self._graph(nodes, body.interface), _SILENT)
+            roots = _roots(Graph(nodes, body.interface, self._shapes), _SILENT)
             before = Exposure(roots, set(nodes), _SILENT if self._options.level < 2 else ())
             passed = zip(body.arguments, constants, strict=True)
             nodes |= {name: value for name, value in passed if value and node.op not in WHILES}
@@ -160,9 +158,6 @@ class Shielder:
             kept.append(body.for_any_caller(nodes))
         is_same = all(new.nodes == old.nodes for new, old in zip(kept, bodies, strict=True))
         return node if is_same else retargeted(node, kept, self.library)
-
-    def _graph(self, nodes: Nodes, interface: Interface, hidden: Container[str] = ()) -> Graph:
-        return Graph(nodes, interface, self.library, self._shapes, hidden)
 
 
 def _roots(graph: Graph, entries: Sequence[Entry]) -> _Roots:

@@ -6,7 +6,6 @@ from collections.abc import Container, Iterator
 from functools import cache, cached_property
 from typing import Any
 
-from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.amplifying import amplified_nodes
 from eqsat.graphs.copies import ANY_COPY, origin
@@ -45,15 +44,10 @@ class Graph(Index):
     """
 
     def __init__(
-        self,
-        nodes: Nodes,
-        interface: Interface,
-        library: Library,
-        shapes: CallShapes,
-        hidden: Container[str] = (),
+        self, nodes: Nodes, interface: Interface, shapes: CallShapes, hidden: Container[str] = ()
     ) -> None:
         super().__init__(nodes, interface)
-        self.library, self.shapes, self.hidden = library, shapes, hidden
+        self.library, self.shapes, self.hidden = shapes.library, shapes, hidden
         self.operations = Operations()
         self._values: dict[Edge, GraphValue] = {}
         self._computed: dict[str, list[GraphValue]] = {}

@@ -1,7 +1,6 @@
 """What a stage is, and what it has to work with."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from eqsat.egraph.engine import Engine
 from eqsat.functions.bodies import Body
@@ -19,20 +18,13 @@ class Context:
     """Shared by the flat graphs of one assembly, and by the bodies of their functions."""
 
     def __init__(
-        self,
-        stages: Sequence[Stage],
-        assembly: Assembly,
-        checkpoint: Path | None,
-        engine: Engine,
-        mended: Mended,
+        self, stages: Sequence[Stage], assembly: Assembly, engine: Engine, mended: Mended
     ) -> None:
-        self._stages, self.assembly, self.checkpoint = stages, assembly, checkpoint
-        self.engine, self.options, self.library = engine, engine.options, assembly.library
-        options, self.shapes = self.options, CallShapes(self.library)
-        self.inliner = Inliner(
-            self.library, options.inline, options.inline_device, options.level < 2
-        )
-        self.shielder = Shielder(self.library, self.shapes, options, mended)
+        self._stages, self.assembly, self.engine = stages, assembly, engine
+        self.options, self.library = options, library = engine.options, assembly.library
+        self.inliner = Inliner(library, options.inline, options.inline_device, options.level < 2)
+        self.shapes = CallShapes(library)
+        self.shielder = Shielder(self.shapes, options, mended)
         self.bodies: dict[object, Body] = {}
         """Those that are optimized, by their content and by what their callers give them."""
         self.replaced: set[str] = set()

@@ -36,11 +36,8 @@ def inline_more(graph: Flat, context: Context) -> bool:
 
 def close_loops(graph: Flat, context: Context) -> bool:
     """No rule has yet seen the rounds of an unrolled loop side by side."""
-    options = context.options
-    unroll = options.objective == "latency" and loops.may_unroll(graph.nodes, options.target)
-    graph.nodes, has_unrolled = loops.close_loops(
-        graph.nodes, graph.interface, context.shapes, context.library, unroll=unroll
-    )
+    shapes, options = context.shapes, context.options
+    graph.nodes, has_unrolled = loops.close_loops(graph.nodes, graph.interface, shapes, options)
     return has_unrolled
 
 

@@ -19,7 +19,7 @@ from rewrites.ops import CALLS
 
 def freeze(graph: Flat, context: Context) -> None:
     """Variables that are only read become constants. A body has its caller's already."""
-    slices, checkpoint = context.assembly.slices, context.checkpoint
+    slices, checkpoint = context.assembly.slices, context.assembly.checkpoint
     if slices and checkpoint and graph.interface.origin.kind != "function":
         values = frozen_values(unfed_variables(graph.nodes, graph.interface), slices, checkpoint)
         graph.nodes = Freezer(context.assembly.tracer).freeze(graph.nodes, values)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from eqsat.functions.library import Library
 from eqsat.functions.loops.rolling import rolled
 from eqsat.functions.loops.scan import Scan, Writer
 from eqsat.functions.shapes import CallShapes
@@ -11,6 +10,7 @@ from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.targets import is_available
+from eqsat.options import Options
 from rewrites.language.scans import FINAL, ITEM, STACK, STATE, STEP
 from rewrites.ops import names
 
@@ -23,33 +23,29 @@ MAX_UNROLLED = 3000
 """Nodes. Beyond, the time to load the model outweighs the few microseconds a round."""
 
 
-def may_unroll(nodes: Nodes, target: str) -> bool:
-    dtypes = {node.attr["T"].type for node in nodes.values() if node.op == ITEM}
-    return all(is_available("Unpack", dtype_named(dtype), target) for dtype in dtypes)
-
-
 def close_loops(
-    nodes: Nodes, interface: Interface, shapes: CallShapes, library: Library, *, unroll: bool
+    nodes: Nodes, interface: Interface, shapes: CallShapes, options: Options
 ) -> tuple[Nodes, bool]:
     """The graph without scans, and whether one of them was unrolled."""
     roots, has_unrolled = interface.names, False
+    rows = {dtype_named(node.attr["T"].type) for node in nodes.values() if node.op == ITEM}
+    unpacks = all(is_available("Unpack", dtype, options.target) for dtype in rows)
+    unroll = unpacks and options.objective == "latency"
     for name in [name for name, node in nodes.items() if node.op == STEP]:
         nodes = needed(nodes, roots)
         scan = Scan.of(nodes, nodes[name])
         values = [data_inputs(end)[0] for end in scan.ends]
-        facts = shapes.facts(
-            needed(nodes, (e.node for e in (scan.count, *values))), interface.feeds
-        )
+        live = needed(nodes, (edge.node for edge in (scan.count, *values)))
+        facts = shapes.facts(live, interface.feeds)
         rounds = (facts[scan.count].items or (None,))[0]
         writer = Writer(dict(nodes), scan.scope)
         if unroll and isinstance(rounds, int) and rounds * (len(scan.inner) + 1) <= MAX_UNROLLED:
             results, has_unrolled = _unrolled(scan, rounds, writer), True
         else:
-            results = rolled(scan, [facts[value] for value in values], writer, library)
+            results = rolled(scan, [facts[value] for value in values], writer, shapes.library)
         for end, result in zip(scan.ends, results, strict=True):
-            writer.nodes[end.name] = identity(
-                end.name, [result, *scan.waits], end.attr["T"].type, end.device
-            )
+            inputs = [result, *scan.waits]
+            writer.nodes[end.name] = identity(end.name, inputs, end.attr["T"].type, end.device)
         copies = {end.name for end in scan.ends} - set(roots)
         nodes = bypassed(needed(writer.nodes, roots), copies)[0]
     return nodes, has_unrolled

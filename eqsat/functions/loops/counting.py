@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from eqsat.functions.loops.drafting import Draft, Output
+from eqsat.functions.loops.drafting import Draft, Output, expect
 from eqsat.functions.loops.reading import Variable
 from eqsat.graphs.edits import data_inputs
 from eqsat.graphs.index import Index
@@ -37,9 +37,7 @@ def count(draft: Draft, condition: Edge, facts: Mapping[Edge, Facts]) -> Count:
     pending = [condition]
     varying = Index(draft.inner).following(v.current.node for v in draft.states)
     while pending:
-        node = draft.inner.get(pending.pop().node)
-        require(node and node.op in ("LogicalAnd", "Less"), "the loop does not count")
-        assert node
+        node = expect(draft.inner, pending.pop(), "LogicalAnd", "Less")
         left, right = data_inputs(node)
         if node.op == "LogicalAnd":
             pending += left, right

@@ -8,7 +8,7 @@ from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
 from eqsat.tfapi import AttrValue, NodeDef, tf
-from rewrites.language import require
+from rewrites.language import Declined, require
 from rewrites.language.scans import ITEM, STATE
 from rewrites.ops import INDEX_CHECKS
 
@@ -45,12 +45,10 @@ def draft(loop: Loop, graph: Index, step: Edge) -> Draft:
             pending += [v.current] * any(graph.readers[e] or e.node in graph.named for e in v.exits)
             continue
         for stack, waits in _stacks(v, graph, result.copies):
-            write = loop.inner.get(v.following.node)
-            require(write and write.op == "TensorListSetItem", "a list is not simply written")
-            assert write
+            write = expect(loop.inner, v.following, "TensorListSetItem")
             into, *given = data_inputs(write)
             require(into == v.current, "a list is not simply written")
-            reserve = _origin(v.start, nodes, "TensorListReserve")
+            reserve = expect(nodes, v.start, "TensorListReserve")
             result.outputs.append(Output(reserve, write, stack, waits))
             pending += given
     while pending:
@@ -95,12 +93,13 @@ def _reading_rows(node: NodeDef, nodes: Nodes) -> NodeDef:
         return node
     require(node.op == "TensorListGetItem", "a list is not simply read")
     source, index, _ = data_inputs(node)
-    rows = data_inputs(_origin(source, nodes, "TensorListFromTensor"))[0]
+    rows = data_inputs(expect(nodes, source, "TensorListFromTensor"))[0]
     return make_node(node.name, ITEM, [rows, index], node.device, T=node.attr["element_dtype"])
 
 
-def _origin(edge: Edge, nodes: Nodes, op: str) -> NodeDef:
+def expect(nodes: Nodes, edge: Edge, *ops: str) -> NodeDef:
+    """The node behind a tensor and its copies. Declines unless it has one of these ops."""
     node = nodes.get(origin(nodes, edge).node)
-    require(node and node.op == op, f"a list does not come from a {op}")
-    assert node
+    if node is None or node.op not in ops:
+        raise Declined(f"{edge} does not come from a {' or '.join(ops)}")
     return node

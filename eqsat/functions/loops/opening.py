@@ -43,6 +43,7 @@ from rewrites.ops import INDEX_CHECKS, PLACEHOLDERS, WHILES
 log = logging.getLogger(__name__)
 
 RULE_SET = "loops"
+_STARTS = WHILES | {"Enter"}
 
 MAX_LOOPS = 64
 """Each loop takes a pass over the graph."""
@@ -51,21 +52,18 @@ MAX_LOOPS = 64
 def opens_loops(options: Options) -> bool:
     is_wanted = RULE_SET in options.only if options.only else options.level >= 2
     is_wanted = (is_wanted or RULE_SET in options.enable) and RULE_SET not in options.disable
-    return (
-        is_wanted and EMITTED.isdisjoint(options.forbid_ops) and may_reshape_loops(options.target)
-    )
+    is_allowed = EMITTED.isdisjoint(options.forbid_ops) and may_reshape_loops(options.target)
+    return is_wanted and is_allowed
 
 
 def open_loops(nodes: Nodes, interface: Interface, shapes: CallShapes, inliner: Inliner) -> Nodes:
     """Returns its argument if no loop is a scan."""
-    if not any(node.op in WHILES or node.op == "Enter" for node in nodes.values()):
+    if not any(node.op in _STARTS for node in nodes.values()):
         return nodes
     roots = interface.names
     result = ordered = needed(nodes, roots)
-    loops: dict[str | bytes, None] = {}
-    for name, node in ordered.items():
-        if node.op in WHILES or node.op == "Enter":
-            loops[name if node.op in WHILES else node.attr["frame_name"].s] = None
+    starts = (node for node in ordered.values() if node.op in _STARTS)
+    loops = dict.fromkeys(n.name if n.op in WHILES else n.attr["frame_name"].s for n in starts)
     for key in list(loops)[:MAX_LOOPS]:
         try:
             if isinstance(key, bytes):
