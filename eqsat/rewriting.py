@@ -86,7 +86,7 @@ def rewrite(
     with storing() if model.is_saved_model and not is_seen else nullcontext():
         result, assemblies = split(model, options, placer)
         for assembly in assemblies:
-            context = Context(stages, assembly, model.checkpoint, engine, mended)
+            context = Context(stages, assembly, engine, mended)
             for graph in assembly.graphs():
                 interface = graph.interface
                 context.run(graph)

@@ -12,7 +12,7 @@ from eqsat.egraph.terms.enodes import AFTER, Call, Term
 from eqsat.egraph.terms.exactness import keep_exact, trace_amplified
 from eqsat.egraph.terms.table import TermTable, is_ref
 from eqsat.errors import InputError
-from eqsat.graphs.amplifying import amplifying_functions
+from eqsat.functions.library import Library
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.attrs import dtype_named
@@ -206,7 +206,8 @@ class _Lifter:
             trace_reach(calls, fetches, kinds_of(self.table, calls, fetches))
         keep_exact(self.lifted.fetches.values() if self.interface.is_amplified else ())
         if (functions := self.interface.amplifying) is None:
-            functions = amplifying_functions(self.lifted.graph)
+            library = Library(self.lifted.graph)
+            functions = library.amplifying(library.functions)
         trace_amplified(calls, self.lifted.back_edges, functions)
 
 
