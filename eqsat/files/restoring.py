@@ -1,6 +1,6 @@
 """What a MetaGraph's saver restores from where, read from its graph without running it."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 
 from eqsat.files.checkpoints import Slice
 from eqsat.functions.inline import Inliner
@@ -14,6 +14,7 @@ from eqsat.graphs.edits import (
     insert,
     make_node,
     needed,
+    nodes_of,
     rewired,
     type_list,
 )
@@ -24,26 +25,29 @@ from eqsat.graphs.variables import makes_resource, variable_key
 from eqsat.tfapi import MetaGraphDef, NodeDef, tf
 from rewrites.ops import VARIABLES
 
+Slices = Mapping[tuple[bytes, bytes], Slice]
+"""By the keys of their variables."""
 _ASSIGNS = ("Assign", "AssignVariableOp")
 
 
 class Restoring:
     """The part of a graph that its saver runs, with the calls in it inlined."""
 
-    def __init__(self, meta: MetaGraphDef, nodes: Nodes, library: Library) -> None:
+    def __init__(self, meta: MetaGraphDef, library: Library | None = None) -> None:
+        library = library or Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
         self.meta, self.library, saver = meta, library, meta.saver_def
         self.op = Edge.parse(saver.restore_op_name).node
         self.prefix = Edge.parse(saver.filename_tensor_name)
         self._nodes: Nodes = {}
-        if self.op in nodes and self.prefix.node in nodes:
+        if self.op in (nodes := nodes_of(meta.graph_def)) and self.prefix.node in nodes:
             interface = Interface((self.prefix,), (Edge(self.op, CONTROL),))
             inliner = Inliner(library, {"noinline", "multi_device", "marked"}, "body")
             self._nodes = inliner.inline(needed(nodes, [self.op, self.prefix.node]), interface)
         self._writers = [n for n in self._nodes.values() if library.state(n) == State.EFFECT]
         self._asked = {n: self._request(x) for n, x in self._nodes.items() if x.op == "RestoreV2"}
 
-    def variables(self) -> dict[tuple[bytes, bytes], Slice]:
-        """The variables that get exactly what the checkpoint holds for them, by their keys."""
+    def variables(self) -> Slices:
+        """The variables that get exactly what the checkpoint holds for them."""
         found: dict[tuple[bytes, bytes], Slice | None] = {}
         for writer in self._writers:
             inputs = self._sources(writer)

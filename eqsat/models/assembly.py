@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from eqsat.files import Model
+from eqsat.files.restoring import Slices
 from eqsat.functions.handles import Tracer
 from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
-from eqsat.models.weights import Slices
 from eqsat.shields.hazards import Exposure
 from eqsat.tfapi import GraphDef
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import Slice
-from eqsat.files.restoring import Restoring
+from eqsat.files.restoring import Restoring, Slices
 from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes, needed, nodes_of
 from eqsat.graphs.interface import Interface, resolve_interface
@@ -14,7 +14,7 @@ from eqsat.graphs.limits import MAX_FILE_BYTES
 from eqsat.graphs.specialize import find_tensor, pinned, shaped
 from eqsat.graphs.variables import variable_key
 from eqsat.models.assembly import Assembly, Flat
-from eqsat.models.weights import Slices, slice_of, unfed_variables, within_budget
+from eqsat.models.weights import slice_of, unfed_variables, within_budget
 from eqsat.options import Options
 
 
@@ -69,7 +69,7 @@ class GraphAssembly(Assembly):
         assert checkpoint
         variables = unfed_variables(nodes, interface)
         if meta and meta.saver_def.restore_op_name:
-            slices = Restoring(meta, nodes_of(self._model.graph), self.library).variables()
+            slices = Restoring(meta, self.library).variables()
         else:
             slices = {
                 variable_key(node): Slice(name.encode(), b"", node.attr["dtype"].type)

@@ -18,7 +18,7 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import UNKNOWN_SHAPE, restricted_shape
 from eqsat.graphs.union import Union
 from eqsat.graphs.variables import makes_resource
-from eqsat.models.entries import Entry, input_key
+from eqsat.models.signatures import SignatureGraph, input_key
 from eqsat.options import Options
 from eqsat.tfapi import MetaGraphDef, registered_op
 
@@ -76,25 +76,29 @@ def copy_saver(meta: MetaGraphDef, restore_op: str, prefix: Edge, into: MetaGrap
 
 
 def copy_signature(
-    meta: MetaGraphDef, entry: Entry, names: Mapping[str, str], options: Options, into: MetaGraphDef
+    meta: MetaGraphDef,
+    cut: SignatureGraph,
+    names: Mapping[str, str],
+    options: Options,
+    into: MetaGraphDef,
 ) -> None:
-    """`names` says what the entry's fed and fetched nodes are called in the new graph."""
-    signature = into.signature_def[entry.signature.key]
-    signature.CopyFrom(meta.signature_def[entry.signature.key])
+    """`names` says what its fed and fetched nodes are called in the new graph."""
+    signature = into.signature_def[cut.signature.key]
+    signature.CopyFrom(meta.signature_def[cut.signature.key])
     for name, sizes in options.input_shapes.items():
-        if (key := input_key(entry.signature, name)) and key in signature.inputs:
+        if (key := input_key(cut.signature, name)) and key in signature.inputs:
             info = signature.inputs[key]
             known = info.tensor_shape if info.tensor_shape.dim else UNKNOWN_SHAPE
             info.tensor_shape.CopyFrom(restricted_shape(name, known, sizes))
     for name in options.pin:
-        if key := input_key(entry.signature, name):
-            if key not in meta.signature_def[entry.signature.key].inputs:
+        if key := input_key(cut.signature, name):
+            if key not in meta.signature_def[cut.signature.key].inputs:
                 raise InputError(f"cannot pin {name!r}, which is only a part of an input")
             signature.inputs.pop(key, None)
             signature.defaults.pop(key, None)
     tensors = {
         old: Edge(names[edge.node], edge.port).tensor
-        for old, edge in entry.tensors.items()
+        for old, edge in cut.tensors.items()
         if edge.node in names
     }
     for info in (*signature.inputs.values(), *signature.outputs.values()):

@@ -14,14 +14,13 @@ from eqsat.graphs.edits import Nodes, needed, nodes_of
 from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.union import Union
 from eqsat.models.assembly import Assembly, Flat
-from eqsat.models.entries import Entry, cut_entry
 from eqsat.models.manifest import copy_loading, copy_restoring, copy_signature, loading_nodes
 from eqsat.models.placement.placer import Placer
 from eqsat.models.placement.saving import add_restoring, with_checkpoint
+from eqsat.models.signatures import SignatureGraph, cut_signature
 from eqsat.models.weights import read_only, within_budget
 from eqsat.ops.store import fill_in
 from eqsat.options import Options
-from eqsat.tfapi import MetaGraphDef
 from eqsat.tfapi.saved_models import SavedModel
 
 
@@ -40,16 +39,14 @@ class Blank:
 class MetaGraphAssembly(Assembly):
     """It loads and restores as the original does. A subclass gives it the signatures."""
 
-    def __init__(
-        self, blank: Blank, restoring: Restoring, nodes: Nodes, entries: Sequence[Entry]
-    ) -> None:
+    def __init__(self, blank: Blank, restoring: Restoring, nodes: Nodes, flats: list[Flat]) -> None:
         super().__init__(restoring.library, blank.checkpoint)
         self._blank, self._restoring, self._meta = blank, restoring, restoring.meta
         self._into = blank.saved.meta_graphs.add()
         copy_loading(self._meta, self._into)
         loading = needed(nodes, loading_nodes(self._meta, nodes))
         if blank.options.freeze and blank.checkpoint:
-            found = read_only(entries, loading, restoring, self.tracer)
+            found = read_only(flats, loading, restoring, self.tracer)
             frees = blank.placer.frees_graph
             self.slices = within_budget(found, blank.checkpoint, blank.budget, frees)
         # Loaders find these nodes by name, so they go in first and as they are.
@@ -58,9 +55,7 @@ class MetaGraphAssembly(Assembly):
 
     def _add_restoring(self) -> list[Slice] | None:
         """Returns what the result reads from the checkpoint, or None if that cannot be told."""
-        read: list[Slice] | None = []
-        if self._blank.checkpoint:
-            read = copy_restoring(self._restoring, self._union, self._into)
+        read = copy_restoring(self._restoring, self._union, self._into) if self.checkpoint else []
         add_restoring(self._blank.placer.variables, self._union, self._into)
         return read
 
@@ -68,24 +63,24 @@ class MetaGraphAssembly(Assembly):
 class SignatureAssembly(MetaGraphAssembly):
     """Each signature by itself, and then all of them in one plain graph."""
 
-    def __init__(self, blank: Blank, meta: MetaGraphDef, signatures: Sequence[Signature]) -> None:
-        library = Library(meta.graph_def, meta.meta_info_def.stripped_op_list.op)
-        nodes, producer = nodes_of(meta.graph_def), meta.graph_def.versions.producer
-        self._entries = [cut_entry(nodes, each, blank.options, producer) for each in signatures]
-        super().__init__(blank, Restoring(meta, nodes, library), nodes, self._entries)
+    def __init__(self, blank: Blank, restoring: Restoring, signatures: Sequence[Signature]) -> None:
+        graph = restoring.meta.graph_def
+        nodes, producer = nodes_of(graph), graph.versions.producer
+        self._cuts = [cut_signature(nodes, each, blank.options, producer) for each in signatures]
+        super().__init__(blank, restoring, nodes, [cut.flat for cut in self._cuts])
 
     def graphs(self) -> Iterator[Flat]:
-        for twins in _twins(self._entries, self.library):
-            self._twins, first = twins, twins[0]
-            yield Flat(first.nodes, first.interface, first.examples)
+        for twins in _twins(self._cuts, self.library):
+            self._twins = twins
+            yield twins[0].flat
 
     def add(self, graph: Flat, placed: Nodes) -> None:
         first = self._twins[0].interface.names
-        for entry in self._twins:
-            own = dict(zip(first, entry.interface.names, strict=True))
+        for cut in self._twins:
+            own = dict(zip(first, cut.interface.names, strict=True))
             names = self._union.add(placed, own)
             renamed = {own[name]: names[name] for name in own}
-            copy_signature(self._meta, entry, renamed, self._blank.options, self._into)
+            copy_signature(self._meta, cut, renamed, self._blank.options, self._into)
 
     def finish(self, result: Model) -> Model:
         read, earlier = self._add_restoring(), result.restored
@@ -102,13 +97,13 @@ def with_files(result: Model, original: Model, placer: Placer) -> Model:
     return with_checkpoint(replace(result, notes=result.notes + placer.notes), placer.variables)
 
 
-def _twins(entries: list[Entry], library: Library) -> list[list[Entry]]:
+def _twins(cuts: list[SignatureGraph], library: Library) -> list[list[SignatureGraph]]:
     """Signatures that do the same are optimized once."""
-    if len(entries) == 1:
-        return [entries]
-    groups: dict[bytes, list[Entry]] = {}
+    if len(cuts) == 1:
+        return [cuts]
+    groups: dict[bytes, list[SignatureGraph]] = {}
     unwrapper = Inliner(library, wrappers_only=True)
-    for entry in entries:
-        key = fingerprint(unwrapper.inline(entry.nodes, entry.interface), entry.interface)
-        groups.setdefault(key, []).append(entry)
+    for cut in cuts:
+        key = fingerprint(unwrapper.inline(cut.nodes, cut.interface), cut.interface)
+        groups.setdefault(key, []).append(cut)
     return list(groups.values())

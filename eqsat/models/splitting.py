@@ -6,6 +6,7 @@ from dataclasses import replace
 from eqsat.errors import InputError, suggestion
 from eqsat.files import Model, Signature
 from eqsat.files.objects import object_graph
+from eqsat.files.restoring import Restoring
 from eqsat.files.signatures import signatures_of
 from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Assembly
@@ -23,7 +24,7 @@ from eqsat.tfapi.saved_models import SavedModel
 Chosen = list[tuple[MetaGraphDef, list[Signature]]]
 
 
-def split(model: Model, options: Options, placer: Placer) -> tuple[Model, list[Assembly]]:
+def split(model: Model, options: Options, placer: Placer) -> tuple[Model, Sequence[Assembly]]:
     """An empty result, and the assemblies that fill it."""
     if model.saved_model is None:
         return model, [GraphAssembly(model, options)]
@@ -44,7 +45,10 @@ def split(model: Model, options: Options, placer: Placer) -> tuple[Model, list[A
         raise InputError(
             f"the SavedModel has no signatures, and no method that can be kept; {cause}"
         )
-    return replace(result, notes=(*notes,)), [SignatureAssembly(blank, *each) for each in chosen]
+    # A library that was told of methods may have sealed a function for their sake.
+    known = traces.restoring if traces and not traces.lost else None
+    assemblies = [SignatureAssembly(blank, known or Restoring(meta), kept) for meta, kept in chosen]
+    return replace(result, notes=(*notes,)), assemblies
 
 
 def _chosen(model: Model, options: Options, methods: Sequence[Signature]) -> Chosen:

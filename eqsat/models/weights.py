@@ -1,6 +1,6 @@
 """Choosing the variables to freeze, and reading their values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 
@@ -9,14 +9,14 @@ import numpy as np
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import Slice, read_slice, stored_bytes, stored_shapes
-from eqsat.files.restoring import Restoring
+from eqsat.files.restoring import Restoring, Slices
 from eqsat.functions.handles import Tracer
 from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.graphs.variables import variable_key
-from eqsat.models.entries import Entry
+from eqsat.models.assembly import Flat
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.constants import SMALL
 from eqsat.ops.store import Store, store_for
@@ -29,8 +29,6 @@ FROZEN_BYTES = 3 * 2**29
 TABLE_BYTES = 2**28
 """In a model that does not fit, anything this large is a table, of which a request reads little."""
 
-Slices = Mapping[tuple[bytes, bytes], Slice]
-
 
 def variables_in(nodes: Nodes) -> Nodes:
     return {name: node for name, node in nodes.items() if node.op in VARIABLES}
@@ -41,14 +39,12 @@ def unfed_variables(nodes: Nodes, interface: Interface) -> Nodes:
     return {name: node for name, node in found if Edge(name, 0) not in interface.feeds}
 
 
-def read_only(
-    entries: Sequence[Entry], loading: Nodes, restoring: Restoring, tracer: Tracer
-) -> Slices:
+def read_only(graphs: list[Flat], loading: Nodes, restoring: Restoring, tracer: Tracer) -> Slices:
     written, read = tracer.written_variables(loading, ()), set[tuple[bytes, bytes]]()
-    for entry in entries:
-        written |= tracer.written_variables(entry.nodes, entry.interface.fetches)
-        opaque = entry.interface.opaque
-        for name, node in variables_in(entry.nodes).items():
+    for graph in graphs:
+        written |= tracer.written_variables(graph.nodes, graph.interface.fetches)
+        opaque = graph.interface.opaque
+        for name, node in variables_in(graph.nodes).items():
             (written if name in opaque else read).add(variable_key(node))
     read -= written
     return {key: found for key, found in restoring.variables().items() if key in read}
@@ -82,7 +78,7 @@ def checkpoint_bytes(model: Model) -> int:
 
 def frozen_values(variables: Nodes, slices: Slices, checkpoint: Path) -> Nodes:
     """A Const for each of the variables that has a slice, under the variable's name."""
-    values, shapes = {}, stored_shapes(checkpoint) if slices else {}
+    values, shapes = {}, stored_shapes(checkpoint)
     for name, node in variables.items():
         if wanted := slice_of(node, slices):
             values[name] = _constant(node, wanted, checkpoint, _store(wanted, shapes, checkpoint))

@@ -21,11 +21,8 @@ ENTRY_POINTS = "eqsat.rules"
 
 def load_rules(sources: Iterable[Any]) -> list[Rule]:
     """Of rules, passes or their classes, modules, paths of Python files, and lists of those."""
-    found: dict[int, tuple[Any, Rule]] = {}
-    for source in _singles(list(sources)):
-        if id(source) not in found:
-            found[id(source)] = source, _rule_of(source)
-    return [rule for _, rule in found.values()]
+    distinct = {id(source): source for source in _singles(list(sources))}
+    return list(map(_rule_of, distinct.values()))
 
 
 @cache

@@ -119,8 +119,9 @@ class Shielder:
                             barriers[reader.name][at] = (op, dtype_enum(x.dtype))
         graph.close()
         for entry in (entry for entry in _WRONG if entry not in before.kept):
-            self._mended.add(entry, before.roots.get(entry, ()))
-            self._mended.add(entry, (root for of, root in before.inner if of is entry))
+            inner = (root for of, root in before.inner if of is entry)
+            if roots := [*self._mended.get(entry, ()), *before.roots.get(entry, ()), *inner]:
+                self._mended[entry] = list(dict.fromkeys(roots))
         return _with_shields(nodes, marks, barriers) if marks or barriers else nodes
 
     def as_variables(self, nodes: Nodes, interface: Interface, moved: Container[str]) -> Nodes:

@@ -16,23 +16,11 @@ _RARE = names("""
 """)
 """They need unusual values or sizes, so most models that have them are served right."""
 
-
-class Mended:
-    """The original's nodes, by the hazard that the result no longer has."""
-
-    def __init__(self) -> None:
-        self._roots: dict[Entry, dict[str, None]] = {}
-
-    def add(self, entry: Entry, roots: Iterable[str]) -> None:
-        for root in roots:
-            self._roots.setdefault(entry, {})[root] = None
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(_note(entry, [*roots]) for entry, roots in self._roots.items())
+Mended = dict[Entry, list[str]]
+"""The original's nodes, by the hazard that the result no longer has."""
 
 
-def _note(entry: Entry, roots: list[str]) -> str:
+def note_on(entry: Entry, roots: list[str]) -> str:
     """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
     how = "may change on unusual inputs," if entry.name in _RARE else "will change"
     return (

@@ -151,8 +151,7 @@ class GraphValue(KnownValue, Loaded):
         if not (self.is_const or self.op == "Const"):
             found = graph.facts.get(self.edge, Facts())
             return Facts(found.dtype, found.shape, found.example)
-        for x in self._inputs_lacking("facts"):
-            _ = x.facts
+        self._find_for_inputs("facts")
         outputs = graph.shapes.outputs(graph.nodes[name], [x.facts for x in self.inputs])
         found = outputs[self.edge.port]
         return found if self.is_const else Facts(found.dtype, found.shape, found.example)
@@ -166,22 +165,21 @@ class GraphValue(KnownValue, Loaded):
         if self.op == "Const":
             constant = Constant.of_proto(node.attr["value"].tensor)
             return Facts.of(constant) if constant else self.facts
-        for x in self._inputs_lacking("whole"):
-            _ = x.whole
+        self._find_for_inputs("whole")
         inputs = [x.whole for x in self.inputs]
         # The runtime folds nothing large that is larger than its inputs.
         given = sum(x.constant.size * x.constant.dtype.size for x in inputs if x.constant)
         outputs = self.graph.shapes.outputs(node, inputs, max(given, MAX_UNIFORM_BYTES))
         return outputs[self.edge.port]
 
-    def _inputs_lacking(self, cached: str) -> Iterator[GraphValue]:
+    def _find_for_inputs(self, cached: str) -> None:
         """Inputs first, since a chain of constants may be too long for recursion."""
         path = [self]
         while path:
             if pending := [x for x in path[-1].inputs if cached not in vars(x)]:
                 path.append(pending[0])
             elif (x := path.pop()) is not self:
-                yield x
+                getattr(x, cached)
 
     @cached_property
     def dtype(self) -> DType:

@@ -230,7 +230,7 @@ def test_choosing_a_signature_keeps_its_method_and_names_the_others(scorer, tmp_
     assert not hasattr(loaded, "tick") and "chosen: tick(float32[?,24])" in result.notes[0]
 
 
-def test_a_pin_costs_the_methods_that_take_it_and_a_shape_narrows_the_rest(scorer, tmp_path):
+def test_a_pin_costs_the_methods_that_take_it_and_a_shape_restricts_the_rest(scorer, tmp_path):
     options = {"pin": {"k": 3}, "input_shapes": {"x": [2, 24]}, "verify": True, "strict": True}
     result, loaded = optimized(scorer, tmp_path / "out", **options)
     before = tf.saved_model.load(scorer)

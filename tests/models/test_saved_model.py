@@ -110,7 +110,7 @@ def test_no_freeze_keeps_every_variable(ranker, tmp_path):
     assert_same(before, after, x=X, word=["b"])
 
 
-def test_a_pinned_input_leaves_the_signature_and_a_shape_narrows_it(ranker, tmp_path):
+def test_a_pinned_input_leaves_the_signature_and_a_shape_restricts_it(ranker, tmp_path):
     options = {"pin": {"word": ["b"]}, "input_shapes": {"x": [1, 3]}}
     out = optimized(ranker, tmp_path, signatures="serving_default", **options)
     loaded = tf.saved_model.load(str(out))

@@ -17,18 +17,16 @@ def tensor_specs(structure: Any) -> list[Any]:
 
 def arguments_of(saved: SavedConcreteFunction, function: FunctionDef) -> Any:
     """Positional and keyword. A function that was cut from a TF1 graph takes any tensors."""
-    taken = function.signature.input_arg[
-        : len(function.signature.input_arg) - len(saved.bound_inputs)
-    ]
+    arguments = function.signature.input_arg
+    taken = arguments[: len(arguments) - len(saved.bound_inputs)]
     given = decode_proto(saved.canonicalized_input_signature)
     return given or ([tf.TensorSpec(None, argument.type) for argument in taken], {})
 
 
 def result_shapes(saved: SavedConcreteFunction) -> list[TensorShapeProto]:
     try:
-        return [
-            spec.shape.as_proto() for spec in tensor_specs(decode_proto(saved.output_signature))
-        ]
+        results = decode_proto(saved.output_signature)
+        return [spec.shape.as_proto() for spec in tensor_specs(results)]
     except ValueError:  # A type that is not known here.
         return []
 
@@ -69,7 +67,7 @@ def function_spec(method: SavedObject) -> Any:
     return (method.bare_concrete_function if is_bare else method.function).function_spec
 
 
-def narrow(
+def restrict(
     method: SavedObject, saved: SavedConcreteFunction, shapes: Sequence[TensorShapeProto | None]
 ) -> None:
     """Make a trace demand these shapes of its arguments, and no longer take those with None."""
@@ -80,9 +78,8 @@ def narrow(
     ]
     if None in shapes:  # Only a signature loses an input, and it takes them all by keyword.
         bare = method.bare_concrete_function
-        kept = {
-            key: s for key, s in zip(bare.argument_keywords, specs, strict=True) if s is not None
-        }
+        named = zip(bare.argument_keywords, specs, strict=True)
+        kept = {key: spec for key, spec in named if spec is not None}
         given = (), kept
         bare.argument_keywords[:] = kept
         bare.allowed_positional_arguments = int(len(kept) == 1)
@@ -96,7 +93,7 @@ def narrow(
     saved.canonicalized_input_signature.CopyFrom(encode_structure(given))
 
 
-def can_narrow(saved: SavedConcreteFunction) -> bool:
+def can_restrict(saved: SavedConcreteFunction) -> bool:
     """Whether the loader checks the arguments, and each is one plain tensor."""
     given = decode_proto(saved.canonicalized_input_signature)
     specs = (leaf for leaf in tf.nest.flatten(given) if isinstance(leaf, tf.TypeSpec))

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from eqsat.errors import InputError
 from eqsat.files import Signature
-from eqsat.functions.handles import Tracer
-from eqsat.models.entries import input_key
-from eqsat.models.objects.arguments import can_narrow
+from eqsat.models.objects.arguments import can_restrict
 from eqsat.models.objects.traces import Trace, Traces
 from eqsat.models.objects.work import Work, work_of
+from eqsat.models.signatures import input_key
 from eqsat.options import Options
 
 INNER_METHODS = 32
@@ -26,12 +25,7 @@ def choose(traces: Traces, signatures: Sequence[Signature], options: Options) ->
     if len(signatures) < 2 and not traces.methods:  # There is nothing to share work with.
         return []
     chosen = [work_of(traces.signatures[s.key], traces, options) for s in signatures]
-    tracer, written = Tracer(traces.library), set[tuple[bytes, bytes]]()
-
-    def writes(work: Work) -> set[tuple[bytes, bytes]]:
-        return tracer.written_variables(work.body.nodes, work.body.interface.fetches)
-
-    written = written.union(*map(writes, chosen))
+    written = {key for work in chosen for key in work.written}
     wanted, room = {work.key for work in chosen}, INNER_METHODS
     for trace in sorted(traces.methods.values(), key=_rank):
         key, is_inner = trace.signature.key, len(trace.path) > 1
@@ -41,11 +35,11 @@ def choose(traces: Traces, signatures: Sequence[Signature], options: Options) ->
             traces.lost[key] = work
         elif options.signatures and work.key not in wanted:
             traces.lost[key] = "it is none of the signatures that were chosen"
-        elif is_inner and options.freeze and not writes(work) <= written:
+        elif is_inner and options.freeze and not work.written <= written:
             traces.lost[key] = "it writes variables that are frozen"
         else:
             chosen.append(work)
-            written |= writes(work)
+            written |= work.written
             room -= is_inner
     return chosen
 
@@ -70,7 +64,7 @@ def _method(trace: Trace, traces: Traces, options: Options) -> Work | str:
             return f"it takes {name!r}, which is pinned"
     for name in options.input_shapes:
         saved = traces.objects.concrete_functions[trace.function]
-        if input_key(trace.signature, name) and not can_narrow(saved):
+        if input_key(trace.signature, name) and not can_restrict(saved):
             return f"it could not be made to demand the shape that {name!r} is given"
     try:
         return work_of(trace, traces, options)

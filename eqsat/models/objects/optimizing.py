@@ -6,16 +6,12 @@ from dataclasses import replace
 from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, stored_bytes, stored_slices
 from eqsat.functions.callers import call_to
-from eqsat.functions.handles import Tracer
 from eqsat.graphs.edits import Nodes, make_node, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.graphs.union import Union
 from eqsat.models.assembly import Flat
-from eqsat.models.manifest import (
-    copy_saver,
-    copy_signature,
-)
+from eqsat.models.manifest import copy_saver, copy_signature
 from eqsat.models.objects.rebuilding import rebuild
 from eqsat.models.objects.sharing import Shared, Sharing, Wrapper
 from eqsat.models.objects.traces import Traces
@@ -37,10 +33,10 @@ def shares_work(chosen: Sequence[Work]) -> bool:
 
 class ObjectAssembly(MetaGraphAssembly):
     def __init__(self, blank: Blank, traces: Traces, chosen: Sequence[Work]) -> None:
-        super().__init__(blank, traces.restoring, traces.nodes, [work.as_entry for work in chosen])
+        super().__init__(blank, traces.restoring, traces.nodes, [work.flat for work in chosen])
         assert blank.checkpoint
         self._traces, self._chosen, options = traces, chosen, blank.options
-        self._notes = _variables_held(chosen, self.tracer) if options.freeze else []
+        self._notes = _variables_held(chosen) if options.freeze else []
         self._sharing = Sharing(traces, self._union, blank.placer, options.level < 2)
         self._room = self._meta.ByteSize() + stored_bytes(blank.checkpoint) + options.fold_limit
         self._done: list[tuple[Work, Shared]] = []
@@ -50,8 +46,8 @@ class ObjectAssembly(MetaGraphAssembly):
         objects = {edge: at for work in self._chosen for edge, at in work.trace.captures.items()}
         for work in self._chosen:
             if not self._shared(work):
-                self._work, entry = work, work.as_entry
-                yield Flat(entry.nodes, entry.interface, entry.examples)
+                self._work = work
+                yield work.flat
             if shared := self._shared(work):
                 self._wrappers.append(self._sharing.wrap(work, shared, objects))
 
@@ -71,20 +67,20 @@ class ObjectAssembly(MetaGraphAssembly):
         traces, union, into = self._traces, self._union, self._into
         for wrapper in self._wrappers:
             self._connect(wrapper)
-        rebuilt = rebuild(traces, self._wrappers, self._sharing, into)
+        stored, attributes_lost = rebuild(traces, self._wrappers, self._sharing, into)
         read = self._add_restoring()
         if not into.HasField("saver_def"):
             _restore_nothing(traces.meta, union, into)
-        self._sharing.complete(into.graph_def, rebuilt.functions)
-        if rebuilt.attributes_lost:
-            self._notes.append(f"attributes not kept: {_listed(rebuilt.attributes_lost)}")
+        self._sharing.complete(into.graph_def, into.object_graph_def.concrete_functions)
+        if attributes_lost:
+            self._notes.append(f"attributes not kept: {_listed(attributes_lost)}")
         own = {work.trace.signature.key for work, _ in self._done if work.trace.is_method}
         keys = {wrapper.function: wrapper.work.trace.signature.key for wrapper in self._wrappers}
         return replace(
             result,
             graph=into.graph_def,
-            restored=_restored(result, read, rebuilt.stored),
-            checkpoint_objects=rebuilt.stored.SerializeToString(deterministic=True),
+            restored=_restored(result, read, stored),
+            checkpoint_objects=stored.SerializeToString(deterministic=True),
             methods={function: key for function, key in keys.items() if key in own},
             notes=(*methods_lost(traces), *self._notes),
         )
@@ -101,12 +97,12 @@ class ObjectAssembly(MetaGraphAssembly):
                     keep(edge)
             return
         captures = [edge if at is None else keep(edge) for edge, at in wrapper.captures.items()]
-        feeds = needed(work.entry.nodes, (edge.node for edge in work.shapes))
+        feeds = needed(work.cut.nodes, (edge.node for edge in work.shapes))
         names = self._union.add(feeds, {edge.node: edge.node for edge in work.shapes})
         inputs = [*(Edge(names[edge.node], 0) for edge in work.shapes), *captures]
         call = call_to(self.library.functions[wrapper.function], trace.call.name, inputs)
         names[call.name] = self._union.append(call)
-        copy_signature(self._meta, work.entry, names, self._blank.options, self._into)
+        copy_signature(self._meta, work.cut, names, self._blank.options, self._into)
 
 
 def methods_lost(traces: Traces) -> list[str]:
@@ -121,12 +117,10 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(shown) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
 
 
-def _variables_held(chosen: Sequence[Work], tracer: Tracer) -> list[str]:
+def _variables_held(chosen: Sequence[Work]) -> list[str]:
     """Nothing else would tell a user why the weights were not frozen."""
-    written = [tracer.written_variables(w.body.nodes, w.body.interface.fetches) for w in chosen]
-    pairs = list(zip(chosen, written, strict=True))
-    anyway = set().union(*(keys for work, keys in pairs if not work.trace.is_method))
-    writers = [work.trace.signature.key for work, keys in pairs if keys - anyway]
+    anyway = {key for work in chosen if not work.trace.is_method for key in work.written}
+    writers = [work.trace.signature.key for work in chosen if work.written - anyway]
     return [f"variables are not frozen, since written by {_listed(writers)}"] if writers else []
 
 

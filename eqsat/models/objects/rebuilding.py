@@ -1,12 +1,12 @@
 """The object graph of an optimized SavedModel: what is called, and what those calls need."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from eqsat.files.objects import ROOT, SIGNATURES, Stored, children_of, needs_of, traces_of
 from eqsat.graphs.edits import fresh_name
 from eqsat.graphs.names import Edge
-from eqsat.models.objects.arguments import function_spec, narrow
+from eqsat.graphs.order import reached
+from eqsat.models.objects.arguments import function_spec, restrict
 from eqsat.models.objects.sharing import Sharing, Wrapper
 from eqsat.models.objects.traces import KERAS_2, KERAS_OWN, Traces
 from eqsat.models.placement.saving import VALUE, checkpoint_key
@@ -17,17 +17,10 @@ from eqsat.tfapi.objects import SavedObject, TrackableObjectGraph
 _LIFE = ("_create_resource", "_initialize", "_destroy_resource")
 
 
-@dataclass(frozen=True)
-class Rebuilt:
-    stored: TrackableObjectGraph
-    """The same objects, as the checkpoint is to list them."""
-    functions: list[str]
-    attributes_lost: list[str]
-
-
 def rebuild(
     traces: Traces, wrappers: Sequence[Wrapper], sharing: Sharing, into: MetaGraphDef
-) -> Rebuilt:
+) -> tuple[TrackableObjectGraph, list[str]]:
+    """Returns the same objects as the checkpoint is to list them, and the attributes lost."""
     builder = _Builder(traces, sharing, into)
     root = children_of(traces.objects.nodes[ROOT])
     if SIGNATURES in root:
@@ -48,7 +41,7 @@ def rebuild(
     kept = children_of(into.object_graph_def.nodes[ROOT]).keys() | KERAS_OWN
     public = (name for name in root if name.isidentifier() and not name.startswith("_"))
     lost = [n for n in public if n not in kept and not traces_of(traces.objects.nodes[root[n]])]
-    return Rebuilt(builder.stored(), sorted(into.object_graph_def.concrete_functions), lost)
+    return builder.stored(), lost
 
 
 class _Builder:
@@ -117,7 +110,7 @@ class _Builder:
             shape is not None and tf.TensorShape(old).is_subtype_of(tf.TensorShape(shape))
             for shape, old in zip(shapes, declared, strict=True)
         ):
-            narrow(method, saved, shapes)
+            restrict(method, saved, shapes)
         aliases = self._traces.meta.meta_info_def.function_aliases
         if trace.function in aliases:
             self._into.meta_info_def.function_aliases[wrapper.function] = aliases[trace.function]
@@ -138,11 +131,9 @@ class _Builder:
         graph = TrackableObjectGraph()
         records = {self.ids[at]: r for at, r in self._traces.stored.items() if at in self.ids}
         records |= self._records
-        reached = [self.ids[ROOT]]
-        for at in reached:
-            reached += set(children_of(self._new.nodes[at]).values()) - set(reached)
+        owned = reached([self.ids[ROOT]], lambda at: children_of(self._new.nodes[at]).values())
         names = set(children_of(self._new.nodes[ROOT]))
-        for at in sorted(records.keys() - set(reached)):
+        for at in sorted(records.keys() - owned):
             if records[at].attributes or records[at].HasField("registered_saver"):
                 names.add(name := fresh_name(f"_state_{at}", names))
                 self._new.nodes[ROOT].children.add(local_name=name, node_id=at)

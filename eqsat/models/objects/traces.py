@@ -19,6 +19,8 @@ from eqsat.files.objects import (
 )
 from eqsat.files.restoring import Restoring
 from eqsat.functions.callers import call_to
+from eqsat.functions.handles import Tracer
+from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
 from eqsat.functions.staying import XLA
 from eqsat.graphs.edits import data_inputs, fresh_name, insert, nodes_of
@@ -84,7 +86,8 @@ class Traces:
         paths = list(self._methods())
         called = [name for path in paths for name in traces_of(objects.nodes[path[-1][1]])]
         self.library = Library(model.graph, self.meta.meta_info_def.stripped_op_list.op, called)
-        self.restoring = Restoring(self.meta, self.nodes, self.library)
+        self.restoring = Restoring(self.meta, self.library)
+        self.tracer, self.inliner = Tracer(self.library), Inliner(self.library)
         self.stored = stored_objects(model, objects)
         self.signatures = {s.key: t for s in model.signatures if (t := self._signature(s))}
         """Those that Python and a session run alike, as they do unless the file was edited."""

@@ -12,9 +12,10 @@ from eqsat.graphs.edits import Nodes, data_inputs, edited, fresh_name, needed
 from eqsat.graphs.interface import Origin
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
-from eqsat.models.entries import Entry, cut_entry
+from eqsat.models.assembly import Flat
 from eqsat.models.objects.likeness import likeness
 from eqsat.models.objects.traces import Trace, Traces
+from eqsat.models.signatures import SignatureGraph, cut_signature
 from eqsat.options import Options
 from eqsat.tfapi import NodeDef, TensorShapeProto, tf
 from rewrites.ops import CALLS, PLACEHOLDERS
@@ -23,7 +24,7 @@ from rewrites.ops import CALLS, PLACEHOLDERS
 @dataclass(frozen=True)
 class Work:
     trace: Trace
-    entry: Entry
+    cut: SignatureGraph
     """The trace's own call, in the main graph."""
     body: Body
     """One call, with the variables and constants that it reads."""
@@ -36,14 +37,16 @@ class Work:
     key: bytes
     """Equal for work that differs at most in the shapes and the order of its arguments."""
     key_after_casts: bytes
+    written: set[tuple[bytes, bytes]]
+    """The keys of the variables that it may write."""
 
     @property
-    def as_entry(self) -> Entry:
+    def flat(self) -> Flat:
         part = Origin("method" if self.trace.is_method else "signature", self.trace.signature.key)
         interface = replace(self.body.interface, origin=part)
         fed = {edge.tensor for edge in interface.feeds}
-        examples = {name: value for name, value in self.entry.examples.items() if name in fed}
-        return replace(self.entry, nodes=self.body.nodes, interface=interface, examples=examples)
+        examples = {name: value for name, value in self.cut.examples.items() if name in fed}
+        return Flat(self.body.nodes, interface, examples)
 
     def covers(self, other: "Work") -> bool:
         """Whether what this is optimized to can do the other's work too."""
@@ -58,11 +61,11 @@ class Work:
 
 def work_of(trace: Trace, traces: Traces, options: Options) -> Work:
     library, producer = traces.library, traces.model.graph.versions.producer
-    # Fetched too, an input stays in the entry although it is pinned or the call has no results.
+    # Fetched too, an input stays in the cut although it is pinned or the call has no results.
     fetched = {info.name: info for info in trace.signature.inputs.values()}
     signature = replace(trace.signature, outputs={**trace.signature.outputs, **fetched})
-    entry = cut_entry(traces.nodes, signature, options, producer)
-    present = traces.nodes | entry.nodes
+    cut = cut_signature(traces.nodes, signature, options, producer)
+    present = traces.nodes | cut.nodes
     fed = [edge for edge in trace.arguments if present[edge.node].op in PLACEHOLDERS]
     shapes = {edge: declared_shape(present[edge.node], producer) for edge in fed}
     call, ports = _unwrapped(trace.call, library)
@@ -84,10 +87,11 @@ def work_of(trace: Trace, traces: Traces, options: Options) -> Work:
     names = tuple(arguments.values())
     shapeless = {name: placeholder(name, nodes[name].attr["dtype"].type) for name in names}
     plain = calling(edited(call, inputs, fresh_name("call", nodes)), nodes | shapeless, names)
-    like = likeness(plain, library)
+    like = likeness(plain, traces.inliner)
     body = calling(edited(call, inputs, trace.call.name), nodes, like.arguments)
     sources = tuple(sorted(arguments, key=lambda edge: like.arguments.index(arguments[edge])))
-    return Work(trace, entry, body, sources, ports, shapes, like.key, like.key_after_casts)
+    written = traces.tracer.written_variables(body.nodes, body.interface.fetches)
+    return Work(trace, cut, body, sources, ports, shapes, like.key, like.key_after_casts, written)
 
 
 def calling(

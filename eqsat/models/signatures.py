@@ -22,6 +22,7 @@ from eqsat.graphs.specialize import (
     replaced,
     shaped,
 )
+from eqsat.models.assembly import Flat
 from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.options import Options
 from eqsat.tfapi import tf
@@ -29,13 +30,17 @@ from rewrites.ops import PLACEHOLDERS
 
 
 @dataclass(frozen=True)
-class Entry:
+class SignatureGraph:
     signature: Signature
     nodes: Nodes
     interface: Interface
     tensors: Mapping[str, Edge]
     """Where each tensor that the signature names has gone. Pinned inputs are among them."""
     examples: Mapping[str, np.ndarray]
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self.nodes, self.interface, self.examples)
 
 
 def input_key(signature: Signature, name: str) -> str | None:
@@ -46,7 +51,9 @@ def input_key(signature: Signature, name: str) -> str | None:
     return next((k for k, info in signature.inputs.items() if Edge.parse(info.name) == edge), None)
 
 
-def cut_entry(nodes: Nodes, signature: Signature, options: Options, producer: int) -> Entry:
+def cut_signature(
+    nodes: Nodes, signature: Signature, options: Options, producer: int
+) -> SignatureGraph:
     nodes, tensors = _cut_at_inputs(nodes, signature)
     feeds = {key: tensors[info.name] for key, info in signature.inputs.items()}
 
@@ -75,7 +82,7 @@ def cut_entry(nodes: Nodes, signature: Signature, options: Options, producer: in
     kept = tuple(name for name in protected if name in nodes)
     origin = Origin("signature", signature.key)
     interface = Interface(tuple(dict.fromkeys(feeds.values())), tuple(fetches), kept, origin)
-    return Entry(signature, needed(nodes, interface.names), interface, tensors, examples)
+    return SignatureGraph(signature, needed(nodes, interface.names), interface, tensors, examples)
 
 
 def _cut_at_inputs(nodes: Nodes, signature: Signature) -> tuple[Nodes, dict[str, Edge]]:
