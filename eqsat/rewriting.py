@@ -16,7 +16,7 @@ from eqsat.models.splitting import split
 from eqsat.ops.store import storing
 from eqsat.options import Options
 from eqsat.rulebook import select_rules
-from eqsat.shields.mended import Mended
+from eqsat.shields.mended import Mended, note_on
 from eqsat.stages.callees import optimize_callees
 from eqsat.stages.context import Context, Stage, repeated
 from eqsat.stages.optimizing import close_loops, inline_more, saturate, shield
@@ -94,7 +94,7 @@ def rewrite(
                     assembly.add(graph, placer.place(graph, interface, context.shielder))
                 graph.nodes = {}  # The next one's weights need the room.
             result = assembly.finish(result)
-        result = replace(result, notes=(*result.notes, *mended.notes))
+        result = replace(result, notes=(*result.notes, *map(note_on, mended, mended.values())))
         if model.is_saved_model:
             result = with_files(result, model, placer)
     return Candidate(result, engine.runs, rules, engine.costs)
