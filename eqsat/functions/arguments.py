@@ -10,16 +10,7 @@ from eqsat.functions.callers import declared_shapes
 from eqsat.functions.compiled import only_convolves
 from eqsat.graphs.calls import batched_inputs, first_argument
 from eqsat.graphs.copies import origins
-from eqsat.graphs.edits import (
-    data_inputs,
-    edges_of,
-    edited,
-    fresh_name,
-    identity,
-    insert,
-    needed,
-    rewired,
-)
+from eqsat.graphs.edits import data_inputs, edges_of, edited, identity, insert, needed, rewired
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import CONTROL, Edge
@@ -91,10 +82,9 @@ def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
 
 def with_bound(condition: Body, bound: NodeDef) -> Body:
     """It holds the constant, but still takes it. The runtime prunes a variable that none reads."""
-    argument = Edge(condition.arguments[BOUND], 0)
-    value = constant(fresh_name("bound", condition.nodes), bound.attr["value"].tensor)
-    nodes = rewired(condition.nodes, {argument: Edge(value.name, 0)})
-    return condition.holding({value.name: value} | nodes)
+    nodes = dict(condition.nodes)
+    value = insert(nodes, constant("bound", bound.attr["value"].tensor))
+    return condition.holding(rewired(nodes, {Edge(condition.arguments[BOUND], 0): value}))
 
 
 def still_waiting(body: Body, original: Body) -> Body:

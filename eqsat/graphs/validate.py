@@ -51,9 +51,8 @@ def _check_size(graph: GraphDef, functions: Mapping[str, FunctionDef]) -> None:
         callees = {n: list(functions_named(f.node_def, functions)) for n, f in functions.items()}
         sizes: dict[str, int] = {}
         for name in callees_first(callees)[0]:
-            sizes[name] = len(functions[name].node_def) + sum(
-                sizes.get(c, 0) for c in callees[name]
-            )
+            called = sum(sizes.get(callee, 0) for callee in callees[name])
+            sizes[name] = len(functions[name].node_def) + called
         size += sum(sizes[name] for name in functions_named(graph.node, functions))
     if size > MAX_NODES:
         raise InputError(f"the graph runs {size:,} nodes; the limit is {MAX_NODES:,}")

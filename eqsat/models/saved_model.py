@@ -1,63 +1,21 @@
-"""The MetaGraphs of a SavedModel."""
+"""A SavedModel whose signatures become one plain graph, and the files of any SavedModel."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from eqsat.files import Model, Signature
-from eqsat.files.checkpoints import Slice
 from eqsat.files.restoring import Restoring
 from eqsat.files.warmup import with_valid_warmup
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
-from eqsat.graphs.edits import Nodes, needed, nodes_of
+from eqsat.graphs.edits import Nodes, nodes_of
 from eqsat.graphs.fingerprint import fingerprint
-from eqsat.graphs.union import Union
-from eqsat.models.assembly import Assembly, Flat
-from eqsat.models.manifest import copy_loading, copy_restoring, copy_signature, loading_nodes
+from eqsat.models.assembly import Flat
+from eqsat.models.meta_graph import Blank, MetaGraphAssembly
 from eqsat.models.placement.placer import Placer
-from eqsat.models.placement.saving import add_restoring, with_checkpoint
+from eqsat.models.placement.saving import with_checkpoint
 from eqsat.models.signatures import SignatureGraph, cut_signature
-from eqsat.models.weights import read_only, within_budget
 from eqsat.ops.store import fill_in
-from eqsat.options import Options
-from eqsat.tfapi.saved_models import SavedModel
-
-
-@dataclass(frozen=True)
-class Blank:
-    """What the MetaGraphs of a SavedModel share while they are assembled."""
-
-    saved: SavedModel
-    checkpoint: Path | None
-    budget: int
-    """The bytes that each may freeze."""
-    options: Options
-    placer: Placer
-
-
-class MetaGraphAssembly(Assembly):
-    """It loads and restores as the original does. A subclass gives it the signatures."""
-
-    def __init__(self, blank: Blank, restoring: Restoring, nodes: Nodes, flats: list[Flat]) -> None:
-        super().__init__(restoring.library, blank.checkpoint)
-        self._blank, self._restoring, self._meta = blank, restoring, restoring.meta
-        self._into = blank.saved.meta_graphs.add()
-        copy_loading(self._meta, self._into)
-        loading = needed(nodes, loading_nodes(self._meta, nodes))
-        if blank.options.freeze and blank.checkpoint:
-            found = read_only(flats, loading, restoring, self.tracer)
-            frees = blank.placer.frees_graph
-            self.slices = within_budget(found, blank.checkpoint, blank.budget, frees)
-        # Loaders find these nodes by name, so they go in first and as they are.
-        self._union = Union(self._into.graph_def)
-        self._union.add(loading, {name: name for name in loading})
-
-    def _add_restoring(self) -> list[Slice] | None:
-        """Returns what the result reads from the checkpoint, or None if that cannot be told."""
-        read = copy_restoring(self._restoring, self._union, self._into) if self.checkpoint else []
-        add_restoring(self._blank.placer.variables, self._union, self._into)
-        return read
 
 
 class SignatureAssembly(MetaGraphAssembly):
@@ -79,8 +37,7 @@ class SignatureAssembly(MetaGraphAssembly):
         for cut in self._twins:
             own = dict(zip(first, cut.interface.names, strict=True))
             names = self._union.add(placed, own)
-            renamed = {own[name]: names[name] for name in own}
-            copy_signature(self._meta, cut, renamed, self._blank.options, self._into)
+            self._add_signature(cut, {own[name]: names[name] for name in own})
 
     def finish(self, result: Model) -> Model:
         read, earlier = self._add_restoring(), result.restored

@@ -11,11 +11,12 @@ from eqsat.files.signatures import signatures_of
 from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Assembly
 from eqsat.models.graph import GraphAssembly
+from eqsat.models.meta_graph import Blank
 from eqsat.models.objects.choosing import choose
 from eqsat.models.objects.optimizing import ObjectAssembly, methods_lost, shares_work
 from eqsat.models.objects.traces import Traces
 from eqsat.models.placement.placer import Placer
-from eqsat.models.saved_model import Blank, SignatureAssembly
+from eqsat.models.saved_model import SignatureAssembly
 from eqsat.models.weights import FROZEN_BYTES
 from eqsat.options import Options
 from eqsat.tfapi import MetaGraphDef

@@ -87,8 +87,8 @@ def frozen_values(variables: Nodes, slices: Slices, checkpoint: Path) -> Nodes:
 
 def slice_of(variable: NodeDef, slices: Slices) -> Slice | None:
     """None if it cannot be frozen."""
-    found = slices.get(variable_key(variable))
-    fits = found and found.dtype == variable.attr["dtype"].type and _has_values(found.dtype)
+    found, dtype = slices.get(variable_key(variable)), variable.attr["dtype"].type
+    fits = found and found.dtype == dtype and tf.as_dtype(dtype).is_numpy_compatible
     return found if fits else None
 
 
@@ -115,13 +115,9 @@ def _constant(variable: NodeDef, wanted: Slice, checkpoint: Path, store: Store |
     return node
 
 
-def _has_values(dtype: int) -> bool:
-    return tf.as_dtype(dtype).is_numpy_compatible
-
-
 def _bytes(wanted: Slice, shapes: Mapping[str, list[int]], checkpoint: Path) -> int:
-    size = tf.as_dtype(wanted.dtype).size if _has_values(wanted.dtype) else 0
-    return size * _elements(wanted, shapes, checkpoint)
+    dtype = tf.as_dtype(wanted.dtype)
+    return (dtype.size if dtype.is_numpy_compatible else 0) * _elements(wanted, shapes, checkpoint)
 
 
 def _elements(wanted: Slice, shapes: Mapping[str, list[int]], checkpoint: Path) -> int:

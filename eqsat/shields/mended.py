@@ -23,8 +23,10 @@ Mended = dict[Entry, list[str]]
 def note_on(entry: Entry, roots: list[str]) -> str:
     """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
     how = "may change on unusual inputs," if entry.name in _RARE else "will change"
+    more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""
+    nodes = f"node{'s' * (len(roots) > 1)} {', '.join(map(repr, roots[:LISTED]))}{more}"
     return (
-        f"{CHANGE} {how} wherever TensorFlow gets {_nodes(roots)} of the original wrong"
+        f"{CHANGE} {how} wherever TensorFlow gets {nodes} of the original wrong"
         f"{_SETTINGS[entry.runtimes]}: the result computes what the graph says "
         f"({entry.name}: {entry.cause})"
     )
@@ -32,8 +34,3 @@ def note_on(entry: Entry, roots: list[str]) -> str:
 
 def changes_answers(notes: Iterable[str]) -> bool:
     return any(note.startswith(CHANGE) for note in notes)
-
-
-def _nodes(roots: list[str]) -> str:
-    more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""
-    return f"node{'s' * (len(roots) > 1)} {', '.join(map(repr, roots[:LISTED]))}{more}"

@@ -9,15 +9,13 @@ from eqsat.functions.callers import call_to
 from eqsat.graphs.edits import Nodes, make_node, needed
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
-from eqsat.graphs.union import Union
 from eqsat.models.assembly import Flat
-from eqsat.models.manifest import copy_saver, copy_signature
+from eqsat.models.meta_graph import Blank, MetaGraphAssembly
 from eqsat.models.objects.rebuilding import rebuild
 from eqsat.models.objects.sharing import Shared, Sharing, Wrapper
 from eqsat.models.objects.traces import Traces
 from eqsat.models.objects.work import Work
-from eqsat.models.saved_model import Blank, MetaGraphAssembly
-from eqsat.tfapi import MetaGraphDef, tf
+from eqsat.tfapi import tf
 from eqsat.tfapi.objects import TrackableObjectGraph
 
 LISTED = 6
@@ -70,7 +68,9 @@ class ObjectAssembly(MetaGraphAssembly):
         stored, attributes_lost = rebuild(traces, self._wrappers, self._sharing, into)
         read = self._add_restoring()
         if not into.HasField("saver_def"):
-            _restore_nothing(traces.meta, union, into)
+            # Python needs a checkpoint in any case, and an older Serving then runs a saver unasked.
+            prefix = union.append(placeholder("restored_prefix", tf.string.as_datatype_enum))
+            self._add_saver(union.append(make_node("restore", "NoOp")), Edge(prefix, 0))
         self._sharing.complete(into.graph_def, into.object_graph_def.concrete_functions)
         if attributes_lost:
             self._notes.append(f"attributes not kept: {_listed(attributes_lost)}")
@@ -102,7 +102,7 @@ class ObjectAssembly(MetaGraphAssembly):
         inputs = [*(Edge(names[edge.node], 0) for edge in work.shapes), *captures]
         call = call_to(self.library.functions[wrapper.function], trace.call.name, inputs)
         names[call.name] = self._union.append(call)
-        copy_signature(self._meta, work.cut, names, self._blank.options, self._into)
+        self._add_signature(work.cut, names)
 
 
 def methods_lost(traces: Traces) -> list[str]:
@@ -122,12 +122,6 @@ def _variables_held(chosen: Sequence[Work]) -> list[str]:
     anyway = {key for work in chosen if not work.trace.is_method for key in work.written}
     writers = [work.trace.signature.key for work in chosen if work.written - anyway]
     return [f"variables are not frozen, since written by {_listed(writers)}"] if writers else []
-
-
-def _restore_nothing(meta: MetaGraphDef, union: Union, into: MetaGraphDef) -> None:
-    """Python needs a checkpoint in any case, and an older Serving then runs a saver unasked."""
-    prefix = union.append(placeholder("restored_prefix", tf.string.as_datatype_enum))
-    copy_saver(meta, union.append(make_node("restore", "NoOp")), Edge(prefix, 0), into)
 
 
 def _restored(

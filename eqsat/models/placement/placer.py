@@ -48,7 +48,7 @@ _SLOW_FILTERS = (
 )
 
 
-def has_variables(model: Model, options: Options) -> bool:
+def _has_variables(model: Model, options: Options) -> bool:
     """Whether the result may have new ones.
 
     A converter would only freeze them again, and who keeps every variable may swap the checkpoint.
@@ -61,7 +61,7 @@ def has_variables(model: Model, options: Options) -> bool:
 
 def has_heavy_filters(model: Model, options: Options) -> bool:
     """Whether they would take far more memory as Consts than the result may."""
-    if not (has_variables(model, options) and model.checkpoint):
+    if not (_has_variables(model, options) and model.checkpoint):
         return False
     filters = (shape for shape in stored_shapes(model.checkpoint).values() if len(shape) == 4)
     allowed = HEAVY_FILTERS * _room(model) if options.weights == "auto" else 0
@@ -73,7 +73,7 @@ class Placer:
 
     def __init__(self, model: Model, options: Options, costs: CostModel) -> None:
         self._options, self._costs = options, costs
-        self.is_active = has_variables(model, options)
+        self.is_active = _has_variables(model, options)
         in_loops = any(node.op in ENTERS for graph in model.graphs for node in graph.node)
         self.frees_graph = self.is_active and not in_loops
         """Whether no large weight has to stay in the graph, as one in a v1 loop may."""
@@ -114,7 +114,7 @@ class Placer:
             return nodes
         for name, variable in moved.items():
             old, dtype = nodes[name], nodes[name].attr["dtype"]
-            nodes[variable] = handle(variable, self.variables[variable])
+            nodes[variable] = _handle(variable, self.variables[variable])
             inputs = [Edge(variable, 0), *control_inputs(old)]
             nodes[name] = make_node(name, "ReadVariableOp", inputs, old.device, dtype=dtype)
         return needed(nodes, nodes)
@@ -177,7 +177,7 @@ class Placer:
         return retargeted(node, bodies, uses.library)
 
 
-def handle(name: str, value: Constant) -> NodeDef:
+def _handle(name: str, value: Constant) -> NodeDef:
     return make_node(
         name,
         "VarHandleOp",
