@@ -46,6 +46,7 @@ class Library:
         self.functions = {function.signature.name: function for function in graph.library.function}
         self._custom_ops = {definition.name: definition for definition in custom_ops}
         self.callees = {name: self._named(f.node_def) for name, f in self.functions.items()}
+        """The functions that each names, once for each mention."""
         self._states: dict[str, State] = {}
         self._bodies: dict[str, Body | None] = {}
         self._by_content: dict[object, str] = {}
