@@ -1,5 +1,6 @@
 """What a caller hands to the functions that it runs: constants move in, the rest stays needed."""
 
+from collections import defaultdict
 from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
 
@@ -7,9 +8,9 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import declared_shapes
 from eqsat.functions.compiled import only_convolves
-from eqsat.graphs.calls import CallSite, batched_inputs
+from eqsat.graphs.calls import batched_inputs, first_argument
 from eqsat.graphs.copies import origins
-from eqsat.graphs.edits import data_inputs, edges_of, edited, fresh_name, identity, needed, rewired
+from eqsat.graphs.edits import data_inputs, edges_of, edited, identity, insert, needed, rewired
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import CONTROL, Edge
@@ -24,11 +25,9 @@ BOUND = 1
 """tf2onnx takes a loop's first two variables for the counter and its bound, without looking."""
 
 
-def constant_arguments(
-    node: NodeDef, call: CallSite, bodies: Sequence[Body], graph: Index
-) -> dict[int, NodeDef]:
+def constant_arguments(node: NodeDef, bodies: Sequence[Body], graph: Index) -> dict[int, NodeDef]:
     """The arguments that are constant, on every round if the node is a loop, by position."""
-    edges, readers = data_inputs(node)[call.first :], graph.readers
+    edges, readers = data_inputs(node)[first_argument(node) :], graph.readers
     positions: Collection[int] = range(batched_inputs(node), len(edges))
     if node.op in WHILES:
         # An output that is read stays the loop's: it waits for the checks and effects in there.
@@ -73,21 +72,19 @@ def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
     inner = {body.arguments[at]: source for at, source in constants.items()}
     nodes = dict(body.nodes)
     for name, source in inner.items():
-        value = fresh_name(f"{name}/value", nodes)
-        nodes[value] = edited(source, name=value)
-        nodes[value].device = ""
-        nodes[value].attr.pop("_class", None)
-        nodes[name] = identity(name, [Edge(value, 0)], source.attr["dtype"].type)
+        value = edited(source, name=f"{name}/value")
+        value.device = ""
+        value.attr.pop("_class", None)
+        nodes[name] = identity(name, [insert(nodes, value)], source.attr["dtype"].type)
     arguments = tuple(name for name in body.arguments if name not in inner)
     return replace(body, arguments=arguments).holding(nodes)
 
 
 def with_bound(condition: Body, bound: NodeDef) -> Body:
     """It holds the constant, but still takes it. The runtime prunes a variable that none reads."""
-    argument = Edge(condition.arguments[BOUND], 0)
-    value = constant(fresh_name("bound", condition.nodes), bound.attr["value"].tensor)
-    nodes = rewired(condition.nodes, {argument: Edge(value.name, 0)})
-    return condition.holding({value.name: value} | nodes)
+    nodes = dict(condition.nodes)
+    value = insert(nodes, constant("bound", bound.attr["value"].tensor))
+    return condition.holding(rewired(nodes, {Edge(condition.arguments[BOUND], 0): value}))
 
 
 def still_waiting(body: Body, original: Body) -> Body:
@@ -99,19 +96,18 @@ def still_waiting(body: Body, original: Body) -> Body:
     for name in body.results:
         lost = before[name] & ~after[name]
         for argument in (x for at, x in enumerate(body.arguments) if lost >> at & 1):
-            copy, dtype = fresh_name(f"{argument}/awaited", nodes), nodes[argument].attr["dtype"]
-            nodes[copy] = identity(copy, [Edge(argument, 0)], dtype.type)
+            dtype = nodes[argument].attr["dtype"].type
+            copy = insert(nodes, identity(f"{argument}/awaited", [Edge(argument, 0)], dtype)).node
             nodes[name] = edited(nodes[name], [*edges_of(nodes[name]), Edge(copy, CONTROL)])
     return body.holding(nodes)
 
 
 def _sources(body: Body) -> dict[str, int]:
     """For each node, a bit for each argument that it needs."""
-    found = {name: 1 << at for at, name in enumerate(body.arguments)}
+    found = defaultdict(int, {name: 1 << at for at, name in enumerate(body.arguments)})
     for name, node in body.nodes.items():
         for edge in edges_of(node):
-            found[name] = found.get(name, 0) | found.get(edge.node, 0)
-        found.setdefault(name, 0)
+            found[name] |= found[edge.node]
     return found
 
 
@@ -120,12 +116,10 @@ def without_results(body: Body, positions: Container[int]) -> Body:
     return replace(body, results=results)
 
 
-def without_arguments(
-    node: NodeDef, call: CallSite, positions: Container[int]
-) -> tuple[NodeDef, dict[Edge, Edge]]:
+def without_arguments(node: NodeDef, positions: Container[int]) -> tuple[NodeDef, dict[Edge, Edge]]:
     """The node without these inputs, and where the outputs of a loop, which mirror them, went."""
-    edges = edges_of(node)
-    result = edited(node, (e for at, e in enumerate(edges) if at - call.first not in positions))
+    edges = enumerate(edges_of(node), -first_argument(node))
+    result = edited(node, (edge for at, edge in edges if at not in positions))
     if node.op not in WHILES:
         return result, {}
     ports = range(len(data_inputs(node)))

@@ -14,8 +14,8 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
+    insert,
     make_node,
-    names_of,
     needed,
     recolocate,
     rewired,
@@ -51,7 +51,7 @@ class Body:
         for name in self.results:
             if nodes[name].op != "Identity":
                 nodes = _behind_identity(nodes, name, self.nodes[name].attr["T"].type)
-        return replace(self, nodes=needed(nodes, names_of(self.interface)))
+        return replace(self, nodes=needed(nodes, self.interface.names))
 
     def for_any_caller(self, nodes: Nodes) -> "Body":
         """As `holding`, with the arguments as they were before one caller gave them shapes."""
@@ -65,12 +65,9 @@ def returning(
     effects: Iterable[str] = (),
 ) -> Body:
     """The function of these nodes. Each result is a name to prefer, a tensor and its dtype."""
-    nodes, names = dict(nodes), []
-    for wanted, edge, dtype in results:
-        names.append(fresh_name(wanted, nodes))
-        nodes[names[-1]] = identity(names[-1], [edge], dtype)
-    done = fresh_name("done", nodes)
-    nodes[done] = make_node(done, "NoOp", after(effects))
+    nodes = dict(nodes)
+    names = [insert(nodes, identity(name, [edge], dtype)).node for name, edge, dtype in results]
+    done = insert(nodes, make_node("done", "NoOp", after(effects))).node
     return Body(nodes, tuple(arguments), tuple(names), done, {})
 
 

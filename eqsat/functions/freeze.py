@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from eqsat.functions.bodies import Body
-from eqsat.functions.callers import declared_shapes, opened, retargeted
+from eqsat.functions.callers import bodies_of, declared_shapes, retargeted
 from eqsat.functions.handles import RESOURCE, Tracer
+from eqsat.graphs.calls import callees_of, first_argument
 from eqsat.graphs.edits import (
     Nodes,
     after,
@@ -13,8 +14,8 @@ from eqsat.graphs.edits import (
     data_inputs,
     edges_of,
     edited,
-    fresh_name,
     identity,
+    insert,
     make_node,
     needed,
 )
@@ -38,7 +39,7 @@ class Freezer:
     def _by_value(self, nodes: Nodes, sources: Mapping[str, NodeDef]) -> Nodes:
         """The graph in which the handles that these nodes gave have become values."""
         roots = {Edge(name, 0): node.attr["dtype"].type for name, node in sources.items()}
-        dtypes = self.tracer.trace(nodes, roots)[0]
+        library, dtypes = self.tracer.library, self.tracer.trace(nodes, roots)[0]
         has_loops = any(node.op in ENTERS for node in nodes.values())
         result = nodes | dict(sources)
         for name, node in nodes.items():
@@ -52,17 +53,15 @@ class Freezer:
                 forward.op = node.op.removeprefix("Ref")
                 forward.attr["T"].type = held[0]
                 forward.attr.pop("_output_shapes", None)
-            elif found := opened(node, self.tracer.library):
-                call, bodies = found
-                given = {index - call.first: dtype for index, dtype in held.items()}
-                bodies = [
-                    self._body(f, b, given) for f, b in zip(call.functions, bodies, strict=True)
-                ]
+            elif bodies := bodies_of(node, library):
+                given = {index - first_argument(node): dtype for index, dtype in held.items()}
+                functions = zip(callees_of(node, library.functions), bodies, strict=True)
+                bodies = [self._body(function, body, given) for function, body in functions]
                 node = edited(node)
                 for port, shape in enumerate(declared_shapes(node)):
                     if Edge(name, port) in dtypes:  # The handle was a scalar.
                         shape.CopyFrom(TensorShapeProto(unknown_rank=True))
-                result[name] = retargeted(node, call, bodies, self.tracer.library)
+                result[name] = retargeted(node, bodies, library)
         return result
 
     def _body(self, function: str, body: Body, given: Mapping[int, int]) -> Body:
@@ -92,14 +91,13 @@ def _read(node: NodeDef, dtype: int, nodes: Nodes, has_loops: bool) -> NodeDef:
         return make_node(name, "NoOp", waits, device)
     if node.op.endswith(("Initialized", "InitializedOp")):
         # A control edge from a Switch would not say which of its branches this lies in.
-        anchor = identity(fresh_name(f"{name}/value", nodes), inputs, dtype, device)
-        nodes[anchor.name] = anchor
-        return edited(constant(name, tf.make_tensor_proto(True), device), after([anchor.name]))
+        anchor = insert(nodes, identity(f"{name}/value", inputs, dtype, device))
+        return edited(constant(name, tf.make_tensor_proto(True), device), after([anchor.node]))
     types = {"Tparams": value_type, "Tindices": node.attr["Tindices"]}
     if node.op == "ResourceGatherNd":
         return make_node(name, "GatherNd", inputs, device, **types)
     batch_dims = attr_of(node, "batch_dims")
-    axis = constant(fresh_name(f"{name}/axis", nodes), tf.make_tensor_proto(batch_dims.i), device)
-    nodes[axis.name] = edited(axis, waits[:1]) if has_loops else axis
+    axis = constant(f"{name}/axis", tf.make_tensor_proto(batch_dims.i), device)
+    inputs.append(insert(nodes, edited(axis, waits[:1]) if has_loops else axis))
     types |= {"Taxis": axis.attr["dtype"], "batch_dims": AttrValue(i=batch_dims.i)}
-    return make_node(name, "GatherV2", [*inputs, Edge(axis.name, 0)], device, **types)
+    return make_node(name, "GatherV2", inputs, device, **types)

@@ -7,7 +7,7 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library, State
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.staying import escapes_onednn, reasons_to_stay, rounds_its_own_way
-from eqsat.graphs.calls import call_of
+from eqsat.graphs.calls import callees_of
 from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow, without_implied_controls
 from eqsat.graphs.edits import (
     Nodes,
@@ -19,10 +19,9 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
+    insert,
     make_node,
-    names_of,
     needed,
-    opaque_of,
     recolocate,
     rewired,
     type_list,
@@ -47,13 +46,13 @@ class Inliner:
 
     def inline(self, nodes: Nodes, interface: Interface) -> Nodes:
         """Inline calls at any depth. Returns its argument if there is none to inline."""
-        opaque = opaque_of(interface)
+        opaque = interface.opaque
         bodies = {
             n: b for n, node in nodes.items() if n not in opaque and (b := self._callee(node))
         }
         if not bodies:
             return nodes
-        roots = dict.fromkeys(names_of(interface))
+        roots = dict.fromkeys(interface.names)
         nodes = needed(nodes, nodes)
         flowing = in_v1_flow(nodes)
         upstream = self._upstream_states(nodes)
@@ -77,11 +76,9 @@ class Inliner:
     def _callee(self, node: NodeDef) -> Body | None:
         if (op := node.op) not in CALLS and op not in self.library.functions:
             return None
-        call = call_of(node, self.library.functions)
-        body = self.library.body(call.functions[0]) if call else None
-        if call is None or body is None:
-            return None
-        if self.wrappers_only and not _is_wrapper(body):
+        function = callees_of(node, self.library.functions)[0]
+        body = self.library.body(function)
+        if body is None or (self.wrappers_only and not _is_wrapper(body)):
             return None
         if "marked" not in self.also and is_for_another_tool(node, self.library):
             return None
@@ -91,7 +88,7 @@ class Inliner:
         kinds = (rounds_its_own_way, escapes_onednn) if self.same_bits and not reasons else ()
         if any(changes_bits(node, self.library) for changes_bits in kinds):
             return None
-        flat = self.flat(call.functions[0], body)
+        flat = self.flat(function, body)
         # Outside XLA the runtime fuses a Conv2D into a kernel that fails on groups.
         convolves = "xla" in reasons and any(n.op == "Conv2D" for n in flat.nodes.values())
         return None if convolves else flat
@@ -157,9 +154,8 @@ class Inliner:
 
 def _gate_everything(call: NodeDef, body: Body, names: dict[str, str], into: Nodes) -> None:
     """In a v1 branch or loop, each node must get its frame and its deadness from the call."""
-    gate = fresh_name(f"{call.name}/start", into)
     waits = control_inputs(call) + after(names[name] for name in body.arguments)
-    into[gate] = make_node(gate, "NoOp", waits, call.device)
+    gate = insert(into, make_node(f"{call.name}/start", "NoOp", waits, call.device)).node
     arguments = set(body.arguments)
     for name, node in body.nodes.items():
         if name not in arguments and all(edge.node in arguments for edge in edges_of(node)):

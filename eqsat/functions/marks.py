@@ -7,8 +7,8 @@ stub, so nothing is learned from its body, and it keeps its arguments and its re
 from dataclasses import replace
 
 from eqsat.functions.library import IMPLEMENTS, Library
-from eqsat.graphs.calls import call_of
-from eqsat.graphs.edits import Nodes, names_of, needed
+from eqsat.graphs.calls import callees_of
+from eqsat.graphs.edits import Nodes, needed
 from eqsat.graphs.interface import Interface
 from eqsat.tfapi import NodeDef
 from rewrites.ops import CALLS
@@ -35,10 +35,9 @@ _ON_NODES = (
 def is_for_another_tool(node: NodeDef, library: Library) -> bool:
     """Whether it is a call that bears such an attribute, or whose function does."""
     is_call = node.op in CALLS or node.op in library.functions
-    call = call_of(node, library.functions) if is_call else None
-    if call is None or call.functions[0] not in library.functions:
+    if not is_call or (name := callees_of(node, library.functions)[0]) not in library.functions:
         return False
-    attrs = library.functions[call.functions[0]].attr
+    attrs = library.functions[name].attr
     if IMPLEMENTS in attrs and "_implements" not in attrs:
         return False  # It stays as well, with all its attributes, but its body is real.
     keys = [*attrs, *(key for key in node.attr if key.startswith("_"))]
@@ -46,13 +45,9 @@ def is_for_another_tool(node: NodeDef, library: Library) -> bool:
 
 
 def with_marks_protected(nodes: Nodes, interface: Interface) -> Interface:
-    marked = [name for name, node in nodes.items() if _has_mark(node)]
+    marked = [n for n, node in nodes.items() if any(k.startswith(_ON_NODES) for k in node.attr)]
     if not marked:
         return interface
-    live = needed(nodes, names_of(interface))
+    live = needed(nodes, interface.names)
     kept = (*interface.protected, *(name for name in marked if name in live))
     return replace(interface, protected=tuple(dict.fromkeys(kept)))
-
-
-def _has_mark(node: NodeDef) -> bool:
-    return any(key.startswith(_ON_NODES) for key in node.attr)

@@ -7,7 +7,6 @@ edit makes a new dict, with copies of only those nodes that differ.
 from collections.abc import Container, Iterable, Mapping
 
 from eqsat.graphs.copies import origins
-from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef
@@ -17,16 +16,6 @@ Nodes = dict[str, NodeDef]
 
 def nodes_of(graph: GraphDef) -> Nodes:
     return {node.name: node for node in graph.node}
-
-
-def names_of(interface: Interface) -> list[str]:
-    edges = (*interface.feeds, *interface.fetches)
-    return list(dict.fromkeys([*(edge.node for edge in edges), *interface.protected]))
-
-
-def opaque_of(interface: Interface) -> set[str]:
-    """The nodes that no stage may look through."""
-    return {edge.node for edge in interface.feeds} | set(interface.protected)
 
 
 def needed(nodes: Nodes, roots: Iterable[str]) -> Nodes:
@@ -56,6 +45,13 @@ def fresh_name(wanted: str, taken: Container[str]) -> str:
         count += 1
         name = f"{wanted}_{count}"
     return name
+
+
+def insert(nodes: Nodes, node: NodeDef) -> Edge:
+    """Add a new node, whose name gets a suffix if it is taken. Returns its first output."""
+    node.name = name = fresh_name(node.name, nodes)
+    nodes[name] = node
+    return Edge(name, 0)
 
 
 def make_node(

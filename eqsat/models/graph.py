@@ -6,20 +6,15 @@ from dataclasses import replace
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import Slice
-from eqsat.files.restoring import Restoring
+from eqsat.files.restoring import Restoring, Slices
 from eqsat.functions.library import Library
-from eqsat.graphs.edits import Nodes, names_of, needed, nodes_of
+from eqsat.graphs.edits import Nodes, needed, nodes_of
 from eqsat.graphs.interface import Interface, resolve_interface
 from eqsat.graphs.limits import MAX_FILE_BYTES
 from eqsat.graphs.specialize import find_tensor, pinned, shaped
 from eqsat.graphs.variables import variable_key
 from eqsat.models.assembly import Assembly, Flat
-from eqsat.models.weights import (
-    Slices,
-    slice_of,
-    unfed_variables,
-    within_budget,
-)
+from eqsat.models.weights import slice_of, unfed_variables, within_budget
 from eqsat.options import Options
 
 
@@ -33,7 +28,7 @@ class GraphAssembly(Assembly):
                 "file, which holds its weights as constants"
             )
         custom_ops = model.meta_graph.meta_info_def.stripped_op_list.op if model.meta_graph else ()
-        super().__init__(Library(model.graph, custom_ops))
+        super().__init__(Library(model.graph, custom_ops), model.checkpoint)
         self._model, self._options, self._result = model, options, model.graph
 
     def graphs(self) -> Iterator[Flat]:
@@ -51,7 +46,7 @@ class GraphAssembly(Assembly):
             nodes = pinned(nodes, edge, value, producer)
             interface = replace(interface, feeds=tuple(e for e in interface.feeds if e != edge))
             examples.pop(edge.tensor, None)
-        nodes = needed(nodes, names_of(interface))
+        nodes = needed(nodes, interface.names)
         if freezes:
             self.slices = self._slices(nodes, interface)
         yield Flat(nodes, interface, examples, whole=graph if is_whole else None)
@@ -74,7 +69,7 @@ class GraphAssembly(Assembly):
         assert checkpoint
         variables = unfed_variables(nodes, interface)
         if meta and meta.saver_def.restore_op_name:
-            slices = Restoring(meta, nodes_of(self._model.graph), self.library).variables()
+            slices = Restoring(meta, self.library).variables()
         else:
             slices = {
                 variable_key(node): Slice(name.encode(), b"", node.attr["dtype"].type)

@@ -1,6 +1,6 @@
 """Choosing the variables to freeze, and reading their values."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 
@@ -9,14 +9,14 @@ import numpy as np
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.files.checkpoints import Slice, read_slice, stored_bytes, stored_shapes
-from eqsat.files.restoring import Restoring
+from eqsat.files.restoring import Restoring, Slices
 from eqsat.functions.handles import Tracer
-from eqsat.graphs.edits import Nodes, opaque_of
+from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.graphs.variables import variable_key
-from eqsat.models.entries import Entry
+from eqsat.models.assembly import Flat
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.constants import SMALL
 from eqsat.ops.store import Store, store_for
@@ -29,29 +29,25 @@ FROZEN_BYTES = 3 * 2**29
 TABLE_BYTES = 2**28
 """In a model that does not fit, anything this large is a table, of which a request reads little."""
 
-Slices = Mapping[tuple[bytes, bytes], Slice]
 
-
-def variables_in(graphs: Iterable[Nodes]) -> dict[str, NodeDef]:
-    return {name: node for nodes in graphs for name, node in nodes.items() if node.op in VARIABLES}
+def variables_in(nodes: Nodes) -> Nodes:
+    return {name: node for name, node in nodes.items() if node.op in VARIABLES}
 
 
 def unfed_variables(nodes: Nodes, interface: Interface) -> Nodes:
-    found = variables_in([nodes]).items()
+    found = variables_in(nodes).items()
     return {name: node for name, node in found if Edge(name, 0) not in interface.feeds}
 
 
-def read_only(
-    entries: Sequence[Entry], loading: Nodes, restoring: Restoring, tracer: Tracer
-) -> Slices:
-    written = tracer.written_variables(loading, ())
-    for entry in entries:
-        written |= tracer.written_variables(entry.nodes, entry.interface.fetches)
-        kept = {name: entry.nodes[name] for name in opaque_of(entry.interface)}
-        written |= set(map(variable_key, variables_in([kept]).values()))
-    variables = variables_in(entry.nodes for entry in entries)
-    read_only = set(map(variable_key, variables.values())) - written
-    return {key: found for key, found in restoring.variables().items() if key in read_only}
+def read_only(graphs: list[Flat], loading: Nodes, restoring: Restoring, tracer: Tracer) -> Slices:
+    written, read = tracer.written_variables(loading, ()), set[tuple[bytes, bytes]]()
+    for graph in graphs:
+        written |= tracer.written_variables(graph.nodes, graph.interface.fetches)
+        opaque = graph.interface.opaque
+        for name, node in variables_in(graph.nodes).items():
+            (written if name in opaque else read).add(variable_key(node))
+    read -= written
+    return {key: found for key, found in restoring.variables().items() if key in read}
 
 
 def within_budget(slices: Slices, checkpoint: Path, budget: int, leave: bool = False) -> Slices:
@@ -82,7 +78,7 @@ def checkpoint_bytes(model: Model) -> int:
 
 def frozen_values(variables: Nodes, slices: Slices, checkpoint: Path) -> Nodes:
     """A Const for each of the variables that has a slice, under the variable's name."""
-    values, shapes = {}, stored_shapes(checkpoint) if slices else {}
+    values, shapes = {}, stored_shapes(checkpoint)
     for name, node in variables.items():
         if wanted := slice_of(node, slices):
             values[name] = _constant(node, wanted, checkpoint, _store(wanted, shapes, checkpoint))
@@ -91,8 +87,8 @@ def frozen_values(variables: Nodes, slices: Slices, checkpoint: Path) -> Nodes:
 
 def slice_of(variable: NodeDef, slices: Slices) -> Slice | None:
     """None if it cannot be frozen."""
-    found = slices.get(variable_key(variable))
-    fits = found and found.dtype == variable.attr["dtype"].type and _has_values(found.dtype)
+    found, dtype = slices.get(variable_key(variable)), variable.attr["dtype"].type
+    fits = found and found.dtype == dtype and tf.as_dtype(dtype).is_numpy_compatible
     return found if fits else None
 
 
@@ -119,13 +115,9 @@ def _constant(variable: NodeDef, wanted: Slice, checkpoint: Path, store: Store |
     return node
 
 
-def _has_values(dtype: int) -> bool:
-    return tf.as_dtype(dtype).is_numpy_compatible
-
-
 def _bytes(wanted: Slice, shapes: Mapping[str, list[int]], checkpoint: Path) -> int:
-    size = tf.as_dtype(wanted.dtype).size if _has_values(wanted.dtype) else 0
-    return size * _elements(wanted, shapes, checkpoint)
+    dtype = tf.as_dtype(wanted.dtype)
+    return (dtype.size if dtype.is_numpy_compatible else 0) * _elements(wanted, shapes, checkpoint)
 
 
 def _elements(wanted: Slice, shapes: Mapping[str, list[int]], checkpoint: Path) -> int:

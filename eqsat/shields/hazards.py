@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from eqsat.costs import Machine
 from eqsat.functions.branches import constant_behind
-from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import is_compiled
+from eqsat.graphs.calls import first_argument
 from eqsat.graphs.edits import (
     Nodes,
     data_inputs,
@@ -17,7 +18,6 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
-    names_of,
     needed,
     nodes_of,
 )
@@ -68,39 +68,37 @@ class Exposure:
 
 def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[Entry, str]]:
     """Each hazard that a flat graph is not proven to be safe from, with its outermost node."""
-    library = Library(graph)
-    nodes = needed(nodes_of(graph), names_of(interface))
-    roots = _roots(Graph(nodes, interface, library, CallShapes(library)), _SHIELDED)
+    nodes = needed(nodes_of(graph), interface.names)
+    roots = _roots(Graph(nodes, interface, CallShapes(Library(graph))), _SHIELDED)
     return ((entry, name) for entry, names in roots.items() for name in names)
 
 
 class Shielder:
     """For the flat graphs that share a library. `mended` learns where the answers change."""
 
-    def __init__(
-        self, library: Library, shapes: CallShapes, options: Options, mended: Mended
-    ) -> None:
-        self.library, self._shapes, self._options, self._mended = library, shapes, options, mended
-        self.variables = {node.name for node in library.source.node if node.op in VARIABLES}
+    def __init__(self, shapes: CallShapes, options: Options, mended: Mended) -> None:
+        self._shapes, self._options, self._mended = shapes, options, mended
+        self.library = shapes.library
+        self.variables = {node.name for node in self.library.source.node if node.op in VARIABLES}
 
     def exposure(self, nodes: Nodes, interface: Interface, passed: Collection[str]) -> Exposure:
         """Of a graph that is yet to be optimized. `passed` names constants that were arguments."""
         hidden = {*(passed or self.variables)}
         if not self.library.functions:  # Outside functions, the runtime keeps a StopGradient.
             hidden |= {name for name, node in nodes.items() if node.op == "StopGradient"}
-        roots = _roots(self._graph(nodes, interface, hidden), _WRONG)
+        roots = _roots(Graph(nodes, interface, self._shapes, hidden), _WRONG)
         return Exposure(roots, set(nodes), _INHERITED if self._options.level < 2 else ())
 
     def note_inner(self, before: Exposure, old: Nodes, new: Nodes, interface: Interface) -> None:
         """Before any rule sees the nodes that an opened loop or a taken branch has brought."""
         if new is not old:  # To those nodes, the constants round them were arguments.
             hidden = {name for name, node in old.items() if node.op == "Const"}
-            roots = _roots(self._graph(new, interface, hidden), _WRONG)
+            roots = _roots(Graph(new, interface, self._shapes, hidden), _WRONG)
             before.inner.extend((e, root) for e in roots for root in roots[e] if root not in old)
 
     def shielded(self, nodes: Nodes, interface: Interface, before: Exposure) -> Nodes:
         """The graph with a shield on each hazard. Its bits are the same, and its nodes in order."""
-        graph = self._graph(nodes, interface)
+        graph = Graph(nodes, interface, self._shapes)
         marks: set[str] = set()
         barriers: dict[str, dict[int, _Copy]] = defaultdict(dict)
         runtime, target = Machine.of(self._options).runtime, self._options.target
@@ -121,13 +119,14 @@ class Shielder:
                             barriers[reader.name][at] = (op, dtype_enum(x.dtype))
         graph.close()
         for entry in (entry for entry in _WRONG if entry not in before.kept):
-            self._mended.add(entry, before.roots.get(entry, ()))
-            self._mended.add(entry, (root for of, root in before.inner if of is entry))
+            inner = (root for of, root in before.inner if of is entry)
+            if roots := [*self._mended.get(entry, ()), *before.roots.get(entry, ()), *inner]:
+                self._mended[entry] = list(dict.fromkeys(roots))
         return _with_shields(nodes, marks, barriers) if marks or barriers else nodes
 
     def as_variables(self, nodes: Nodes, interface: Interface, moved: Container[str]) -> Nodes:
         """With shields on the hazards that arise only once these Consts are no longer constant."""
-        roots = _roots(self._graph(needed(nodes, names_of(interface)), interface), _SHIELDED)
+        roots = _roots(Graph(needed(nodes, interface.names), interface, self._shapes), _SHIELDED)
         hidden = {name: edited(node) for name, node in nodes.items() if name in moved}
         for node in hidden.values():
             node.attr[MARK].b = True  # The runtime would not fold it, as it does not a variable.
@@ -141,15 +140,15 @@ class Shielder:
         The runtime inlines it, and its bits depend on the runtime's rewrites. So below level 2 only
         what freezing has exposed or what fails gets a shield.
         """
-        found = opened(node, self.library)
-        if found is None or any(is_compiled(node, body) for body in found[1]):
+        bodies = bodies_of(node, self.library)
+        if not bodies or any(is_compiled(node, body) for body in bodies):
             return node
-        call, bodies = found
-        constants = [constant_behind(edge, around, ()) for edge in data_inputs(node)[call.first :]]
+        arguments = data_inputs(node)[first_argument(node) :]
+        constants = [constant_behind(edge, around, ()) for edge in arguments]
         kept = []
         for body in bodies:
             nodes = with_shapes(body, given)
-            roots = _roots(self._graph(nodes, body.interface), _SILENT)
+            roots = _roots(Graph(nodes, body.interface, self._shapes), _SILENT)
             before = Exposure(roots, set(nodes), _SILENT if self._options.level < 2 else ())
             passed = zip(body.arguments, constants, strict=True)
             nodes |= {name: value for name, value in passed if value and node.op not in WHILES}
@@ -159,10 +158,7 @@ class Shielder:
             nodes = self.shielded(nodes, replace(body.interface, feeds=feeds), before)
             kept.append(body.for_any_caller(nodes))
         is_same = all(new.nodes == old.nodes for new, old in zip(kept, bodies, strict=True))
-        return node if is_same else retargeted(node, call, kept, self.library)
-
-    def _graph(self, nodes: Nodes, interface: Interface, hidden: Container[str] = ()) -> Graph:
-        return Graph(nodes, interface, self.library, self._shapes, hidden)
+        return node if is_same else retargeted(node, kept, self.library)
 
 
 def _roots(graph: Graph, entries: Sequence[Entry]) -> _Roots:

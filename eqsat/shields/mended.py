@@ -16,27 +16,17 @@ _RARE = names("""
 """)
 """They need unusual values or sizes, so most models that have them are served right."""
 
-
-class Mended:
-    """The original's nodes, by the hazard that the result no longer has."""
-
-    def __init__(self) -> None:
-        self._roots: dict[Entry, dict[str, None]] = {}
-
-    def add(self, entry: Entry, roots: Iterable[str]) -> None:
-        for root in roots:
-            self._roots.setdefault(entry, {})[root] = None
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(_note(entry, [*roots]) for entry, roots in self._roots.items())
+Mended = dict[Entry, list[str]]
+"""The original's nodes, by the hazard that the result no longer has."""
 
 
-def _note(entry: Entry, roots: list[str]) -> str:
+def note_on(entry: Entry, roots: list[str]) -> str:
     """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
     how = "may change on unusual inputs," if entry.name in _RARE else "will change"
+    more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""
+    nodes = f"node{'s' * (len(roots) > 1)} {', '.join(map(repr, roots[:LISTED]))}{more}"
     return (
-        f"{CHANGE} {how} wherever TensorFlow gets {_nodes(roots)} of the original wrong"
+        f"{CHANGE} {how} wherever TensorFlow gets {nodes} of the original wrong"
         f"{_SETTINGS[entry.runtimes]}: the result computes what the graph says "
         f"({entry.name}: {entry.cause})"
     )
@@ -44,8 +34,3 @@ def _note(entry: Entry, roots: list[str]) -> str:
 
 def changes_answers(notes: Iterable[str]) -> bool:
     return any(note.startswith(CHANGE) for note in notes)
-
-
-def _nodes(roots: list[str]) -> str:
-    more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""
-    return f"node{'s' * (len(roots) > 1)} {', '.join(map(repr, roots[:LISTED]))}{more}"

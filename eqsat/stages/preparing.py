@@ -2,13 +2,13 @@
 
 from eqsat.functions import loops
 from eqsat.functions.branches import take_branches
-from eqsat.functions.callers import opened, retargeted
+from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import may_have_groups, uncompiled
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
-from eqsat.graphs.edits import Nodes, edited, opaque_of
+from eqsat.graphs.edits import Nodes, edited
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
@@ -19,7 +19,7 @@ from rewrites.ops import CALLS
 
 def freeze(graph: Flat, context: Context) -> None:
     """Variables that are only read become constants. A body has its caller's already."""
-    slices, checkpoint = context.assembly.slices, context.checkpoint
+    slices, checkpoint = context.assembly.slices, context.assembly.checkpoint
     if slices and checkpoint and graph.interface.origin.kind != "function":
         values = frozen_values(unfed_variables(graph.nodes, graph.interface), slices, checkpoint)
         graph.nodes = Freezer(context.assembly.tracer).freeze(graph.nodes, values)
@@ -27,7 +27,7 @@ def freeze(graph: Flat, context: Context) -> None:
 
 def inline(graph: Flat, context: Context) -> None:
     """Calls, and the branches that constants choose. The nodes stay the same object if none."""
-    library, level, opaque = context.library, context.options.level, opaque_of(graph.interface)
+    library, level, opaque = context.library, context.options.level, graph.interface.opaque
     while library.functions:
         graph.nodes = nodes = context.inliner.inline(graph.nodes, graph.interface)
         fixed = [name for name in nodes if level < 2 and escapes_onednn(nodes[name], library)]
@@ -61,12 +61,7 @@ def open_loops(graph: Flat, context: Context) -> None:
     """Loops that count become scans."""
     if loops.opens_loops(context.options):
         closed = graph.nodes
-        graph.nodes = loops.open_loops(
-            closed,
-            graph.interface,
-            context.shapes,
-            lambda name: (body := context.library.body(name)) and context.inliner.flat(name, body),
-        )
+        graph.nodes = loops.open_loops(closed, graph.interface, context.shapes, context.inliner)
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
 
 
@@ -74,11 +69,10 @@ def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -
     """Release the compiled convolutions, which the inliner cannot judge without shapes."""
     library, shapes, released = context.library, context.shapes, {}
     for name, given in shapes.arguments(nodes, interface.feeds, {}).items():
-        found = opened(nodes[name], library) if nodes[name].op in CALLS else None
-        if found and is_marked(nodes[name], found[1][0], XLA):
-            call, (body,) = found
-            flat = context.inliner.flat(call.functions[0], body)
-            if name not in opaque_of(interface) and not may_have_groups(flat, given, shapes):
+        bodies = bodies_of(nodes[name], library) if nodes[name].op in CALLS else []
+        if bodies and is_marked(nodes[name], bodies[0], XLA):
+            flat = context.inliner.flat(nodes[name].attr["f"].func.name, bodies[0])
+            if name not in interface.opaque and not may_have_groups(flat, given, shapes):
                 node = edited(nodes[name])
-                released[name] = retargeted(node, call, [uncompiled(node, flat)], library)
+                released[name] = retargeted(node, [uncompiled(node, flat)], library)
     return nodes | released if released else nodes

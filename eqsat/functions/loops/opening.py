@@ -2,9 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from eqsat.functions.bodies import Body
+from eqsat.functions.inline import Inliner
 from eqsat.functions.loops.closing import EMITTED
 from eqsat.functions.loops.counting import check_shapes, count, ending
 from eqsat.functions.loops.drafting import Draft, draft
@@ -20,7 +20,6 @@ from eqsat.graphs.edits import (
     fresh_name,
     identity,
     make_node,
-    names_of,
     needed,
     rewired,
     type_list,
@@ -44,6 +43,7 @@ from rewrites.ops import INDEX_CHECKS, PLACEHOLDERS, WHILES
 log = logging.getLogger(__name__)
 
 RULE_SET = "loops"
+_STARTS = WHILES | {"Enter"}
 
 MAX_LOOPS = 64
 """Each loop takes a pass over the graph."""
@@ -52,30 +52,25 @@ MAX_LOOPS = 64
 def opens_loops(options: Options) -> bool:
     is_wanted = RULE_SET in options.only if options.only else options.level >= 2
     is_wanted = (is_wanted or RULE_SET in options.enable) and RULE_SET not in options.disable
-    return (
-        is_wanted and EMITTED.isdisjoint(options.forbid_ops) and may_reshape_loops(options.target)
-    )
+    is_allowed = EMITTED.isdisjoint(options.forbid_ops) and may_reshape_loops(options.target)
+    return is_wanted and is_allowed
 
 
-def open_loops(
-    nodes: Nodes, interface: Interface, shapes: CallShapes, flat: Callable[[str], Body | None]
-) -> Nodes:
+def open_loops(nodes: Nodes, interface: Interface, shapes: CallShapes, inliner: Inliner) -> Nodes:
     """Returns its argument if no loop is a scan."""
-    if not any(node.op in WHILES or node.op == "Enter" for node in nodes.values()):
+    if not any(node.op in _STARTS for node in nodes.values()):
         return nodes
-    roots = names_of(interface)
+    roots = interface.names
     result = ordered = needed(nodes, roots)
-    loops: dict[str | bytes, None] = {}
-    for name, node in ordered.items():
-        if node.op in WHILES or node.op == "Enter":
-            loops[name if node.op in WHILES else node.attr["frame_name"].s] = None
+    starts = (node for node in ordered.values() if node.op in _STARTS)
+    loops = dict.fromkeys(n.name if n.op in WHILES else n.attr["frame_name"].s for n in starts)
     for key in list(loops)[:MAX_LOOPS]:
         try:
             if isinstance(key, bytes):
                 loop = read_frame(result, key)
             else:
                 require(key in result, "nothing needs the loop any more")
-                loop = read_while(result, result[key], flat)
+                loop = read_while(result, result[key], inliner)
             result = needed(_opened(result, loop, interface, shapes), roots)
         except Declined as reason:
             log.debug("loop %r stays as it is: %s", key, reason)
@@ -153,9 +148,10 @@ def _as_scan(
         else:
             value = writer.add(FINAL, [v.current, knot], T=tf.DType(v.dtype))
         for edge in v.exits:
-            name = edge.node if edge.node != loop.name else writer.name("exit")
-            nodes[name] = identity(name, [value, *guards], v.dtype)
-            moves[edge] = Edge(name, 0)
+            if edge.node == loop.name:
+                moves[edge] = writer.insert(identity("exit", [value, *guards], v.dtype))
+            else:
+                nodes[edge.node] = identity(edge.node, [value, *guards], v.dtype)
     for output in drafted.outputs:
         value, stack = data_inputs(output.write)[2], output.stack
         dtype = stack.attr["element_dtype"]

@@ -20,6 +20,7 @@ from eqsat.graphs.edits import (
     edited,
     fresh_name,
     identity,
+    insert,
     make_node,
     needed,
 )
@@ -47,7 +48,7 @@ _SLOW_FILTERS = (
 )
 
 
-def has_variables(model: Model, options: Options) -> bool:
+def _has_variables(model: Model, options: Options) -> bool:
     """Whether the result may have new ones.
 
     A converter would only freeze them again, and who keeps every variable may swap the checkpoint.
@@ -60,7 +61,7 @@ def has_variables(model: Model, options: Options) -> bool:
 
 def has_heavy_filters(model: Model, options: Options) -> bool:
     """Whether they would take far more memory as Consts than the result may."""
-    if not (has_variables(model, options) and model.checkpoint):
+    if not (_has_variables(model, options) and model.checkpoint):
         return False
     filters = (shape for shape in stored_shapes(model.checkpoint).values() if len(shape) == 4)
     allowed = HEAVY_FILTERS * _room(model) if options.weights == "auto" else 0
@@ -72,7 +73,7 @@ class Placer:
 
     def __init__(self, model: Model, options: Options, costs: CostModel) -> None:
         self._options, self._costs = options, costs
-        self.is_active = has_variables(model, options)
+        self.is_active = _has_variables(model, options)
         in_loops = any(node.op in ENTERS for graph in model.graphs for node in graph.node)
         self.frees_graph = self.is_active and not in_loops
         """Whether no large weight has to stay in the graph, as one in a v1 loop may."""
@@ -113,7 +114,7 @@ class Placer:
             return nodes
         for name, variable in moved.items():
             old, dtype = nodes[name], nodes[name].attr["dtype"]
-            nodes[variable] = handle(variable, self.variables[variable])
+            nodes[variable] = _handle(variable, self.variables[variable])
             inputs = [Edge(variable, 0), *control_inputs(old)]
             nodes[name] = make_node(name, "ReadVariableOp", inputs, old.device, dtype=dtype)
         return needed(nodes, nodes)
@@ -159,10 +160,8 @@ class Placer:
         self, node: NodeDef, around: Nodes, uses: Uses, shielder: Shielder
     ) -> NodeDef:
         """The node whose functions take their chosen Consts, which are added `around` it."""
-        found = uses.callees(node)
-        if found is None:
+        if not (bodies := uses.callees(node)):
             return node
-        call, bodies = found
         inner = [self._leaving(body.nodes, body.interface, uses, shielder) for body in bodies]
         handed = {home: nodes[name] for nodes, moved in inner for name, home in moved.items()}
         if not handed:
@@ -171,17 +170,14 @@ class Placer:
             _taking(replace(body, nodes=nodes), moved, handed, node.op in WHILES and at == 1)
             for at, (body, (nodes, moved)) in enumerate(zip(bodies, inner, strict=True))
         ]
-        edges = []
-        for home, constant in handed.items():
-            edges.append(Edge(fresh_name(f"{node.name}/{home}", around), 0))
-            around[edges[-1].node] = edited(constant, (), edges[-1].node)
+        edges = [insert(around, edited(x, (), f"{node.name}/{home}")) for home, x in handed.items()]
         node = edited(node, [*data_inputs(node), *edges, *control_inputs(node)])
         if node.op in WHILES and declared_shapes(node):
             declared_shapes(node).extend(map(_shape, handed.values()))
-        return retargeted(node, call, bodies, uses.library)
+        return retargeted(node, bodies, uses.library)
 
 
-def handle(name: str, value: Constant) -> NodeDef:
+def _handle(name: str, value: Constant) -> NodeDef:
     return make_node(
         name,
         "VarHandleOp",
@@ -213,15 +209,13 @@ def _taking(body: Body, moved: Mapping[str, str], handed: Nodes, returns: bool) 
     """With an argument for each of the `handed`, which the body of a loop `returns`."""
     nodes, arguments, results = dict(body.nodes), list(body.arguments), list(body.results)
     for home, constant in handed.items():
-        dtype, argument = constant.attr["dtype"].type, Edge(fresh_name(home, nodes), 0)
-        nodes[argument.node] = placeholder(argument.node, dtype, _shape(constant))
+        dtype = constant.attr["dtype"].type
+        argument = insert(nodes, placeholder(home, dtype, _shape(constant)))
         arguments.append(argument.node)
         for name in (name for name in moved if moved[name] == home):
             inputs = [argument, *control_inputs(nodes[name])]
             nodes[name] = identity(name, inputs, dtype, nodes[name].device)
         if returns:
-            results.append(fresh_name(f"{home}/result", nodes))
-            nodes[results[-1]] = identity(results[-1], [argument], dtype)
-    return replace(body, nodes=nodes, arguments=tuple(arguments), results=tuple(results)).holding(
-        nodes
-    )
+            results.append(insert(nodes, identity(f"{home}/result", [argument], dtype)).node)
+    body = replace(body, nodes=nodes, arguments=tuple(arguments), results=tuple(results))
+    return body.holding(nodes)
