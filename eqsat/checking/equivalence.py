@@ -141,7 +141,7 @@ def _check_pair(pair: Pair, standard: Standard) -> Verdict:
     tolerance = standard.tolerance
     # A rule that rounds knows nothing of the user's own tolerance.
     level = min(tolerance.level, 1) if tolerance.explicit else tolerance.level
-    verdict = try_pair(pair, standard)
+    verdict = try_pair(pair, standard).verdict
     if verdict.status == "different":
         return verdict
     prover = Prover(pair, level)
@@ -177,7 +177,8 @@ def _solved(pair: Pair, prover: Prover, level: int, standard: Standard, tested: 
     suspects = [x for x in solved.suspects if standard.tolerance.same_bits or _is_moderate(x)]
     if suspects and tested:
         sampling = replace(sampling, examples=[*sampling.examples, *suspects])
-        if (again := try_pair(pair, replace(standard, sampling=sampling))).status == "different":
+        again = try_pair(pair, replace(standard, sampling=sampling)).verdict
+        if again.status == "different":
             return replace(again, notes=(*again.notes, "the solver found these inputs"))
     return tested
 

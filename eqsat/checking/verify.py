@@ -1,10 +1,10 @@
 """The check inside `optimize`. It always runs: a proof by the rules would be circular."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from eqsat.checking.differential.trial import Standard, combined, try_pair
+from eqsat.checking.differential.trial import Findings, Standard, combined, try_pair
 from eqsat.checking.inputs.feeds import Sampling
 from eqsat.checking.tolerance import Tolerance
 from eqsat.checking.verdict import Verdict
@@ -13,32 +13,29 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, pinned_value
 from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.options import Options
-from eqsat.running.footprint import Footprint
 from eqsat.running.pairing import Pair, Unlike, pair_graphs, pair_signatures
+from eqsat.running.race import Race
 from eqsat.running.session import Subject
 from eqsat.running.subjects import chosen_signatures
 
 
 def verify(
-    original: Model,
-    optimized: Model,
-    options: Options,
-    measured: Callable[[Footprint], object] | None = None,
-) -> Verdict:
-    """Run both models; the verdict is "tested", "different" or "unknown"."""
-    examples = [options.example_inputs] if options.example_inputs else []
+    original: Model, optimized: Model, options: Options, race: Race | None = None
+) -> Findings:
+    """Run both models. The footprint and the race are those of the first MetaGraph."""
     standard = Standard(
         Tolerance(options.level),
-        Sampling(examples, shapes=options.input_shapes, batch_size=options.batch_size, vast=True),
+        replace(Sampling.of(options), vast=True),
         options.allow_outside,
         every_failure=False,  # No level promises to keep an error of shapes.
-        measured=measured,
     )
     try:
         pairs = verified_pairs(original, optimized, options)
-        return combined([try_pair(pair, standard) for pair in pairs])
+        found = [try_pair(pair, standard, race if pair is pairs[0] else None) for pair in pairs]
     except Unlike as error:
-        return Verdict("different", str(error))
+        return Findings(Verdict("different", str(error)))
+    verdict = combined([findings.verdict for findings in found])
+    return replace(found[0], verdict=verdict) if found else Findings(verdict)
 
 
 def verified_pairs(original: Model, optimized: Model, options: Options) -> list[Pair]:

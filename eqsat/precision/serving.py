@@ -1,23 +1,23 @@
-"""A narrowed model as it will be served: its error, and its speed against float32."""
+"""A model of lower precision as it will be served: its error, and its speed against float32."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
-from eqsat.precision.gains import clock, least
 from eqsat.precision.requests import Call
 from eqsat.precision.scoring import Measure, Outputs, Score
 from eqsat.precision.sessions import Declined, session_of
+from eqsat.running.race import Race, Untimed
 from eqsat.running.session import Failure, Session, Subject
-from eqsat.tuning.bench import serving
 
-SESSIONS, LEAST_ROUNDS, SECONDS = 3, 3, 0.5
+SECONDS = 0.5
 CLEAR = 1.25
 """A ratio that no difference between two sessions of one graph explains."""
 
 
 def served_score(
     wide: Subject,
-    narrow: Subject,
+    lowered: Subject,
     expected: Mapping[Call, Outputs],
     measure: Measure,
     budget: float,
@@ -25,14 +25,14 @@ def served_score(
     """The worse of those with oneDNN and without. What float32 answers, it must answer too."""
     scores, cause = list[Score](), ""
     for onednn in (True, False):
-        with session_of(narrow, as_served=True, onednn=onednn) as session:
-            calls = [*expected, *_empty(session, narrow, [*expected])]
+        with session_of(lowered, as_served=True, onednn=onednn) as session:
+            calls = [*expected, *_empty(session, lowered, [*expected])]
             outcomes = {call: session.call(call.entry, call.feeds) for call in calls}
         failures = {call: got for call, got in outcomes.items() if isinstance(got, Failure)}
         if failures:
             with session_of(wide, as_served=True, onednn=onednn) as session:
                 for call, failure in failures.items():
-                    cause = f"a narrow form fails on {call.name}: {failure.message}"
+                    cause = f"a form of lower precision fails on {call.name}: {failure.message}"
                     if not isinstance(session.call(call.entry, call.feeds), Failure):
                         raise Declined(cause)
         answers = [
@@ -59,28 +59,22 @@ def _empty(session: Session, subject: Subject, calls: Sequence[Call]) -> Iterato
             yield Call("an empty batch", entry, feeds)
 
 
-def speedup(wide: Subject, narrow: Subject, calls: Sequence[Call], threads: int) -> float:
+def speedup(wide: Subject, lowered: Subject, calls: Sequence[Call], threads: int) -> float:
     """Of the entry that gains the least, on a request of middling size."""
+    # The time of a single thread does not depend on what else the machine is doing.
+    race = Race(SECONDS, clock=time.process_time if threads == 1 else time.perf_counter)
+    sessions = [Session(subject, served=True, threads=threads) for subject in (wide, lowered)]
     ratios = []
     for entry in dict.fromkeys(call.entry for call in calls):
         own = [call for call in calls if call.entry == entry]
         own.sort(key=lambda call: sum(value.size for value in call.feeds.values()))
         found: list[float] = []
-        while len(found) < SESSIONS and not (found and min(found) > CLEAR):
-            found.append(_ratio(wide, narrow, own[len(own) // 2], threads))
+        try:
+            for before, after in race.run(sessions, entry, own[len(own) // 2].feeds):
+                found.append(median(before.ratios(after)))
+                if min(found) > CLEAR:
+                    break
+        except Untimed as error:
+            raise Declined(f"a form was given up as it was timed: {error}") from None
         ratios.append(median(found))
     return min(ratios)
-
-
-def _ratio(wide: Subject, narrow: Subject, call: Call, threads: int) -> float:
-    now, ratios = clock(threads), list[float]()
-    with (
-        serving(wide, call.entry, call.feeds, threads) as before,
-        serving(narrow, call.entry, call.feeds, threads) as after,
-    ):
-        for warm_up in (before, after) * 2:
-            warm_up()
-        end = now() + SECONDS
-        while len(ratios) < LEAST_ROUNDS or now() < end:
-            ratios.append(least(before, now) / max(least(after, now), 1e-9))
-    return median(ratios)

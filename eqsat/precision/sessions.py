@@ -21,12 +21,13 @@ class Declined(EqsatError):
 def session_of(
     subject: Subject, *, as_served: bool, onednn: bool | None = None
 ) -> Iterator[Session]:
-    with hired(uses_onednn() if onednn is None else onednn) as worker:
-        worker.learn(subject.all_ops)
-        with Session(subject, optimizers=as_served, worker=worker) as session:
-            if failure := session.start():
-                raise Declined(f"the model does not load: {failure.message}")
-            yield session
+    with (
+        hired(uses_onednn() if onednn is None else onednn, subject.all_ops) as worker,
+        Session(subject, worker.runtime, served=as_served) as session,
+    ):
+        if failure := session.start():
+            raise Declined(f"the model does not load: {failure.message}")
+        yield session
 
 
 def answer(session: Session, call: Call, more: Mapping[str, np.ndarray] | None = None) -> Outputs:

@@ -5,3 +5,4 @@ from collections.abc import Mapping
 import numpy as np
 
 Feeds = Mapping[str, np.ndarray]
+Shape = tuple[int | None, ...] | None

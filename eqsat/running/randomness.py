@@ -1,10 +1,12 @@
 """Making a graph's random ops repeatable, whatever their names and their order."""
 
 from collections.abc import Iterator, MutableSequence
+from dataclasses import replace
 from itertools import count
 
 from eqsat.graphs.names import Edge
 from eqsat.ops.definitions import attr_of
+from eqsat.running.session import Subject
 from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
 
 # The stateless twin of an op, and where among its inputs the seed goes.
@@ -22,7 +24,13 @@ def is_random(op: str) -> bool:
     return definition is not None and any(attr.name == "seed2" for attr in definition.attr)
 
 
-def with_common_noise(graph: GraphDef) -> GraphDef:
+def repeatable(subject: Subject) -> Subject:
+    if any(map(is_random, subject.ops)):
+        return replace(subject, graph=_with_common_noise(subject.graph))
+    return subject
+
+
+def _with_common_noise(graph: GraphDef) -> GraphDef:
     """A copy in which every unseeded draw of one kind and shape gives the same numbers.
 
     Two such graphs can be compared value by value even if one has inlined or unrolled what

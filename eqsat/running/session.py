@@ -4,11 +4,10 @@ import logging
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -20,18 +19,17 @@ from eqsat.files.checkpoints import stored_bytes
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.isolation import Crashed, Lost
 from eqsat.resources import raise_if_short
-from eqsat.running import Feeds
+from eqsat.running import Feeds, Shape
 from eqsat.running.composites import Composite, saved_composites
 from eqsat.running.flow import Flow
 from eqsat.running.footprint import Usage
 from eqsat.running.loading import load
 from eqsat.running.local import Local
-from eqsat.running.shape_hints import Shape
 from eqsat.running.tables import LOG, export_name, exports, tables_of
-from eqsat.running.workers import LIVES, Worker
+from eqsat.running.workers import LIVES, Remote
 from eqsat.tfapi import GraphDef, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
-from eqsat.tfapi.runtime import Kernel
+from eqsat.tfapi.runtime import Kernel, Turn
 
 log = logging.getLogger(__name__)
 
@@ -131,12 +129,19 @@ class Failure:
     crashed: bool = False
 
     @property
+    def is_fatal(self) -> bool:
+        """Whether the session has ended with it."""
+        return self.timed_out or self.crashed
+
+    @property
     def is_guard(self) -> bool:
         """Whether it is an assertion, a check of numerics or an index range check."""
         return bool(_GUARD.search(self.message))
 
 
 Outcome = Mapping[str, np.ndarray] | Failure
+Table = tuple[np.ndarray, np.ndarray]
+"""Keys and values."""
 
 
 def patience(slowest: float) -> int:
@@ -144,49 +149,73 @@ def patience(slowest: float) -> int:
     return int(min(LEAST_SECONDS + SLOWDOWN * slowest, PATIENCE * SECONDS))
 
 
-class Session:
-    """A session that starts on first use, and reports TensorFlow's errors as outcomes.
+def type_text(dtype: tf.DType, shape: Shape) -> str:
+    return f"{dtype.name} of any shape" if shape is None else f"{dtype.name}{list(shape)}"
 
-    What says nothing of the model, such as a lack of memory, is raised as a ResourceError.
+
+class Session:
+    """A model as written, with TensorFlow's optimizers off, or as `served`.
+
+    It loads on first use, into a runtime that `where` gives: `Local`, or a worker's `runtime`. It
+    reports TensorFlow's errors as outcomes, but raises a ResourceError for what says nothing of
+    the model, such as a lack of memory.
     """
 
     def __init__(
         self,
         subject: Subject,
+        where: Callable[[], Local | Remote] = Local,
         *,
-        optimizers: bool = False,
+        served: bool = False,
         seconds: float = PATIENCE * SECONDS,
-        worker: Worker | None = None,
+        threads: int = 1,
     ) -> None:
-        self._subject, self._optimizers = subject, optimizers
-        self._seconds = seconds + subject.extra_seconds
-        self._config = session_config(optimizers=optimizers)
-        self._worker = worker
-        self._runtime: Any = worker or Local(self._seconds)
-        self._is_open = self._is_loaded = False
-        self._failure: Failure | None = None
+        self.subject, self._where, self._served = subject, where, served
+        self._config = session_config(optimizers=served, threads=threads)
+        self._runtime: Any = None
+        self._is_loaded = False
         self._prepared: dict[tuple[str, bool], tuple[int, list[Edge]]] = {}
         self._calls: list[tuple[str, Feeds]] = []
         """Those that have ended since the start, for a new process to catch up with."""
         self._deaths: list[type] = []
+        self._unloaded: tuple[float, int] | None = None
+        """What the worker had used before it loaded the model."""
+        self.seconds = seconds
+        """The deadline of each step, if the model is small."""
+        self.failure: Failure | None = None
+        """One to start or to end, which is the answer to all further calls."""
         self.slowest = 0.0
         """The seconds of the longest start or call that went well."""
+        self.first_calls: dict[str, float] = {}
+        """For each entry, the seconds of the call for which the runtime optimized the graph."""
+        self.usage: Usage | None = None
+        """What a worker has spent on serving the model, up to the end of the first call."""
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.reset()
+        self.close()
 
-    def reset(self) -> None:
-        """Forget the model's state: the next call starts a new session."""
-        if self._failure and self._failure.crashed:
-            return
-        if self._is_open and (self._worker is None or self._worker.is_ready):
+    def close(self) -> None:
+        """Free the model, and forget its state and its failure. Another call loads it anew."""
+        if self._is_open:
             with suppress(EqsatError):
                 self._runtime.close()
         self._calls.clear()
-        self._is_open, self._failure = False, None
+        self._deaths.clear()
+        self._runtime = self.failure = None
+
+    def reset(self) -> None:
+        """As `close`, but a model that has crashed is not tried again."""
+        if not (self.failure and self.failure.crashed):
+            self.close()
+
+    def unprepare(self) -> None:
+        """Have the runtime optimize the graph again, and make new kernels and constants."""
+        if self._is_open:
+            self._attempt(lambda: self._runtime.unprepare())
+        self._prepared.clear()
 
     def start(self) -> Failure | None:
         return self._attempt(lambda: None)
@@ -195,34 +224,42 @@ class Session:
         """The dtype and the static shape of a tensor, once the session has started."""
         return self._surviving(lambda: self._type_of(edge))
 
-    def tables(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """The keys and the values in each lookup table that is filled, by its name."""
-        nodes = tables_of(self._subject.graph).items()
-        return {
-            name: content
-            for name, node in nodes
-            if name != LOG and (content := self.table(node.name))
-        }
+    def tables(self, names: Sequence[str] | None = None) -> dict[str, Table]:
+        """The lookup tables that are filled: these, or all of the model's own."""
+        nodes = tables_of(self.subject.graph)
 
-    def table(self, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-        fetches = [f"{export_name(name)}:{port}" for port in (0, 1)]
-        found = self._attempt(lambda: self._runtime.run(self._runtime.prepare([], fetches), []))
-        return None if isinstance(found, Failure) else (np.array(found[0]), np.array(found[1]))
+        def exported(names: Sequence[str]) -> dict[str, Table]:
+            fetches = [f"{export_name(nodes[name].name)}:{at}" for name in names for at in (0, 1)]
+            found = self._attempt(lambda: self._runtime.run(self._runtime.prepare([], fetches), []))
+            if not isinstance(found, Failure):
+                arrays = map(np.array, found)
+                return {name: (next(arrays), next(arrays)) for name in names}
+            half = len(names) // 2  # One that is not filled fails all that are read with it.
+            return exported(names[:half]) | exported(names[half:]) if half else {}
+
+        names = [name for name in nodes if name != LOG] if names is None else names
+        return exported(names) if names else {}
 
     def call(self, name: str, feeds: Feeds) -> Outcome:
         outcome = self._attempt(lambda: self._call(name, feeds))
-        if self._worker and not self._failure:
+        if isinstance(self._runtime, Remote) and not self.failure:
             self._calls.append((name, feeds))
+        before, self._unloaded = self._unloaded, None
+        if before and not (self.usage or self._deaths or isinstance(outcome, Failure)):
+            with suppress(Crashed, Lost):  # The next call will go to a new process.
+                seconds, held = self._runtime.usage()
+                self.usage = Usage(seconds - before[0], max(held - before[1], 0))
         return outcome
 
-    def first_call(self, name: str, feeds: Feeds) -> tuple[Outcome, Usage | None]:
-        """The outcome, and what a worker has spent on it and on starting."""
-        before = None if self._is_open or self._failure else self._usage(trimmed=True)
-        outcome = self.call(name, feeds)
-        if not before or self._deaths or isinstance(outcome, Failure):
-            return outcome, None
-        after = self._usage()
-        return outcome, after and Usage(after[0] - before[0], max(after[1] - before[1], 0))
+    def timed(self, name: str, feeds: Feeds, clock: Callable[[], float]) -> Turn | Failure:
+        """The seconds of this call, as they are read where the model runs."""
+        known = self._known(name, feeds)
+
+        def timed() -> Turn:
+            handle, _ = self._prepare(name, known, traced=False)
+            return self._runtime.timed(handle, [*known.values()], clock)
+
+        return self._attempt(timed)
 
     def kernels(self, name: str, feeds: Feeds) -> dict[str, Kernel]:
         """What the runtime makes of the graph for this call; nothing if the call fails."""
@@ -234,18 +271,22 @@ class Session:
 
         return {} if isinstance(found := self._attempt(traced), Failure) else found
 
+    @property
+    def _is_open(self) -> bool:
+        """Another session may have ended the process that both were in."""
+        return self._runtime is not None and self._runtime.is_alive
+
     def _attempt(self, step: Callable[[], Answer]) -> Answer | Failure:
-        """A failure to start or to end holds until `reset`, and a crash for good."""
-        if self._failure:
-            return self._failure
+        if self.failure:
+            return self.failure
         began = time.monotonic()
         try:
             answer = self._surviving(step)
         except _ERRORS as error:
             raise_if_short(error)
             failure = _failure(error)
-            if failure.crashed or failure.timed_out or not self._is_loaded:
-                self._failure = failure
+            if failure.is_fatal or not self._is_loaded:
+                self.failure = failure
             return failure
         self.slowest = max(self.slowest, time.monotonic() - began)
         return answer
@@ -254,27 +295,27 @@ class Session:
         """If the worker dies, a new one repeats the session. Only a second crash counts."""
         while True:
             try:
-                if not self._is_open:
-                    self._open()
+                is_new = not self._is_open
+                self._runtime = self._where() if is_new else self._runtime
+                self._runtime.seconds = self.seconds + self.subject.extra_seconds
+                if is_new:
+                    self._load()
                 return step()
             except (Crashed, Lost) as error:
                 self._deaths.append(type(error))
                 if self._deaths.count(Crashed) > 1 or self._deaths.count(Lost) >= LIVES:
                     raise
                 log.info("%s; repeating its calls in a new one", error)
-                self._is_open = False
 
-    def _open(self) -> None:
-        self._is_open, self._is_loaded = True, False
+    def _load(self) -> None:
+        self._is_loaded = False
         self._prepared.clear()
-        subject, config, runtime = self._subject, self._config, self._runtime
-        graph = subject.graph if self._optimizers else with_calls_configured(subject.graph, config)
-        if self._worker:
-            if not self._worker.is_ready:
-                self._worker.revive()
-            self._worker.allow(self._seconds)
-            self._worker.chdir(str(Path.cwd()))
-        added = () if self._optimizers else exports(graph)
+        subject, config, runtime = self.subject, self._config, self._runtime
+        if self._served:
+            runtime.trim()  # This load may not be able to reuse what the last one has freed.
+            self._unloaded = runtime.usage() if isinstance(runtime, Remote) else None
+        graph = subject.graph if self._served else with_calls_configured(subject.graph, config)
+        added = () if self._served else exports(graph)
         load(runtime, subject.model, subject.tags, graph, config, added)
         for name in subject.setup:
             runtime.run(runtime.prepare([], [], [name]), [])
@@ -284,36 +325,31 @@ class Session:
                 self._call(name, feeds)
 
     def _call(self, name: str, feeds: Feeds) -> Outcome:
-        entry, known = self._subject.entries[name], self._known(name, feeds)
+        entry, known = self.subject.entries[name], self._known(name, feeds)
         if not known.keys() >= set(entry.fetches.values()):
+            began, is_first = time.monotonic(), (name, False) not in self._prepared
             handle, fetched = self._prepare(name, known, traced=False)
             values = self._runtime.run(handle, [*known.values()])
+            if is_first:
+                self.first_calls[name] = time.monotonic() - began
             # A copy, because a fetched variable shares its memory with later calls.
             for edge, value in zip(fetched, values, strict=True):
                 known[edge] = np.array(value, object if isinstance(value, bytes) else None)
         return {key: known[edge] for key, edge in entry.fetches.items() if edge in known}
-
-    def _usage(self, *, trimmed: bool = False) -> tuple[float, int] | None:
-        with suppress(Crashed, Lost):  # The next call will go to a new process.
-            if self._worker:
-                if trimmed:
-                    self._worker.trim()
-                return self._worker.usage()
-        return None
 
     def _type_of(self, edge: Edge) -> tuple[tf.DType, Shape]:
         dtype, shape = self._runtime.type_of(*edge)
         return tf.as_dtype(dtype).base_dtype, shape
 
     def _known(self, name: str, feeds: Feeds) -> dict[Edge, np.ndarray]:
-        fed = self._subject.entries[name].feeds
+        fed = self.subject.entries[name].feeds
         known = {edge: np.asarray(feeds[key], order="C") for key, edge in fed.items()}
-        return known | dict(self._subject.pinned)
+        return known | dict(self.subject.pinned)
 
     def _prepare(self, name: str, known: Mapping, *, traced: bool) -> tuple[int, list[Edge]]:
         if (name, traced) not in self._prepared:
             # TensorFlow refuses to feed a tensor twice, or to fetch one that is fed.
-            edges = dict.fromkeys(self._subject.entries[name].fetches.values())
+            edges = dict.fromkeys(self.subject.entries[name].fetches.values())
             wanted = [edge for edge in edges if edge not in known]
             fetched = [edge for edge in wanted if self._has_value(edge)]
             handle = self._runtime.prepare(

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -27,146 +28,137 @@ LIVES = 3
 """So many processes in a row may be killed, or fail to start, before the work is given up."""
 
 _SCRIPT = Path(tfapi.__file__).with_name("runtime_worker.py")
+_SETTINGS = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
+    "CUDA_VISIBLE_DEVICES": "-1",
+    # What one model has freed goes back to the system, and does not hide what the next takes.
+    "MALLOC_ARENA_MAX": "1",
+    "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",
+}
+_keys = count()
 
 
-class Worker:
-    """Has the methods of a Runtime, and carries them out in its process.
+class Remote:
+    """Has the methods of a Runtime, and carries them out in a worker's process.
 
-    Each may raise `Overdue`, `Crashed` or `Lost`, after which only `revive` is of use.
+    Each may raise `Overdue`, `Crashed` or `Lost`, which ends all runtimes of that process.
     """
 
-    def __init__(self, onednn: bool) -> None:
-        self.onednn = onednn
-        self._seconds: float = START_SECONDS
-        self._wanted: Collection[str] = ()
-        self._is_dismissed = False
-        self._start()
+    def __init__(self, process: Process) -> None:
+        self.seconds: float = START_SECONDS
+        self.process, self._key = process, next(_keys)
 
     def __getattr__(self, method: str) -> Any:
         return partial(self._ask, method)
 
     @property
-    def is_ready(self) -> bool:
-        return self._process.is_alive()
+    def is_alive(self) -> bool:
+        return self.process.is_alive()
 
-    def allow(self, seconds: float) -> None:
-        """For each call from now on."""
-        self._seconds = seconds
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        request = partial(pickle.dump, (self._key, method, arguments))
+        if isinstance(answer := self.process.ask(request, self.seconds), Exception):
+            raise answer
+        return answer
 
-    def learn(self, ops: Collection[str]) -> bool:
-        """Load the libraries from which this process has these ops. Whether it can serve them."""
-        self._wanted = ops
+
+class Worker:
+    """Keeps a process under one setting of oneDNN, which starts whenever it is needed."""
+
+    def __init__(self, onednn: bool) -> None:
+        self.onednn, self.is_dismissed = onednn, False
+        self.wanted: Collection[str] = ()
+        """The ops of the models that it is to run."""
+        self._own: Remote | None = None
+        self._ops: set[str] = set()
+        self._has_setting = False
+
+    def start(self) -> Remote:
+        """Without waiting for the process. The runtime is for what concerns no model."""
+        if self.is_dismissed:
+            raise CancelledError
+        if not (self._own and self._own.is_alive):
+            self.stop()
+            settings = {"TF_ENABLE_ONEDNN_OPTS": str(int(self.onednn)), **_SETTINGS}
+            self._own = Remote(Process([str(_SCRIPT)], settings, tempfile.TemporaryFile()))  # noqa: SIM115
+            self._ops = set()
+        return self._own
+
+    def can_serve(self) -> bool:
+        """Once it has loaded the libraries from which this process has the wanted ops."""
         for lives in reversed(range(LIVES)):
             try:
-                return self._learn(set(ops))
+                return self._learn(self.start(), {*self.wanted})
             except (Lost, Crashed) as error:
                 if not lives and isinstance(error, Lost):
                     raise
-                self._restart()
         return False
 
-    def revive(self) -> None:
-        """Go on in a new process, which has the same ops and no model."""
-        self._restart()
-        self.learn(self._wanted)
+    def runtime(self) -> Remote:
+        """An empty one, beside any others."""
+        self.can_serve()
+        own = self.start()
+        own.chdir(str(Path.cwd()))
+        return Remote(own.process)
 
     def shrink(self) -> None:
         """Give back what a large model took: by stopping, if need be, though a start takes long."""
         with suppress(EqsatError, psutil.Error):
-            if self.is_ready:
-                self.trim()
-                if psutil.Process(self._process.pid).memory_info().rss < IDLE_BYTES:
+            if self._own and self._own.is_alive:
+                self._own.trim()
+                if psutil.Process(self._own.process.pid).memory_info().rss < IDLE_BYTES:
                     return
         self.stop()
 
-    def kill(self) -> None:
+    def dismiss(self) -> None:
         """For good, and from any thread."""
-        self._is_dismissed = True
-        self._process.kill()
+        self.is_dismissed = True
+        if self._own:
+            self._own.process.kill()
 
     def stop(self) -> None:
-        self._process.close()
+        if self._own:
+            self._own.process.close()
 
-    def _start(self) -> None:
-        settings = {"TF_ENABLE_ONEDNN_OPTS": str(int(self.onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
-        settings |= {"TF_OVERRIDE_GLOBAL_THREADPOOL": "1", "CUDA_VISIBLE_DEVICES": "-1"}
-        # What one model has freed goes back to the system, and does not hide what the next takes.
-        settings |= {"MALLOC_ARENA_MAX": "1", "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1"}
-        self._process = Process([str(_SCRIPT)], settings, tempfile.TemporaryFile())  # noqa: SIM115
-        self._ops: set[str] = set()
-        self._has_setting = False
-
-    def _restart(self) -> None:
-        if self._is_dismissed:
-            raise CancelledError
-        self.stop()
-        self._start()
-
-    def _learn(self, ops: set[str]) -> bool:
+    def _learn(self, own: Remote, ops: set[str]) -> bool:
         if not self._ops:
-            self._ops, self._has_setting = self.ops(), self.uses_onednn() == self.onednn
+            self._ops, self._has_setting = own.ops(), own.uses_onednn() == self.onednn
         if missing := ops - self._ops:
             with suppress(psutil.Error):  # It has died, as the next call will tell.
-                for path in _libraries_naming(missing, self._process.pid):
+                for path in _libraries_naming(missing, own.process.pid):
                     with suppress(tf.errors.OpError):
-                        self.load_library(path)
-            self._ops = self.ops()
+                        own.load_library(path)
+            self._ops = own.ops()
         return self._has_setting and self._ops >= ops
-
-    def _ask(self, method: str, *arguments: Any) -> Any:
-        answer = self._process.ask(partial(pickle.dump, (method, arguments)), self._seconds)
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
 
 
 _idle: dict[tuple[int, bool], list[Worker]] = {}
 """By the id of the process that started them, since a forked child must not use its parent's."""
 
 
-def hire(onednn: bool) -> Worker:
-    """A worker that nobody else uses until it is released."""
-    with suppress(IndexError):
-        while not (worker := _waiting(onednn).pop()).is_ready:
-            worker.stop()
-        return worker
-    return Worker(onednn)
-
-
-def release(worker: Worker) -> None:
-    if worker.is_ready:
-        worker.allow(START_SECONDS)
-        _waiting(worker.onednn).append(worker)
-    else:
-        worker.stop()
-
-
 @contextmanager
-def hired(onednn: bool) -> Iterator[Worker]:
-    """For one model, whose memory it gives back afterwards."""
-    worker = hire(onednn)
+def hired(onednn: bool, ops: Collection[str]) -> Iterator[Worker]:
+    """A worker for models of these ops, which nobody else uses meanwhile."""
+    waiting = _idle.setdefault((os.getpid(), onednn), [])
+    try:
+        worker = waiting.pop()
+    except IndexError:
+        worker = Worker(onednn)
+    worker.wanted = ops
     try:
         yield worker
     finally:
         worker.shrink()
-        release(worker)
-
-
-def _waiting(onednn: bool) -> list[Worker]:
-    return _idle.setdefault((os.getpid(), onednn), [])
-
-
-def dismiss(onednn: bool) -> None:
-    """Stop the idle workers of this setting."""
-    with suppress(IndexError):
-        while True:
-            _waiting(onednn).pop().stop()
+        if not worker.is_dismissed:
+            waiting.append(worker)
 
 
 @atexit.register
 def _stop_all() -> None:
     for onednn in (True, False):
-        dismiss(onednn)
+        for worker in _idle.get((os.getpid(), onednn), ()):
+            worker.stop()
 
 
 def _libraries_naming(ops: Collection[str], worker: int) -> Iterator[str]:

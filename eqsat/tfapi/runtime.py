@@ -6,7 +6,7 @@ Graphs arrive as bytes: `tf.import_graph_def` would write default attrs into a c
 import ctypes
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -22,12 +22,23 @@ from tensorflow.python.util import _pywrap_util_port
 
 from eqsat.tfapi.calls import session_config
 
+IN_A_ROW, SHORT, LONG = 4, 0.001, 0.03
+"""So many runs are timed at a stretch: more if they take fewer seconds, and fewer if more."""
+
 
 class Kernel(NamedTuple):
     """A node as the runtime runs it."""
 
     op: str
     fused_ops: tuple[str, ...]
+
+
+class Turn(NamedTuple):
+    """The seconds of some runs in a row."""
+
+    least: float
+    total: float
+    on_a_core: float
 
 
 def uses_onednn() -> bool:
@@ -59,8 +70,7 @@ class Runtime:
 
     def close(self) -> None:
         if self._session is not None:
-            while self._callables:
-                api.TF_SessionReleaseCallable(self._session, self._callables.pop())
+            self.unprepare()
             api.TF_CloseSession(self._session)
             api.TF_DeleteSession(self._session)
         self._operations.clear()
@@ -101,8 +111,22 @@ class Runtime:
             self._callables.append(api.TF_SessionMakeCallable(self._session, data))
         return self._callables[-1]
 
+    def unprepare(self) -> None:
+        """Free the kernels and constants of all handles."""
+        while self._callables:
+            api.TF_SessionReleaseCallable(self._session, self._callables.pop())
+
     def run(self, handle: int, values: Sequence[Any]) -> list[Any]:
         return api.TF_SessionRunCallable(self._session, handle, tuple(values), None)
+
+    def timed(self, handle: int, values: Sequence[Any], clock: Callable[[], float]) -> Turn:
+        """A few runs, since the first finds the caches as another model left them."""
+        times, spent = list[float](), time.process_time()
+        while sum(times) < (LONG if len(times) < IN_A_ROW else SHORT):
+            start = clock()
+            self.run(handle, values)
+            times.append(clock() - start)
+        return Turn(min(times), sum(times), time.process_time() - spent)
 
     def kernels(self, handle: int, values: Sequence[Any]) -> dict[str, Kernel]:
         """The nodes that run, after all of the runtime's rewrites."""

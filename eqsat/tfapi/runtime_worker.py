@@ -1,7 +1,8 @@
-"""A script that serves a Runtime: calls come in on stdin, results and errors go out on stdout."""
+"""A script that serves Runtimes: calls come in on stdin, results and errors go out on stdout."""
 
 import pickle
 import sys
+from collections import defaultdict
 from importlib.util import find_spec, module_from_spec
 from typing import BinaryIO
 
@@ -17,11 +18,12 @@ def main() -> None:
         sys.modules[name] = module_from_spec(spec)
     from eqsat.tfapi.runtime import Runtime
 
-    runtime = Runtime()
-    runtime.warm_up()
+    Runtime().warm_up()
+    runtimes: dict[int, Runtime] = defaultdict(Runtime)
 
-    def answer(method: str, arguments: tuple) -> object:
+    def answer(key: int, method: str, arguments: tuple) -> object:
         try:
+            runtime = runtimes.pop(key, Runtime()) if method == "close" else runtimes[key]
             return getattr(runtime, method)(*arguments)
         except Exception as error:
             return error

@@ -1,80 +1,66 @@
 """A short timing of a result against its original, for the summary."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from eqsat.checking.verify import verified_pairs
-from eqsat.egraph.lift.feeds import TYPICAL_BATCH
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import BUSY, Timing
 from eqsat.reports.report import Report
+from eqsat.running.race import Race, Raced
+from eqsat.running.session import Session
 from eqsat.tfapi.runtime import uses_onednn
-from eqsat.tuning.bench import Untimed, contenders_of, running
-from eqsat.tuning.race import LEAST_CALLS, Call, Contender, race
+from eqsat.tuning.bench import latencies_of, request_to
 
-SECONDS_A_SESSION = 0.15
-USUAL_SECONDS, MOST_SECONDS = 4, 20
-"""No third session starts that would pass the first, and no call after the second."""
+RACE = Race(seconds=0.15, least_heats=1, budget=1.5, limit=20)
 MOST_BYTES = 500_000_000
 """Both models are in memory at once."""
 LEAST_SHARE = 0.75
 """Of a core. With less, other programs have had a part in the times."""
 
-_TOO_SLOW = "timing it takes long; `eqsat bench` does that"
+
+def race_while_verifying(size: int, options: Options) -> Race | None:
+    """For an original of so many bytes, if the sessions that verify a result can also time it."""
+    is_alike = options.threads == 1 and not options.allow_outside
+    return RACE if is_alike and not _obstacle(size, options) else None
 
 
-def glance(original: Model, result: Model, report: Report, options: Options) -> Timing:
-    if reason := _obstacle(report, options):
+def glance(
+    original: Model, result: Model, report: Report, options: Options, raced: Raced | None = None
+) -> Timing:
+    """The models are loaded only if they have not raced already."""
+    if report.verdict is None:
+        return Timing(None, "--no-verify runs nothing")
+    if not report.verified:
+        return Timing(None, "the model could not be verified here")
+    if any(finding.problem.startswith("the call fails") for finding in report.misserved):
+        return Timing(None, "the original fails as served")
+    if reason := _obstacle(report.before.bytes, options):
         return Timing(None, reason)
-    start, spent = time.monotonic(), time.process_time()
     try:
-        pair = verified_pairs(original, result, options)[0]
-        # A model that writes files would do so on each of thousands of calls.
-        inside = replace(options, allow_outside=False)
-        contenders, inputs = contenders_of([pair.first, pair.second], inside)
-        bounded = [_bounded(contender, start + MOST_SECONDS) for contender in contenders]
-        with running():
-            [latency] = race(
-                bounded, options.threads, SECONDS_A_SESSION, deadline=start + USUAL_SECONDS
-            )
+        heats, feeds = raced or _raced(original, result, options)
     except InputError as error:
         return Timing(None, str(error).partition(";")[0])
-    is_busy = time.process_time() - spent < LEAST_SHARE * (time.monotonic() - start)
+    rows = next((f" of batch {len(value)}" for value in feeds.values() if value.ndim), "")
+    inputs = f"{'example' if options.example_inputs else 'generated'} inputs{rows}"
     threads = f"{options.threads} thread{'s' * (options.threads > 1)}"
     remark = f"on {inputs}, {threads}, oneDNN {'on' if uses_onednn() else 'off'}"
-    return Timing(latency, remark + BUSY * is_busy)
+    turns = [turn for heat in heats for times in heat for turn in times.turns]
+    is_busy = sum(t.on_a_core for t in turns) < LEAST_SHARE * sum(t.total for t in turns)
+    return Timing(latencies_of(heats, options.threads)[0], remark + BUSY * is_busy)
 
 
-def _obstacle(report: Report, options: Options) -> str | None:
-    if report.verdict is None:
-        return "--no-verify runs nothing"
-    if not report.verified:
-        return "the model could not be verified here"
-    if any(finding.problem.startswith("the call fails") for finding in report.misserved):
-        return "the original fails as served"
+def _raced(original: Model, result: Model, options: Options) -> Raced:
+    pair = verified_pairs(original, result, options)[0]
+    subjects = pair.first, pair.second
+    # A model that writes files would do so on each of thousands of calls.
+    entry, feeds, _ = request_to(subjects, replace(options, allow_outside=False))
+    sessions = [Session(subject, served=True, threads=options.threads) for subject in subjects]
+    return Raced([*RACE.run(sessions, entry, feeds)], feeds)
+
+
+def _obstacle(size: int, options: Options) -> str | None:
     if options.onednn not in (None, uses_onednn()):
         return f"oneDNN is {'off' if options.onednn else 'on'} here"
-    estimate = report.estimate
-    seconds = LEAST_CALLS * (estimate.before + estimate.after) if estimate else 0
-    if not (options.batch_size or options.example_inputs):
-        seconds /= TYPICAL_BATCH  # Costs assume that batch, and timing a single row.
-    return _TOO_SLOW if seconds > MOST_SECONDS or report.before.bytes > MOST_BYTES else None
-
-
-def _bounded(contender: Contender, deadline: float) -> Contender:
-    @contextmanager
-    def bounded() -> Iterator[Call]:
-        with contender() as call:
-
-            def in_time() -> object:
-                if time.monotonic() > deadline:
-                    raise Untimed(_TOO_SLOW)
-                return call()
-
-            yield in_time
-
-    return bounded
+    return "timing it takes long; `eqsat bench` does that" if size > MOST_BYTES else None

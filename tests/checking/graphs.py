@@ -22,7 +22,7 @@ def graph(body, **inputs):
 
 
 def run_both(a, b, **options):
-    return verify(Model(a), Model(b), Options.of(**{"outputs": ["y"], **options}))
+    return verify(Model(a), Model(b), Options.of(**{"outputs": ["y"], **options})).verdict
 
 
 def weights(*shape, seed=0):

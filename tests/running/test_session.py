@@ -15,6 +15,7 @@ from eqsat.errors import InputError, ResourceError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.running import session, workers
+from eqsat.running.race import Race
 from eqsat.running.session import Session
 from eqsat.running.subjects import MAIN, graph_subject
 from eqsat.tuning import bench
@@ -48,25 +49,24 @@ def impatient(monkeypatch):
 
 @pytest.fixture
 def worker():
-    worker = workers.hire(True)
-    yield worker
-    workers.release(worker)
+    with workers.hired(True, ()) as worker:
+        yield worker
 
 
 def killing(monkeypatch, number, is_due):
     """Send the signal to a worker just before it runs anything, whenever `is_due()`."""
-    ask = workers.Worker._ask
+    ask = workers.Remote._ask
 
-    def dying(worker, method, *arguments):
+    def dying(runtime, method, *arguments):
         if method == "run" and is_due():
-            os.kill(worker._process.pid, number)
-        return ask(worker, method, *arguments)
+            os.kill(runtime.process.pid, number)
+        return ask(runtime, method, *arguments)
 
-    monkeypatch.setattr(workers.Worker, "_ask", dying)
+    monkeypatch.setattr(workers.Remote, "_ask", dying)
 
 
 def test_a_model_that_the_runtime_never_finishes_preparing_is_given_up(impatient, monkeypatch):
-    monkeypatch.setattr(serving.Servers, "_can_try", lambda _, onednn: onednn)  # Half the time.
+    monkeypatch.setattr(serving.Servers, "can_try", lambda _, onednn: onednn)  # Half the time.
     verdict = run_both(chosen(spins=False), chosen(spins=True))
     assert verdict.status == "different"
     assert verdict.reason.endswith("fails: it does not end within the deadline of 1 s")
@@ -75,7 +75,7 @@ def test_a_model_that_the_runtime_never_finishes_preparing_is_given_up(impatient
 def test_such_a_model_is_never_timed_in_this_process(impatient):
     first, second = (Model(chosen(spins=spins)) for spins in (False, True))
     with pytest.raises(InputError, match=r"as served: .* deadline of 1 s"):
-        bench.time_models(first, [second], Options.of(outputs=["y"]))
+        bench.time_models(first, [second], Options.of(outputs=["y"]), Race(0))
 
 
 def waiting(items):
@@ -106,13 +106,9 @@ def test_a_proof_still_names_the_deadline(monkeypatch):
     assert verdict.status == "proved" and "deadline of 0.5 s" in str(verdict)
 
 
-def test_a_timed_call_is_watched_too(monkeypatch):
-    monkeypatch.setattr(bench, "SECONDS", 0.5)
-    model = waiting(3)
-    refusal = pytest.raises(InputError, match=r"deadline of 1\.5 s")
-    with refusal, bench.running(), bench.serving(model, MAIN, X, 1) as call:
-        assert [call()[0] for _ in range(3)] == [2, 2, 2]
-        call()
+def test_a_timed_call_is_watched_too():
+    with pytest.raises(InputError, match=r"deadline of 0\.5 s"):
+        next(Race(0).run([Session(waiting(3), served=True, seconds=0.5)], MAIN, X))
 
 
 def test_a_larger_model_has_longer():
@@ -126,10 +122,37 @@ def test_a_new_worker_takes_up_the_state_of_one_that_was_killed(worker):
         return total.assign_add(x)
 
     model = subject(graph(body, x=[]), "init")
-    with Session(model, worker=worker) as runner:
+    with Session(model, worker.runtime) as runner:
         totals = [runner.call(MAIN, X)["y"] for _ in range(2)]
-        os.kill(worker._process.pid, signal.SIGKILL)
+        os.kill(worker.start().process.pid, signal.SIGKILL)
         assert [*totals, runner.call(MAIN, X)["y"]] == [1, 2, 3]
+
+
+def test_a_model_outlives_the_hang_of_another_in_its_worker(worker):
+    with (
+        Session(subject(graph(tf.negative, x=[])), worker.runtime) as sound,
+        Session(waiting(0), worker.runtime, seconds=0.2) as hanging,
+    ):
+        assert sound.call(MAIN, X)["y"] == -1
+        assert hanging.call(MAIN, X).timed_out
+        assert sound.call(MAIN, X)["y"] == -1
+
+
+def test_a_table_that_is_not_filled_hides_no_other():
+    def body(x):
+        for key, name in enumerate("abc"):
+            handle = tf.raw_ops.HashTableV2(
+                key_dtype=tf.int64, value_dtype=tf.int64, shared_name=name, name=name
+            )
+            keys = np.int64([key])
+            tf.raw_ops.LookupTableImportV2(
+                table_handle=handle, keys=keys, values=-keys, name=f"fill_{name}"
+            )
+        return x
+
+    with Session(replace(subject(graph(body, x=[])), setup=("fill_a", "fill_c"))) as runner:
+        tables = {name: np.concatenate(table).tolist() for name, table in runner.tables().items()}
+    assert tables == {"a": [0, 0], "c": [2, -2]}
 
 
 def test_no_rule_is_blamed_for_a_killed_worker(monkeypatch):
@@ -145,7 +168,7 @@ def test_a_worker_that_is_always_killed_is_an_error_and_no_outcome(monkeypatch, 
     monkeypatch.setattr(session, "LIVES", 1)
     killing(monkeypatch, signal.SIGKILL, lambda: True)
     model = subject(graph(tf.sin, x=[]))
-    with pytest.raises(ResourceError, match="killed"), Session(model, worker=worker) as runner:
+    with pytest.raises(ResourceError, match="killed"), Session(model, worker.runtime) as runner:
         runner.call(MAIN, X)
 
 
@@ -160,5 +183,5 @@ def test_a_worker_that_cannot_start_says_why(monkeypatch, tmp_path):
 
 def test_a_tensor_that_no_machine_could_hold_is_the_models_failure(worker):
     model = subject(graph(lambda x: tf.fill([2**20, 2**20, 2**10], x), x=[]))
-    with Session(model, worker=worker) as runner:
+    with Session(model, worker.runtime) as runner:
         assert "OOM" in runner.call(MAIN, X).message

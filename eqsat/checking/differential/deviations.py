@@ -1,36 +1,33 @@
 """Telling what the runtime gets wrong from what it only rounds otherwise."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cache
 
 from eqsat.checking.differential.record import Recording
-from eqsat.checking.differential.replay import Mismatch, rounding_noise
-from eqsat.checking.differential.serving import Answers
+from eqsat.checking.differential.replay import Mismatch
+from eqsat.checking.differential.rounding import Noise, Rounding
+from eqsat.checking.differential.serving import Served, with_answers
 from eqsat.checking.tolerance import Regime, Tolerance, compare, distance
 from eqsat.checking.verdict import Misserved, settings_text
 from eqsat.running.flow import Flow
-from eqsat.running.session import Failure, Outcome, Session, Subject
+from eqsat.running.session import Failure, Outcome, Subject
 from eqsat.tfapi import NodeDef, tf
 from rewrites.ops import BLURS, DISCONTINUOUS
 
 NUDGES = 8
 """Each crosses a nearby step only half of the time."""
 
-Noise = Mapping[str, float]
-
 
 class Judge:
-    """Holds served answers to a recording. `written` runs a model that agrees with that."""
+    """Holds served answers to a recording. `rounding` runs a model that agrees with that."""
 
-    def __init__(self, recording: Recording, subject: Subject, written: Session) -> None:
-        self.recording, self._subject, self._written = recording, subject, written
-        self._noise = cache(rounding_noise(recording, written, NUDGES))
+    def __init__(self, recording: Recording, subject: Subject, rounding: Rounding) -> None:
+        self.recording, self._subject, self.rounding = recording, subject, rounding
 
-    def of(self, recording: Recording) -> "Judge":
-        """For the same calls, served in another way."""
-        return Judge(recording, self._subject, self._written)
+    def knowing(self, answers: Served) -> "Judge":
+        """With what the recording's own model answers as served."""
+        return Judge(with_answers(self.recording, answers), self._subject, self.rounding)
 
     def is_off(self, index: int, answer: Outcome) -> bool:
         outcome = self.recording.calls[index].outcome
@@ -42,36 +39,51 @@ class Judge:
 
     def faults(self, index: int, answer: Outcome) -> list[Mismatch]:
         """How the recording's own model is off as served, by more than any rounding would do."""
-        if not self.is_off(index, answer):
-            return []
-        outcome = self.recording.calls[index].outcome
-        return [*self._mismatches(index, outcome, answer, Tolerance(3), jumps=self._noise(index))]
+        outcome, found = self.recording.calls[index].outcome, []
+        for noise in self.rounding.estimates(index, NUDGES) if self.is_off(index, answer) else ():
+            if not (
+                found := [*self._mismatches(index, outcome, answer, Tolerance(3), jumps=noise)]
+            ):
+                break
+        return found
 
     def mismatch(
-        self, answers: Answers, onednn: bool, tolerance: Tolerance, misserved: Collection[Misserved]
+        self, answers: Served, tolerance: Tolerance, misserved: Collection[Misserved] = ()
     ) -> Mismatch | None:
         """The first answer that is neither the original's as written nor as served."""
-        recording = self.recording
         if tolerance.explicit:  # However tight the user's figures, the runtime may round.
-            rounding = recording.precision * max(recording.typical.values(), default=0)
+            rounding = self.recording.precision * max(self.recording.typical.values(), default=0)
             tolerance = replace(tolerance, atol=max(tolerance.atol or 0, rounding))
-        for index, answer in answers.items():
-            call = recording.calls[index]
-            if answer is call.outcome:
-                continue
-            # The runtime does fast math of its own: its fused Relu, for one, turns a NaN into 0.
-            standards = [(call.outcome, replace(tolerance, level=3))]
-            if onednn in call.served:
-                standards.append((call.served[onednn], replace(tolerance, level=2)))
-            if self._first(index, answer, standards) is None:
-                continue
-            noise, jumps = self._noise(index), self._drift(call.entry, misserved)
-            if _amplifies_rounding(self._subject.flows[call.entry]):
-                jumps = {key: max(size, jumps.get(key, 0)) for key, size in noise.items()}
-            if found := self._first(index, answer, standards, noise, jumps):
-                problem = f"as served with {settings_text([onednn])}, {found.problem}"
-                return replace(found, problem=problem)
+        for onednn, of in answers.items():
+            for index, answer in of.items():
+                if found := self._mismatch(index, answer, onednn, tolerance, misserved):
+                    problem = f"as served with {settings_text([onednn])}, {found.problem}"
+                    return replace(found, problem=problem)
         return None
+
+    def _mismatch(
+        self,
+        index: int,
+        answer: Outcome,
+        onednn: bool,
+        tolerance: Tolerance,
+        misserved: Collection[Misserved],
+    ) -> Mismatch | None:
+        call = self.recording.calls[index]
+        # The runtime does fast math of its own: its fused Relu, for one, turns a NaN into 0.
+        standards = [(call.outcome, replace(tolerance, level=3))]
+        if onednn in call.served:
+            standards.append((call.served[onednn], replace(tolerance, level=2)))
+        if answer is call.outcome or not (found := self._first(index, answer, standards)):
+            return None
+        jumps = drift = self._drift(call.entry, misserved)
+        amplifies = _amplifies_rounding(self._subject.flows[call.entry])
+        for noise in self.rounding.estimates(index, NUDGES):
+            if amplifies:
+                jumps = {key: max(size, drift.get(key, 0)) for key, size in noise.items()}
+            if not (found := self._first(index, answer, standards, noise, jumps)):
+                break
+        return found
 
     def _first(
         self,

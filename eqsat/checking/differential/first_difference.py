@@ -19,7 +19,7 @@ from eqsat.graphs.order import topological
 from eqsat.ops.definitions import attr_of
 from eqsat.options import CHOICES
 from eqsat.running.flow import Flow, Value
-from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject
+from eqsat.running.session import Failure, Session, Subject
 from eqsat.tfapi import NodeDef
 from rewrites.ops import CALLS, COPIES
 
@@ -45,7 +45,7 @@ def first_parting(
     answers = []
     for subject, edges in zip((first, second), watched, strict=True):
         watching = subject.fetching(call.entry, {**subject.entries[call.entry].fetches, **edges})
-        with Session(watching, seconds=PATIENCE * SECONDS) as runner:
+        with Session(watching) as runner:
             answers.append(repeat(recording, index, runner))
     want, got = answers
     if isinstance(want, Failure) or isinstance(got, Failure):

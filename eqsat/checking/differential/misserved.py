@@ -16,7 +16,7 @@ from eqsat.costs.prices import runtime_name
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
-from eqsat.running.session import Failure, Outcome, Subject
+from eqsat.running.session import Failure, Outcome, Session, Subject
 from eqsat.shields.hazards import hazards_in
 from eqsat.tfapi import NodeDef
 from eqsat.tfapi.runtime import Kernel, uses_onednn
@@ -111,7 +111,7 @@ class _Search:
     def lacking_kernel(self) -> Failure | None:
         """Without oneDNN some graphs do not even run as written, such as those in NCHW."""
         if self._failure and not self._onednn and uses_onednn():
-            written = self._run(self._fetches, False, optimizers=False)
+            written = self._run(self._fetches, False, served=False)
             return written if isinstance(written, Failure) else None
         return None
 
@@ -126,7 +126,7 @@ class _Search:
             if (name := self._parting(ways[0])) is None:
                 return None
             node, problem = ways[0].nodes[name], self._fault.problem
-            with self._servers.session(self._subject, self._onednn, optimizers=True) as runner:
+            with self._session(self._subject, self._onednn, served=True) as runner:
                 kernel = runner.kernels(self._call.entry, self._call.probe.feeds).get(node.name)
             # With its own kernel and inputs that agree, such a node only magnifies their rounding.
             is_kept = kernel is not None and kernel.op == node.op
@@ -170,9 +170,9 @@ class _Search:
     def _parting(self, way: Slice) -> str | None:
         """None if the values part by no more than rounding, which later nodes magnify."""
         watched = {edge.tensor: edge for edge in way.fetchable if edge.node in way.varying}
-        written = self._run(watched, False, optimizers=False)
+        written = self._run(watched, False, served=False)
         if isinstance(written, Failure):
-            written = self._run(watched, uses_onednn(), optimizers=False)
+            written = self._run(watched, uses_onednn(), served=False)
 
         slight = set()
 
@@ -196,10 +196,13 @@ class _Search:
             node = Edge.parse(way.nodes[node].input[0]).node
         return node
 
-    def _run(self, fetches: Mapping[str, Edge], onednn: bool, optimizers: bool = True) -> Outcome:
+    def _run(self, fetches: Mapping[str, Edge], onednn: bool, served: bool = True) -> Outcome:
         watching = self._subject.fetching(self._call.entry, fetches)
-        with self._servers.session(watching, onednn, optimizers=optimizers) as runner:
+        with self._session(watching, onednn, served=served) as runner:
             return repeat(self._recording, self._fault.index, runner)
+
+    def _session(self, subject: Subject, onednn: bool, *, served: bool) -> Session:
+        return self._servers.session(subject, onednn, self._recording.seconds, served=served)
 
 
 def _earliest(way: Slice, is_wrong: Callable[[Edge], bool]) -> str:

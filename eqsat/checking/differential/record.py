@@ -8,6 +8,7 @@ from itertools import takewhile, zip_longest
 
 import numpy as np
 
+from eqsat.checking.differential.coverage import Coverage
 from eqsat.checking.inputs.effort import Effort, effort_for, is_small
 from eqsat.checking.inputs.feeds import Domains, Sampling
 from eqsat.checking.inputs.leeway import explore
@@ -23,9 +24,8 @@ from eqsat.checking.inputs.plan import (
 from eqsat.checking.inputs.values import Kind
 from eqsat.checking.tolerance import RTOL, Regime, peak
 from eqsat.resources import asks_too_much
-from eqsat.running.coverage import Coverage
 from eqsat.running.flow import Flow
-from eqsat.running.session import Failure, Outcome, Session, Subject
+from eqsat.running.session import PATIENCE, SECONDS, Failure, Outcome, Session, Subject
 from eqsat.running.state import changes_state
 from eqsat.tfapi import tf
 from rewrites.ops import BLURS
@@ -51,6 +51,10 @@ class Recording:
     """On the parts of the model that the calls did not reach."""
     hollow: frozenset[tuple[str, str]] = frozenset()
     """The entries and keys of the outputs whose static shapes leave no room for a value."""
+    domains: Domains = field(default_factory=dict, repr=False)
+    """From which the inputs were drawn."""
+    seconds: float = PATIENCE * SECONDS
+    """The deadline of a small model that makes these calls again."""
 
     @cached_property
     def typical(self) -> dict[tuple[str, str], float]:
@@ -149,7 +153,7 @@ def record(
                 probe = replace(probe, odd_sizes=True)
             latest[name] = Request(name, probe, outcome)
             calls.append(latest[name])
-            if isinstance(outcome, Failure) and (outcome.timed_out or _is_insatiable(calls)):
+            if isinstance(outcome, Failure) and (outcome.is_fatal or _is_insatiable(calls)):
                 return Recording(calls, stateful, _precision(subject))
             if isinstance(outcome, Failure) and stateful:
                 coverage.collect(runner)

@@ -10,27 +10,24 @@ from zipfile import BadZipFile
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from eqsat.checking.differential.advice import lack_of_evidence, obstacle
+from eqsat.checking.differential.advice import lack_of_evidence
 from eqsat.checking.differential.deviations import Judge
 from eqsat.checking.differential.misserved import find_misserved
 from eqsat.checking.differential.record import Recording, Request
 from eqsat.checking.differential.replay import Mismatch, replay
+from eqsat.checking.differential.rounding import Rounding
+from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.differential.serving import Servers, with_answers
-from eqsat.checking.differential.trial import (
-    Standard,
-    difference,
-    record_first,
-    repeatable,
-    served_verdict,
-    written_session,
-)
+from eqsat.checking.differential.trial import Standard, agreed, difference, record_first
 from eqsat.checking.inputs.plan import Probe
 from eqsat.checking.tolerance import Regime
 from eqsat.checking.verdict import Misserved, Verdict
 from eqsat.errors import InputError
 from eqsat.files import atomic_path
+from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike, main_entry, rekeyed
-from eqsat.running.session import SECONDS, Failure, Outcome, Session, Subject
+from eqsat.running.randomness import repeatable
+from eqsat.running.session import Failure, Outcome, Subject
 from eqsat.tfapi import TensorProto, tf
 
 FORMAT_VERSION = 1
@@ -54,18 +51,18 @@ def record_reference(subject: Subject, standard: Standard) -> Reference:
     subject = repeatable(replace(subject, entries=entries))
     if reason := obstacle(subject, standard.allow_outside):
         raise InputError(f"cannot record a reference: the model {reason}")
-    with Servers(subject) as servers, Session(subject, seconds=SECONDS) as written:
-        recording = record_first(subject, standard, servers)
-        if isinstance(recording, Failure):
-            raise InputError(f"cannot record a reference: {recording.message}")
+    with Servers(Schedule.of(subject)) as servers:
+        if isinstance(judge := record_first(servers, standard, {}), Failure):
+            raise InputError(f"cannot record a reference: {judge.message}")
+        recording = judge.recording
         if reason := lack_of_evidence(subject, recording):
             raise InputError(f"cannot record a reference: {reason}")
         # Answers to huge inputs can only be judged while the model is there to show its own noise.
         calls = [call for call in recording.calls if call.probe.regime is not Regime.HUGE]
         recording = replace(recording, calls=calls)
-        answers = {s: future.result() for s, future in servers.serve(subject, recording).items()}
-        judge = Judge(with_answers(recording, answers), subject, written)
-        misserved, notes = find_misserved(subject, judge, servers)
+        answers = servers.serve(subject, recording)
+        judge = Judge(recording, subject, Rounding(recording, judge.rounding.written))
+        misserved, notes = find_misserved(subject, judge.knowing(answers), servers)
     kept = {
         onednn: {index: answer for index, answer in of.items() if judge.is_off(index, answer)}
         for onednn, of in answers.items()
@@ -98,14 +95,18 @@ def check_reference(reference: Reference, subject: Subject, standard: Standard) 
     if standard.tolerance.level >= 3:
         recording = replace(recording, calls=[c for c in recording.calls if c.probe.is_finite])
     tolerance, misserved = standard.tolerance, reference.misserved or ()
-    with Servers(subject) as servers:
-        answers = {s: future.result() for s, future in servers.serve(subject, recording).items()}
-        with written_session(subject, answers, servers) as runner:
-            found = replay(recording, runner, tolerance, must_fail=standard.must_fail)
-            if isinstance(found, Mismatch):
-                return replace(difference(subject, recording, found), misserved=misserved)
-            judge = Judge(recording, subject, runner)
-            verdict = served_verdict(subject, judge, answers, found, tolerance, misserved)
+    with Servers(Schedule.of(subject)) as servers:
+        runner = servers.written(subject, recording.seconds)
+        written = replay(recording, runner, tolerance, must_fail=standard.must_fail)
+        if isinstance(written, Mismatch):
+            return replace(difference(subject, recording, written), misserved=misserved)
+        runner.close()
+        served = servers.serve(subject, recording)
+        judge = Judge(recording, subject, Rounding(recording, runner))
+        if mismatch := judge.mismatch(served, tolerance, misserved):
+            verdict = difference(subject, recording, mismatch)
+        else:
+            verdict = agreed(recording, written, served)
         notes += [*verdict.notes, *servers.notes]
     if not verdict and reference.misserved is None:
         notes.append("the reference lacks the first model's answers as served; save it again")
@@ -136,7 +137,7 @@ def write_reference(reference: Reference, path: Path) -> None:
             "served": [[onednn, written(answer)] for onednn, answer in call.served.items()],
         }
         for call in reference.recording.calls
-        if not (isinstance(call.outcome, Failure) and call.outcome.timed_out)
+        if not (isinstance(call.outcome, Failure) and call.outcome.is_fatal)
     ]
     index = {
         "version": FORMAT_VERSION,

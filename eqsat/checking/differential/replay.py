@@ -1,19 +1,14 @@
 """Holding a model to the answers that the original gave."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from eqsat.checking.differential.record import Recording, Request
-from eqsat.checking.inputs.plan import nudged
-from eqsat.checking.tolerance import RTOL, Regime, Tolerance, compare, distance
+from eqsat.checking.differential.rounding import Noise, Rounding
+from eqsat.checking.tolerance import Regime, Tolerance, compare
 from eqsat.running.session import Failure, Outcome, Session
 
 NUDGES = 3
-
-Noise = Callable[[int], Mapping[str, float]]
-"""For a call, by its index: how far rounding alone may move each output."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +30,7 @@ def replay(
     recording: Recording,
     runner: Session,
     tolerance: Tolerance,
-    *,
-    noise: Noise | None = None,
+    rounding: Rounding | None = None,
     must_fail: Callable[[Request, Failure], bool] = lambda call, failure: failure.is_guard,
 ) -> Agreement | Mismatch:
     """Make the recorded calls, and stop at the first answer that differs."""
@@ -54,8 +48,11 @@ def replay(
             continue
         answer = runner.call(call.entry, call.probe.feeds)
         found = _judge(recording, index, answer, tolerance, {})
-        if isinstance(found, Mismatch) and found.error and noise and not tolerance.same_bits:
-            found = _judge(recording, index, answer, tolerance, noise(index))
+        if isinstance(found, Mismatch) and found.error and rounding and not tolerance.same_bits:
+            for noise in rounding.estimates(index, NUDGES):
+                found = _judge(recording, index, answer, tolerance, noise)
+                if not isinstance(found, Mismatch):
+                    break
         if isinstance(found, Mismatch):
             return found
         runs += 1
@@ -71,31 +68,12 @@ def repeat(recording: Recording, index: int, runner: Session) -> Outcome:
     return [runner.call(call.entry, call.probe.feeds) for call in recording.leading_to(index)][-1]
 
 
-def rounding_noise(recording: Recording, original: Session, nudges: int = NUDGES) -> Noise:
-    """Estimate noise by how the original reacts to inputs that are a few roundings off."""
-
-    def noise(index: int) -> Mapping[str, float]:
-        calls, rng = recording.leading_to(index), np.random.default_rng(index)
-        share = (recording.precision or RTOL["float32"]) / 16
-        wanted, moved = calls[-1].outcome, dict[str, float]()
-        for _ in range(nudges):
-            if recording.stateful:
-                original.reset()
-            *_, answer = (original.call(c.entry, nudged(c.probe.feeds, share, rng)) for c in calls)
-            if not isinstance(answer, Failure) and not isinstance(wanted, Failure):
-                for key, value in wanted.items():
-                    moved[key] = max(moved.get(key, 0), 4 * distance(value, answer[key]))
-        return moved
-
-    return noise
-
-
 def _judge(
     recording: Recording,
     index: int,
     answer: Outcome,
     tolerance: Tolerance,
-    noise: Mapping[str, float],
+    noise: Noise,
 ) -> Mismatch | float:
     """How the answer differs from a call that ran, or else its largest error."""
     call = recording.calls[index]

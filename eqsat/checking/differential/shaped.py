@@ -9,8 +9,8 @@ from dataclasses import replace
 from eqsat.checking.differential.deviations import Judge
 from eqsat.checking.differential.misserved import find_misserved
 from eqsat.checking.differential.replay import Mismatch
-from eqsat.checking.differential.serving import Answers, Servers, with_answers
-from eqsat.checking.differential.sparing import is_off, leading, one_of_each, sampled
+from eqsat.checking.differential.schedule import one_of_each
+from eqsat.checking.differential.serving import Servers
 from eqsat.checking.tolerance import Tolerance
 from eqsat.checking.verdict import Misserved
 from eqsat.graphs.edits import fresh_name, make_node
@@ -21,38 +21,30 @@ from eqsat.tfapi import AttrValue, GraphDef
 
 
 def shaped_faults(
-    subjects: tuple[Subject, Subject],
     judge: Judge,
     servers: Servers,
     tolerance: Tolerance,
     misserved: tuple[Misserved, ...],
 ) -> tuple[Mismatch | None, tuple[Misserved, ...]]:
     """The first model is served so only if the second is off, to see whether it is off as well."""
-    first, second = subjects
+    first, second = servers.schedule.subjects
     if not second.model.is_saved_model or (shaped := _with_shapes(second)) is second:
         return None, misserved
 
-    def served(subject: Subject) -> dict[bool, Answers]:
-        return {s: future.result() for s, future in servers.serve(subject, judge.recording).items()}
-
-    def mismatch() -> Mismatch | None:
-        found = (judge.mismatch(of, onednn, tolerance, misserved) for onednn, of in answers.items())
-        return next(filter(None, found), None)
-
-    if servers.is_large:
-        recording = judge.recording
-        calls = one_of_each(second, recording, leading([second], recording))
-        if not is_off(judge, sampled(shaped, recording, servers, calls)):
+    recording, schedule = judge.recording, servers.schedule
+    if schedule.is_large:
+        calls = one_of_each(second, recording, schedule.leading(recording, second))
+        if not judge.mismatch(servers.sample(shaped, recording, calls, like=second), tolerance):
             return None, misserved
-    answers = served(shaped)
-    if mismatch() is None:
+    answers = servers.serve(shaped, recording)
+    if not judge.mismatch(answers, tolerance, misserved):
         return None, misserved
     first = _with_shapes(first)
-    judge = judge.of(with_answers(judge.recording, served(first)))
+    judge = judge.knowing(servers.serve(first, recording))
     known = {(finding.signature, finding.outputs) for finding in misserved}
     more, _ = find_misserved(first, judge, servers)
     misserved += tuple(m for m in more if (m.signature, m.outputs) not in known)
-    found = mismatch()
+    found = judge.mismatch(answers, tolerance, misserved)
     return found and replace(found, problem=f"loaded in Python and {found.problem}"), misserved
 
 

@@ -12,9 +12,9 @@ from itertools import pairwise
 
 from eqsat.graphs.order import reached
 from eqsat.ops.definitions import attr_of
+from eqsat.running import Shape
 from eqsat.running.composites import Composite
 from eqsat.running.flow import Flow, Value
-from eqsat.running.shape_hints import Shape
 from eqsat.tfapi import tf
 from rewrites.ops import (
     BLURS,

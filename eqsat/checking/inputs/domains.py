@@ -8,11 +8,12 @@ import numpy as np
 
 from eqsat.checking.inputs.bags import Bag, Role, find_bags, is_composite, known_sizes
 from eqsat.checking.inputs.encodings import ENCODINGS, Encoding, Feature, features_read
+from eqsat.checking.inputs.shape_hints import completed, shape_hints
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
+from eqsat.running import Shape
 from eqsat.running.composites import Composite
 from eqsat.running.flow import Flow, Value
-from eqsat.running.shape_hints import Shape, completed, shape_hints
 from eqsat.tfapi import registered_op, tf
 from rewrites.ops import (
     GATHERS,

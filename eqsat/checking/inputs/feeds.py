@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 from eqsat.checking.inputs.domains import Domain, Range, infer_domains
 from eqsat.checking.inputs.plan import example_probes, make_probe, openings
 from eqsat.checking.inputs.vocabulary import Tables, with_vocabularies
-from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
+from eqsat.files.signatures import DEFAULT_SIGNATURE
 from eqsat.graphs.specialize import narrowed_shape
-from eqsat.running import Feeds
-from eqsat.running.session import SECONDS, Failure, Session, Subject
-from eqsat.running.shape_hints import Shape
+from eqsat.options import Options
+from eqsat.running import Feeds, Shape
+from eqsat.running.pairing import main_entry
+from eqsat.running.race import Untimed
+from eqsat.running.session import Failure, Session, Subject, type_text
 from eqsat.running.subjects import key_of
 from eqsat.tfapi import tf
 
@@ -39,6 +41,11 @@ class Sampling:
     """Also values near the largest float, which only a level's promise makes worth trying."""
     single: bool = True
     """Also made-up batches of one."""
+
+    @classmethod
+    def of(cls, options: Options) -> "Sampling":
+        examples = [options.example_inputs] if options.example_inputs else []
+        return cls(examples, shapes=options.input_shapes, batch_size=options.batch_size)
 
     @property
     def names(self) -> list[str]:
@@ -86,34 +93,21 @@ def input_domains(
     return domains
 
 
-def plausible_feeds(
-    subject: Subject, sampling: Sampling | None = None, only: str | None = None
-) -> dict[str, Feeds]:
-    """For each entry that can be made to run, ordinary inputs on which it does."""
-    sampling = sampling or Sampling()
-    rng, found = np.random.default_rng(sampling.seed), {}
-    with Session(subject, seconds=SECONDS) as runner:
-        if failure := runner.start():
-            raise InputError(f"the model does not load: {failure.message}")
-        for name, inputs in input_domains(subject, runner, sampling).items():
-            if only not in (None, name):
-                continue
-            guesses = (
-                make_probe(inputs, replace(layout, batch=batch), kind, rng)
-                for layout, kind in openings(inputs)
-                for batch in dict.fromkeys((sampling.batch_size or 1, layout.batch))
-            )
-            for probe in chain(example_probes(inputs, rng), guesses):
-                if not isinstance(outcome := runner.call(name, probe.feeds), Failure):
-                    found[name] = probe.feeds
-                    break
-                if outcome.timed_out:
-                    raise Overdue(outcome.message)
-    return found
-
-
-def type_text(dtype: tf.DType, shape: Shape) -> str:
-    return f"{dtype.name} of any shape" if shape is None else f"{dtype.name}{list(shape)}"
+def plausible_request(runner: Session, domains: Domains, sampling: Sampling) -> tuple[str, Feeds]:
+    """The main entry and ordinary inputs on which it runs: an example, or a batch of one."""
+    name = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in domains else main_entry(runner.subject)[0]
+    inputs, rng = domains[name], np.random.default_rng(sampling.seed)
+    guesses = (
+        make_probe(inputs, replace(layout, batch=batch), kind, rng)
+        for layout, kind in openings(inputs)
+        for batch in dict.fromkeys((sampling.batch_size or 1, layout.batch))
+    )
+    for probe in chain(example_probes(inputs, rng), guesses):
+        if not isinstance(runner.call(name, probe.feeds), Failure):
+            return name, probe.feeds
+        if runner.failure:
+            raise Untimed(f"a model does not run: {runner.failure.message}")
+    raise Untimed("the model failed on every input that was tried; supply example inputs")
 
 
 def _used(values: Mapping[str, object], subject: Subject) -> dict:

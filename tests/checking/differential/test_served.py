@@ -121,24 +121,35 @@ def test_rounding_by_the_runtime_is_no_fault():
     assert (verdict.status, verdict.misserved) == ("tested", ())
 
 
-def test_a_result_that_crashes_as_served_is_different(monkeypatch):
-    ask, doomed = workers.Worker._ask, set()
+def crashing(monkeypatch, *, served):
+    """A graph with a node named "fatal" ends its worker as soon as it runs."""
+    ask, doomed = workers.Remote._ask, set()
 
-    def crashing(worker, method, *arguments):
-        if method == "open":
+    def asking(runtime, method, *arguments):
+        if method == "open" and b"fatal" in arguments[0]:
             is_served = not arguments[1].graph_options.rewrite_options.disable_meta_optimizer
-            is_doomed = worker.onednn and is_served and b"fatal" in arguments[0]
-            (doomed.add if is_doomed else doomed.discard)(worker)
-        if method == "run" and worker in doomed:
-            os.kill(worker._process.pid, signal.SIGSEGV)
-        return ask(worker, method, *arguments)
+            if is_served == served and runtime.uses_onednn():
+                doomed.add(runtime)
+        if method == "run" and runtime in doomed:
+            os.kill(runtime.process.pid, signal.SIGSEGV)
+        return ask(runtime, method, *arguments)
 
-    monkeypatch.setattr(workers.Worker, "_ask", crashing)
-    a, b = graph(tf.sin, x=[2]), graph(lambda x: tf.sin(x, name="fatal"), x=[2])
+    monkeypatch.setattr(workers.Remote, "_ask", asking)
+    return graph(tf.sin, x=[2]), graph(lambda x: tf.sin(x, name="fatal"), x=[2])
+
+
+def test_a_result_that_crashes_as_served_is_different(monkeypatch):
+    a, b = crashing(monkeypatch, served=True)
     verdict = run_both(a, b)
     assert verdict.status == "different"
     assert "the process crashed (Segmentation fault)" in verdict.reason
     assert run_both(a, a).status == "tested"
+
+
+def test_an_original_that_crashes_as_written_shows_nothing(monkeypatch):
+    sound, fatal = crashing(monkeypatch, served=False)
+    verdict = run_both(fatal, sound)
+    assert verdict.status == "unknown" and "the process crashed" in verdict.reason
 
 
 def test_a_model_that_calls_python_is_served_in_this_process():

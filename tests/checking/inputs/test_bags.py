@@ -5,12 +5,12 @@ import pytest
 import tensorflow as tf
 
 import eqsat
+from eqsat.checking.differential.coverage import Coverage
 from eqsat.checking.differential.record import record
 from eqsat.checking.differential.replay import Mismatch, replay
 from eqsat.checking.inputs.feeds import Sampling, input_domains
 from eqsat.checking.inputs.plan import nudged
 from eqsat.checking.tolerance import Tolerance
-from eqsat.running.coverage import Coverage
 from eqsat.running.session import Failure, Session
 from eqsat.running.traced import function_subject
 from tests.checking.graphs import v1, weights

@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eqsat.checking.differential import serving, trial
-from eqsat.checking.differential.sparing import SPARED
+from eqsat.checking.differential import trial
+from eqsat.checking.differential.trial import SPARED
 from eqsat.checking.inputs import effort
+from eqsat.running import workers
 from tests.checking.differential.test_served import ROWS, deep
 from tests.checking.graphs import graph, run_both
 
 
 def test_a_large_model_is_still_served_under_both_settings(monkeypatch):
     monkeypatch.setattr(effort, "LARGE_WEIGHTS", -1)
-    monkeypatch.setattr(serving, "dismiss", lambda onednn: None)  # A start takes seconds.
+    monkeypatch.setattr(workers.Worker, "stop", lambda worker: None)  # A start takes seconds.
     monkeypatch.setattr(effort, "SMALL_NODES", 0)
     sound, misserved = graph(lambda x: deep(x, fused=False), x=ROWS), graph(deep, x=ROWS)
     assert run_both(sound, sound).reason.endswith(f"as served with oneDNN on and off{SPARED}")
@@ -33,9 +34,9 @@ def test_a_loose_filter_is_run_by_eigen_if_that_has_the_kernels(monkeypatch, lay
 
         return graph(convolve, x=[None, 2, 2, 2])
 
-    def recording(first, standard, servers, second):
-        tried.append(servers.in_eigen)
-        return record(first, standard, servers, second)
+    def recording(servers, *others):
+        tried.append(servers.schedule.in_eigen)
+        return record(servers, *others)
 
     monkeypatch.setattr(trial, "record_first", recording)
     assert run_both(convolving(1), convolving(1)).status == "tested"

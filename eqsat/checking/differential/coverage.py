@@ -55,7 +55,7 @@ class Coverage:
 
     def collect(self, runner: Session) -> None:
         """Read the log, which a reset of the session would lose."""
-        if self._places and (log := runner.table(LOG)):
+        if self._places and (log := runner.tables([LOG]).get(LOG)):
             self._seen.update(log[0].tolist())
 
     @property

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqsat.ops.definitions import attr_of
+from eqsat.running import Shape
 from eqsat.running.flow import Flow, Value
 from rewrites.ops import PLANAR, RESIZES, names
-
-Shape = tuple[int | None, ...] | None
 
 _CONVOLUTIONS = PLANAR | {"QuantizedConv2D"}
 _KEEPING_CHANNELS = RESIZES | names("Cast Pad MirrorPad QuantizeV2 Add AddV2 Sub Mul RealDiv")
