@@ -31,7 +31,8 @@ from eqsat.reports.requests import Request
 from eqsat.rulebook import known_rules, select_rules
 from eqsat.rulebook.given import Fates, beyond_level, given_rules, unused_rules
 from eqsat.running.footprint import Footprint
-from eqsat.tuning.glance import glance
+from eqsat.running.race import Race, Raced
+from eqsat.tuning.glance import glance, race_while_verifying
 from eqsat.tuning.tune import Candidate, Rewrite, tune
 from rewrites.language import Numerics, Rule
 
@@ -47,6 +48,7 @@ class _Attempt:
     candidate: Candidate
     verdict: Verdict | None
     footprint: Footprint | None = None
+    raced: Raced | None = None
 
     @property
     def is_wrong(self) -> bool:
@@ -77,7 +79,10 @@ def optimized_model(model: Model, options: Options) -> tuple[Model, Report]:
         candidate, tuning = tune(model, rules, options, rewrite)
     else:
         candidate, tuning = rewrite(rules, CostModel(options)), None
-    attempt, left_out = _verified(model, candidate, options), frozenset[str]()
+    before = Census.of(model.graphs, checkpoint_bytes(model))
+    is_final = _is_timing.get() and not (goal or tuning or options.cpu_features)
+    race = race_while_verifying(before.bytes, options) if is_final else None
+    attempt, left_out = _verified(model, candidate, options, race), frozenset[str]()
     if attempt.is_wrong:
         attempt, left_out = _without_the_guilty(model, options, rewrite, attempt)
         tuning = tuning and replace(tuning, outcome=NOT_RETIMED, latency=None)
@@ -97,7 +102,7 @@ def optimized_model(model: Model, options: Options) -> tuple[Model, Report]:
         source=model.name,
         level=options.level,
         objective=options.objective,
-        before=Census.of(model.graphs, checkpoint_bytes(model)),
+        before=before,
         after=after,
         runs=tuple(attempt.candidate.runs),
         sinks=() if options.outputs or model.is_saved_model else tuple(sinks(model.graph)),
@@ -116,7 +121,7 @@ def optimized_model(model: Model, options: Options) -> tuple[Model, Report]:
     is_kept = report.tuning and report.tuning.kept_original
     if _is_timing.get() and not (report.latency or is_kept or options.cpu_features):
         log.info("timing")
-        report = replace(report, timing=glance(original, called, report, calling))
+        report = replace(report, timing=glance(original, called, report, calling, attempt.raced))
     return result, replace(report, seconds=time.monotonic() - start)
 
 
@@ -177,21 +182,23 @@ def _latest_request(runs: Sequence[Run], options: Options) -> float:
     return next(own, 0.0) if options.objective == "latency" else 0.0
 
 
-def _verified(model: Model, candidate: Candidate, options: Options) -> _Attempt:
+def _verified(
+    model: Model, candidate: Candidate, options: Options, race: Race | None = None
+) -> _Attempt:
     log.info("verifying" if options.verify else "not verifying")
     if not options.verify:
         return _Attempt(candidate, None)
     used = {name for run in candidate.runs for name in run.rules}
     looser = beyond_level(candidate.rules, used, options)
     level = int(max((rule.numerics for rule in looser), default=options.level))
-    measured: list[Footprint] = []
     models = _callable(model, candidate.model, replace(options, level=level))
-    verdict = verify(*models, measured.append)
+    found = verify(*models, race)
+    verdict = found.verdict
     if looser and verdict:
         names = ", ".join(rule.name for rule in looser if rule.numerics == level)
         held = f"held to level {level} ({Numerics(level).name}), the numerics of {names}"
         verdict = replace(verdict, reason=f"{verdict.reason}; {held}")
-    return _Attempt(candidate, verdict, next(iter(measured), None))
+    return _Attempt(candidate, verdict, found.footprint, found.raced)
 
 
 def _callable(

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from eqsat.atomic import atomic_path
 from eqsat.costs.prices import runtime_name
 from eqsat.files import Model, read_model, write_model
 from eqsat.reports.report import Census
+from eqsat.running.race import Race, Untimed
+from eqsat.running.session import Failure, Session
 from eqsat.running.subjects import MAIN, graph_subject
-from eqsat.tfapi import tf
-from eqsat.tuning.bench import serving
-from eqsat.tuning.race import Contender, race
+from eqsat.tuning.bench import latencies_of
 
 SECONDS_A_CONTENDER = 0.3
 
@@ -54,7 +54,8 @@ class Trial:
         running = [rival for rival, form in forms.items() if not form["failure"]]
         models = [self._original, *(read_model(self._form_file(rival)) for rival in running)]
         seconds = SECONDS_A_CONTENDER * len(models)
-        latencies = race([*map(self._contender, models)], self.threads, seconds, sessions)
+        heats = Race(seconds, sessions).run([*map(self._session, models)], MAIN, self._request)
+        latencies = latencies_of([*heats], self.threads)
         for rival, latency in zip(running, latencies, strict=True):
             forms[rival] |= asdict(latency)
         setting = {"model": self.name, "runtime": runtime, "threads": self.threads}
@@ -80,22 +81,24 @@ class Trial:
     def _wanted(self) -> np.ndarray:
         return self._answer(self._original)
 
-    def _contender(self, model: Model) -> Contender:
+    def _session(self, model: Model) -> Session:
         subject = graph_subject(model, self._request, [OUTPUT])
-        return partial(serving, subject, MAIN, self._request, self.threads)
+        return Session(subject, served=True, threads=self.threads)
 
     def _failure(self, form: Model) -> str | None:
         try:
             got = self._answer(form)
-        except tf.errors.OpError as error:
-            return error.message[:200]
+        except Untimed as error:
+            return str(error)[:200]
         want = self._wanted
         is_close = np.allclose(got, want, rtol=0, atol=1e-4 * np.abs(want).max())
         return None if is_close else "it gives another answer"
 
     def _answer(self, model: Model) -> np.ndarray:
-        with self._contender(model)() as call:
-            return np.array(call())
+        with self._session(model) as session:
+            if isinstance(outcome := session.call(MAIN, self._request), Failure):
+                raise Untimed(outcome.message)
+        return np.array([*outcome.values()])
 
 
 def _save(file: Path, data: dict[str, Any]) -> None:

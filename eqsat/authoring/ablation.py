@@ -11,7 +11,8 @@ from eqsat.models import optimize_model
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
 from eqsat.reports.report import Census, Cost, cost_of
-from eqsat.tuning.bench import Untimed, time_models
+from eqsat.running.race import Race, Untimed
+from eqsat.tuning.bench import time_models
 from rewrites.language import Rule
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def ablate(model: Model, rules: Sequence[Rule], options: Options, seconds: float
         latency = None
         if seconds and variant.graphs != full.model.graphs:
             try:
-                (latency,) = time_models(full.model, [variant], options, seconds)
+                (latency,), _ = time_models(full.model, [variant], options, Race(seconds))
             except Untimed as error:
                 log.warning("latency is not measured: %s", error)
                 seconds = 0

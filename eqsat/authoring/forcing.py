@@ -53,5 +53,6 @@ def force_rule(graph: Any, rule: Any, options: Options) -> Forced:
     result = optimize_model(model, options, engine)
     faults = (cause for run in engine.runs for n, cause in run.faults.items() if n in names)
     has_fired = any(names & run.fired.keys() for run in engine.runs)
-    verdict = verify(model, result, replace(options, level=int(numerics))) if has_fired else None
+    options = replace(options, level=int(numerics))
+    verdict = verify(model, result, options).verdict if has_fired else None
     return Forced(name, numerics, result.graph, verdict, next(faults, None))

@@ -42,14 +42,15 @@ def bench(
     from eqsat.files import read_model, using_layers
     from eqsat.models import load_op_libraries
     from eqsat.options import Options
-    from eqsat.tuning.bench import footprint_of, time_models
+    from eqsat.running.race import Race
+    from eqsat.tuning.bench import time_models
 
     options = Options.of(**settings)
     load_op_libraries(options.op_libraries)
     with working("Timing"), using_layers(options.custom_layers):
         first, second = read_model(a), read_model(b)
-        (latency,) = time_models(first, [second], options, seconds, sessions)
-        footprint = footprint_of(first, second, options)
+        race = Race(seconds, sessions)
+        (latency,), (footprint,) = time_models(first, [second], options, race, weighed=True)
     if as_json:
         figures = {**asdict(latency), "footprint": footprint and asdict(footprint)}
         print(json.dumps({"version": JSON_VERSION, **figures}, indent=2))

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from eqsat.checking.inputs.feeds import type_text
 from eqsat.config import read_arrays
 from eqsat.errors import InputError
 from eqsat.graphs.names import CONTROL
 from eqsat.options import MOST_REQUESTS
-from eqsat.running.session import Session, Subject
-from eqsat.running.shape_hints import Shape
+from eqsat.running import Shape
+from eqsat.running.session import Session, Subject, type_text
 from eqsat.running.subjects import key_of
 from eqsat.tfapi import tf
 

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from eqsat.checking.differential.advice import obstacle
-from eqsat.checking.differential.trial import repeatable
 from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
@@ -24,7 +22,9 @@ from eqsat.precision.settings import Goal
 from eqsat.reports.latency import LEAST_GAIN, Timing
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
+from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Pair
+from eqsat.running.randomness import repeatable
 from eqsat.running.session import Subject
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,9 @@ from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Run
+from eqsat.running.race import Race, Untimed
 from eqsat.shields.mended import changes_answers
-from eqsat.tuning.bench import Untimed, time_models
+from eqsat.tuning.bench import time_models
 from eqsat.tuning.compiling import compiled
 from eqsat.tuning.kernels import is_measurable
 from eqsat.tuning.profiling import Estimate, extend_profile, open_profile
@@ -102,7 +103,8 @@ def _winner(
     seconds = min(SECONDS_A_CONTENDER * (len(models) + 1), options.tune_budget / 4 / SESSIONS)
     fed = replace(options, inputs=tuple(name for name in options.inputs if name not in options.pin))
     try:
-        latencies = time_models(original.model, models, fed, seconds, SESSIONS, deadline)
+        race = Race(seconds, SESSIONS, budget=deadline - time.monotonic())
+        latencies, _ = time_models(original.model, models, fed, race)
     except Untimed as error:
         return finalists[0], Tuning(f"the untuned result stays, since nothing was timed: {error}")
     latency, best = max(zip(latencies, finalists, strict=True), key=lambda pair: pair[0].ratio)

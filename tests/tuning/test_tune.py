@@ -10,7 +10,8 @@ import tensorflow as tf
 import eqsat
 from eqsat.costs import Kernel, Operand
 from eqsat.reports.latency import Latency
-from eqsat.tuning import kernels
+from eqsat.running.race import Race
+from eqsat.tuning import bench, kernels
 from rewrites.language import EXACT, DType, Tensor, op, rule
 from tests.graphs import build, ops, optimized, v1
 from tests.rewrites.runtime.serving import run as served
@@ -42,18 +43,16 @@ def machine(monkeypatch, tmp_path):
         state.measured.append(chain[0].op)
         return 500.0 if chain[0].op == "Abs" else 2.0
 
-    def race(contenders, *_):
-        for contender in contenders:
-            with contender() as call:
-                call()
-        graphs = [contender.args[0].graph for contender in contenders[1:]]
+    def time_models(original, models, options, race):
+        bench.time_models(original, models, options, Race(0, heats=1))
+        graphs = [model.graph for model in models]
         ratios = [1.0 if ops(graph)["Abs"] else state.gain for graph in graphs]
-        return [Latency(r, 1, r, r - 0.05, r + 0.05, 1, 1, 1) for r in ratios]
+        return [Latency(r, 1, r, r - 0.05, r + 0.05, 1, 1, 1) for r in ratios], []
 
     monkeypatch.setattr("eqsat.tuning.profiling.measure", measure)
     monkeypatch.setattr("eqsat.tuning.profiling.get_cpu_info", lambda: {"brand_raw": "Test CPU"})
     monkeypatch.setattr("eqsat.tuning.profiling.user_cache_path", lambda name: tmp_path / name)
-    monkeypatch.setattr("eqsat.tuning.bench.race", race)
+    monkeypatch.setattr("eqsat.tuning.tune.time_models", time_models)
     return state
 
 
