@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from threading import Thread, get_native_id
 from typing import TypeVar
 
@@ -18,6 +20,10 @@ MISSED = "does not end within the deadline"
 TICK = 0.25
 IDLE_SHARE = 0.05
 """Of a core. A process that uses less, and asks for no more, is waiting for something else."""
+
+_idle: list[SimpleQueue] = []
+"""For each thread that waits for work, where to put that. Starting one takes longer than a call."""
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Overdue(EqsatError):
@@ -39,17 +45,27 @@ def within(
     Meanwhile the caller's thread can also answer signals, which it could not in native code.
     """
     outcome: Future[Answer] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:  # The caller raises it.
-            outcome.set_exception(error)
-
-    Thread(target=run, name="eqsat", daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        Thread(target=_work_off, args=[inbox := SimpleQueue()], name="eqsat", daemon=True).start()
+    inbox.put((work, outcome))
     if runs_out(seconds, lambda tick: bool(wait([outcome], tick).done), pid, progress):
         raise Overdue.after(seconds)
     return outcome.result()
+
+
+def _work_off(inbox: SimpleQueue) -> None:
+    def run(work: Callable[[], object], outcome: Future) -> None:
+        try:
+            report = partial(outcome.set_result, work())
+        except BaseException as error:  # The caller raises it.
+            report = partial(outcome.set_exception, error)
+        _idle.append(inbox)
+        report()
+
+    while True:
+        run(*inbox.get())
 
 
 def runs_out(

@@ -4,7 +4,7 @@ A tensor inside a function or a branch cannot be fetched, so each place writes w
 table that is added for the purpose.
 """
 
-from collections.abc import Iterator, MutableSequence
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +23,7 @@ NOTED = 5
 
 _SPAN = 2**32
 """Between the keys of two places."""
+_IDLE = {"Assert", "Const", "Identity", "NoOp"}
 _INT64 = AttrValue(type=tf.int64.as_datatype_enum)
 
 
@@ -48,8 +49,10 @@ class Coverage:
             graph = deepcopy(subject.graph)
             bodies = {f.signature.name: f.node_def for f in graph.library.function}
             bodies[""] = graph.node
-            for number, place in enumerate(self._places):
-                _add_logging(bodies[place.site.scope], place.site, number * _SPAN)
+            scopes = {site.scope for site in places}
+            copies = {Value(scope, node.name): node for scope in scopes for node in bodies[scope]}
+            for number, site in enumerate(places):
+                bodies[site.scope].extend(_logging(copies[site], site, number * _SPAN))
             graph.node.append(_log(LOG))
             self.subject = replace(subject, graph=graph)
 
@@ -79,6 +82,7 @@ def _places(subject: Subject, flow: Flow, fed: set[Value]) -> Iterator[_Place]:
         if (source := flow.node(x)) and source.op in SWITCHES
     }
     asserting = {site.scope for site in asserts}
+    busy = {site.scope for site, node in flow.nodes.items() if node.op not in _IDLE}
     functions = {f.signature.name for f in subject.graph.library.function}
     predicates = set()
     for site, node in flow.nodes.items():
@@ -104,8 +108,10 @@ def _places(subject: Subject, flow: Flow, fed: set[Value]) -> Iterator[_Place]:
             predicates.add(key)
             if any(flow.origin(guard) is origin for guard in guards):
                 continue
-        elif node.op in IFS and _is_guard(flow, {*functions_named([node], functions)}, asserting):
-            continue
+        elif node.op in IFS:
+            branches = {*functions_named([node], functions)}
+            if branches & asserting and not branches & busy:
+                continue
         if flow.behind([decider]) & fed:
             yield _Place(site, node, ways)
 
@@ -116,20 +122,13 @@ def _has_predicate(node: NodeDef) -> bool:
     return node.op in SWITCHES and node.op != "_SwitchN"
 
 
-def _is_guard(flow: Flow, branches: set[str], asserting: set[str]) -> bool:
-    idle = {"Assert", "Const", "Identity", "NoOp"}
-    inside = (node for site, node in flow.nodes.items() if site.scope in branches)
-    return bool(branches & asserting) and all(node.op in idle for node in inside)
-
-
 def _log(name: str) -> NodeDef:
     attrs = {"key_dtype": _INT64, "value_dtype": _INT64, "shared_name": AttrValue(s=LOG.encode())}
     return NodeDef(name=name, op="MutableHashTableV2", attr=attrs)
 
 
-def _add_logging(nodes: MutableSequence[NodeDef], site: Value, offset: int) -> None:
+def _logging(node: NodeDef, site: Value, offset: int) -> list[NodeDef]:
     """Make the node wait until the offset, plus the way that it is about to go, is in the log."""
-    node = next(node for node in nodes if node.name == site.node)
     added: list[NodeDef] = []
 
     def add(made: NodeDef, output: str) -> str:
@@ -156,4 +155,4 @@ def _add_logging(nodes: MutableSequence[NodeDef], site: Value, offset: int) -> N
     key = op("AddV2", "z", way, number(offset), T=_INT64)
     op("LookupTableInsertV2", "", add(_log(""), "table_handle"), key, key, Tin=_INT64, Tout=_INT64)
     node.input.append(f"^{added[-1].name}")
-    nodes.extend(added)
+    return added
