@@ -8,7 +8,7 @@ from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import BUSY, Timing
 from eqsat.reports.report import Report
-from eqsat.running.race import Race, Raced
+from eqsat.running.race import Race, Raced, Untimed
 from eqsat.running.session import Session
 from eqsat.tfapi.runtime import uses_onednn
 from eqsat.tuning.bench import latencies_of, request_to
@@ -27,7 +27,7 @@ def race_while_verifying(size: int, options: Options) -> Race | None:
 
 
 def glance(
-    original: Model, result: Model, report: Report, options: Options, raced: Raced | None = None
+    original: Model, result: Model, report: Report, options: Options, raced: Raced | Untimed | None
 ) -> Timing:
     """The models are loaded only if they have not raced already."""
     if report.verdict is None:
@@ -39,6 +39,8 @@ def glance(
     if reason := _obstacle(report.before.bytes, options):
         return Timing(None, reason)
     try:
+        if isinstance(raced, Untimed):
+            raise raced
         heats, feeds = raced or _raced(original, result, options)
     except InputError as error:
         return Timing(None, str(error).partition(";")[0])

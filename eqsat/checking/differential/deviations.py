@@ -1,14 +1,13 @@
 """Telling what the runtime gets wrong from what it only rounds otherwise."""
 
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 from eqsat.checking.differential.record import Recording
-from eqsat.checking.differential.replay import Mismatch
+from eqsat.checking.differential.replay import Mismatch, compare_answers
 from eqsat.checking.differential.rounding import Noise, Rounding
 from eqsat.checking.differential.serving import Served, with_answers
-from eqsat.checking.tolerance import Regime, Tolerance, compare, distance
+from eqsat.checking.tolerance import Regime, Tolerance, distance
 from eqsat.checking.verdict import Misserved, settings_text
 from eqsat.running.flow import Flow
 from eqsat.running.session import Failure, Outcome, Subject
@@ -30,8 +29,7 @@ class Judge:
         return Judge(with_answers(self.recording, answers), self._subject, self.rounding)
 
     def is_off(self, index: int, answer: Outcome) -> bool:
-        outcome = self.recording.calls[index].outcome
-        return answer is not outcome and any(self._mismatches(index, outcome, answer, Tolerance(3)))
+        return bool(self._off(index, answer))
 
     def unless_alike(self, index: int, answer: Outcome) -> Outcome:
         """The recorded answer in the place of one that agrees with it, so as to hold only one."""
@@ -39,11 +37,9 @@ class Judge:
 
     def faults(self, index: int, answer: Outcome) -> list[Mismatch]:
         """How the recording's own model is off as served, by more than any rounding would do."""
-        outcome, found = self.recording.calls[index].outcome, []
-        for noise in self.rounding.estimates(index, NUDGES) if self.is_off(index, answer) else ():
-            if not (
-                found := [*self._mismatches(index, outcome, answer, Tolerance(3), jumps=noise)]
-            ):
+        found = self._off(index, answer)
+        for noise in self.rounding.estimates(index, NUDGES) if found else ():
+            if not (found := self._off(index, answer, jumps=noise)):
                 break
         return found
 
@@ -74,64 +70,31 @@ class Judge:
         standards = [(call.outcome, replace(tolerance, level=3))]
         if onednn in call.served:
             standards.append((call.served[onednn], replace(tolerance, level=2)))
-        if answer is call.outcome or not (found := self._first(index, answer, standards)):
+
+        def first(*noise: Noise) -> Mismatch | None:
+            found = [
+                compare_answers(self.recording, index, want, answer, allowed, *noise)[0]
+                for want, allowed in standards
+            ]
+            return found[0][0] if all(found) else None
+
+        if answer is call.outcome or not (found := first()):
             return None
         jumps = drift = self._drift(call.entry, misserved)
         amplifies = _amplifies_rounding(self._subject.flows[call.entry])
         for noise in self.rounding.estimates(index, NUDGES):
             if amplifies:
                 jumps = {key: max(size, drift.get(key, 0)) for key, size in noise.items()}
-            if not (found := self._first(index, answer, standards, noise, jumps)):
+            if not (found := first(noise, jumps)):
                 break
         return found
 
-    def _first(
-        self,
-        index: int,
-        answer: Outcome,
-        standards: list[tuple[Outcome, Tolerance]],
-        noise: Noise | None = None,
-        jumps: Noise | None = None,
-    ) -> Mismatch | None:
-        found = [
-            next(self._mismatches(index, want, answer, tolerance, noise, jumps), None)
-            for want, tolerance in standards
-        ]
-        return found[0] if all(found) else None
-
-    def _mismatches(
-        self,
-        index: int,
-        want: Outcome,
-        got: Outcome,
-        tolerance: Tolerance,
-        noise: Noise | None = None,
-        jumps: Noise | None = None,
-    ) -> Iterator[Mismatch]:
-        """An output may move by all of its `jumps`, and by a limited part of its `noise`."""
-        call = self.recording.calls[index]
-        if isinstance(got, Failure) or isinstance(want, Failure):
-            if not isinstance(got, Failure):
-                yield Mismatch(index, "only the first model fails")
-            elif not isinstance(want, Failure):
-                yield Mismatch(index, f"only the second model fails: {got.message}")
-            return
-        tolerance = replace(tolerance, precision=self.recording.precision)
-        for key in want:
-            jump = (jumps or {}).get(key, 0)
-            if key not in got:
-                yield Mismatch(index, f"output {key!r} has no value in the second model", key)
-            elif jump < math.inf:
-                found = compare(
-                    want[key],
-                    got[key],
-                    tolerance,
-                    Regime.HUGE if jump else call.probe.regime,
-                    typical=self.recording.typical.get((call.entry, key), 0),
-                    noise=max(jump, (noise or {}).get(key, 0)),
-                )
-                if found.problem:
-                    yield Mismatch(index, f"output {key!r} {found.problem}", key, found.error)
+    def _off(self, index: int, answer: Outcome, jumps: Noise | None = None) -> list[Mismatch]:
+        """Against the recorded answer, by what the runtime's fast math may do."""
+        want = self.recording.calls[index].outcome
+        if answer is want:
+            return []
+        return compare_answers(self.recording, index, want, answer, Tolerance(3), jumps=jumps)[0]
 
     def _drift(self, entry: str, misserved: Collection[Misserved]) -> Noise:
         """How far the runtime's rounding moves the original itself, where that is noticed."""
@@ -143,7 +106,7 @@ class Judge:
             for served in call.served.values() if is_usual else ():
                 if isinstance(served, Failure) or isinstance(call.outcome, Failure):
                     continue
-                for found in self._mismatches(index, call.outcome, served, Tolerance(3)):
+                for found in self._off(index, served):
                     if (key := found.output) and key in served and key not in wrong:
                         moved = 2 * distance(call.outcome[key], served[key])
                         drift[key] = max(drift.get(key, 0), moved)

@@ -1,11 +1,13 @@
 """Holding a model to the answers that the original gave."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from eqsat.checking.differential.record import Recording, Request
 from eqsat.checking.differential.rounding import Noise, Rounding
-from eqsat.checking.tolerance import Regime, Tolerance, compare
+from eqsat.checking.tolerance import Comparison, Regime, Tolerance, compare
 from eqsat.running.session import Failure, Outcome, Session
 
 NUDGES = 3
@@ -34,7 +36,6 @@ def replay(
     must_fail: Callable[[Request, Failure], bool] = lambda call, failure: failure.is_guard,
 ) -> Agreement | Mismatch:
     """Make the recorded calls, and stop at the first answer that differs."""
-    tolerance = replace(tolerance, precision=recording.precision)
     runs, max_error = 0, 0.0
     for index, call in enumerate(recording.calls):
         if isinstance(call.outcome, Failure):
@@ -47,17 +48,18 @@ def replay(
                 runner.reset()
             continue
         answer = runner.call(call.entry, call.probe.feeds)
-        found = _judge(recording, index, answer, tolerance, {})
-        if isinstance(found, Mismatch) and found.error and rounding and not tolerance.same_bits:
+        compared = partial(compare_answers, recording, index, call.outcome, answer, tolerance)
+        found, error = compared()
+        if found and found[0].error and rounding and not tolerance.same_bits:
             for noise in rounding.estimates(index, NUDGES):
-                found = _judge(recording, index, answer, tolerance, noise)
-                if not isinstance(found, Mismatch):
+                found, error = compared(noise)
+                if not found:
                     break
-        if isinstance(found, Mismatch):
-            return found
+        if found:
+            return found[0]
         runs += 1
         if call.probe.regime is Regime.ORDINARY:
-            max_error = max(max_error, found)
+            max_error = max(max_error, error)
     return Agreement(runs, max_error)
 
 
@@ -68,32 +70,42 @@ def repeat(recording: Recording, index: int, runner: Session) -> Outcome:
     return [runner.call(call.entry, call.probe.feeds) for call in recording.leading_to(index)][-1]
 
 
-def _judge(
+def compare_answers(
     recording: Recording,
     index: int,
-    answer: Outcome,
+    want: Outcome,
+    got: Outcome,
     tolerance: Tolerance,
-    noise: Noise,
-) -> Mismatch | float:
-    """How the answer differs from a call that ran, or else its largest error."""
-    call = recording.calls[index]
-    assert not isinstance(call.outcome, Failure)
-    if isinstance(answer, Failure):
-        return Mismatch(index, f"only the second model fails: {answer.message}")
-    largest = 0.0
-    for key, want in call.outcome.items():
-        if key not in answer:
-            return Mismatch(index, f"output {key!r} has no value in the second model", key)
-        typical = recording.typical.get((call.entry, key), 0)
-        found = compare(
-            want,
-            answer[key],
-            tolerance,
-            call.probe.regime,
-            typical=typical,
-            noise=noise.get(key, 0),
-        )
+    noise: Noise | None = None,
+    jumps: Noise | None = None,
+) -> tuple[list[Mismatch], float]:
+    """How two answers to a recorded call differ, and the largest error.
+
+    An output may move by all of its `jumps`, and by a limited part of its `noise`.
+    """
+    if isinstance(got, Failure):
+        problem = f"only the second model fails: {got.message}"
+        return [] if isinstance(want, Failure) else [Mismatch(index, problem)], 0
+    if isinstance(want, Failure):
+        return [Mismatch(index, "only the first model fails")], 0
+    call, tolerance = recording.calls[index], replace(tolerance, precision=recording.precision)
+    mismatches, largest = [], 0.0
+    for key in want:
+        jump = (jumps or {}).get(key, 0)
+        if key not in got:
+            found = Comparison("has no value in the second model")
+        elif jump == math.inf:
+            continue
+        else:
+            found = compare(
+                want[key],
+                got[key],
+                tolerance,
+                Regime.HUGE if jump else call.probe.regime,
+                typical=recording.typical.get((call.entry, key), 0),
+                noise=max(jump, (noise or {}).get(key, 0)),
+            )
         if found.problem:
-            return Mismatch(index, f"output {key!r} {found.problem}", key, found.error)
+            mismatches.append(Mismatch(index, f"output {key!r} {found.problem}", key, found.error))
         largest = max(largest, found.error or 0)
-    return largest
+    return mismatches, largest

@@ -85,7 +85,7 @@ class Servers:
         def where() -> Local | Remote:
             if not self._is_remote(onednn):
                 return Local()
-            if self.schedule.is_large and (self.schedule.subjects[0], onednn) not in self._kept:
+            if self.schedule.is_large and not (self._kept and onednn == uses_onednn()):
                 self._workers[onednn].shrink()
             return self._workers[onednn].runtime()
 
@@ -97,9 +97,9 @@ class Servers:
         return self.session(subject, onednn, seconds, served=False)
 
     @contextmanager
-    def keeping(self, recording: Recording) -> Iterator[list[Session]]:
-        """Meanwhile each model that is served under this process's setting stays loaded."""
-        keys = [(subject, uses_onednn()) for subject in self.schedule.subjects]
+    def keeping(self, subjects: Sequence[Subject], recording: Recording) -> Iterator[list[Session]]:
+        """Meanwhile these stay loaded, once they are served under this process's setting."""
+        keys = [(subject, uses_onednn()) for subject in subjects]
         self._kept = {key: self.session(*key, recording.seconds, served=True) for key in keys}
         yield [*self._kept.values()]
         while self._kept:

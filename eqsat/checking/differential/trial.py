@@ -1,7 +1,6 @@
 """Testing two models against each other by running them."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -57,7 +56,7 @@ class Findings:
 
     verdict: Verdict
     footprint: Footprint | None = None
-    raced: Raced | None = None
+    raced: Raced | Untimed | None = None
 
 
 class _Runs(NamedTuple):
@@ -66,7 +65,7 @@ class _Runs(NamedTuple):
     written: Agreement | Mismatch
     served: Served
     """Both are of the second model."""
-    raced: Raced | None
+    raced: Raced | Untimed | None
     is_spared: bool = False
 
 
@@ -172,24 +171,32 @@ def _run(
         written = replay(recording, candidate, tolerance, judge.rounding, standard.must_fail)
     if schedule.is_large:
         judge.rounding.written.close()
-    calls, raced = schedule.leading(recording, first, second), None
+    calls = schedule.leading(recording, first, second)
     keep = judge.unless_alike if schedule.is_large and not tolerance.explicit else None
-    with servers.keeping(recording) if race else nullcontext() as sessions:
+    race = race if isinstance(written, Agreement) else None
+    with servers.keeping(schedule.subjects if race else (), recording) as sessions:
         served = servers.serve(second, recording, calls, keep=keep)
         if schedule.is_large:
             own = servers.sample(first, recording, calls[:1], like=first)
         else:
             own = servers.serve(first, recording, calls)
-        if race and sessions and isinstance(written, Agreement):
-            with suppress(Untimed):
-                entry, feeds = plausible_request(sessions[0], recording.domains, standard.sampling)
-                raced = Raced([*race.run(sessions, entry, feeds, Session.unprepare)], feeds)
+        raced = _raced(race, sessions, recording, standard.sampling) if race else None
     if schedule.is_large:
         is_faulty = any(judge.faults(*answer) for of in own.values() for answer in of.items())
         if not (is_faulty or judge.mismatch(served, tolerance)):
             return _Runs(judge, written, served, raced, is_spared=True)
         own = servers.serve(first, recording, calls)
     return _Runs(judge.knowing(own), written, served, raced)
+
+
+def _raced(
+    race: Race, sessions: Sequence[Session], recording: Recording, sampling: Sampling
+) -> Raced | Untimed:
+    try:
+        entry, feeds = plausible_request(sessions[0], recording.domains, sampling)
+        return Raced([*race.run(sessions, entry, feeds, Session.unprepare)], feeds)
+    except Untimed as error:
+        return error
 
 
 def _compared(runs: _Runs, pair: Pair, servers: Servers, standard: Standard) -> Verdict:
