@@ -31,7 +31,7 @@ from eqsat.reports.requests import Request
 from eqsat.rulebook import known_rules, select_rules
 from eqsat.rulebook.given import Fates, beyond_level, given_rules, unused_rules
 from eqsat.running.footprint import Footprint
-from eqsat.running.race import Race, Raced
+from eqsat.running.race import Race, Raced, Untimed
 from eqsat.tuning.glance import glance, race_while_verifying
 from eqsat.tuning.tune import Candidate, Rewrite, tune
 from rewrites.language import Numerics, Rule
@@ -48,7 +48,7 @@ class _Attempt:
     candidate: Candidate
     verdict: Verdict | None
     footprint: Footprint | None = None
-    raced: Raced | None = None
+    raced: Raced | Untimed | None = None
 
     @property
     def is_wrong(self) -> bool:
