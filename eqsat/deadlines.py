@@ -23,7 +23,8 @@ IDLE_SHARE = 0.05
 
 _idle: list[SimpleQueue] = []
 """For each thread that waits for work, where to put that. Starting one takes longer than a call."""
-os.register_at_fork(after_in_child=_idle.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Overdue(EqsatError):

@@ -50,7 +50,10 @@ def exports(graph: GraphDef) -> Iterator[NodeDef]:
 
 def _handles(graph: GraphDef) -> Iterator[tuple[str, list[NodeDef]]]:
     """The node of each table comes last, after the constants that a twin needs."""
-    yield from ((node.name, [node]) for node in graph.node if node.op in TABLES)
+    for node in graph.node:  # Each place that writes the log has a handle of its own.
+        is_log = node.op in TABLES and attr_of(node, "shared_name").s == LOG.encode()
+        if node.op in TABLES and (node.name == LOG or not is_log):
+            yield node.name, [node]
     twins = (f"eqsat_twin_{number}" for number in count())
     for function in graph.library.function:
         for node in function.node_def:

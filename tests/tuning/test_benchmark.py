@@ -11,5 +11,5 @@ def test_a_trial_checks_each_rivals_answer_and_resumes(tmp_path, monkeypatch):
     forms = json.loads(file.read_text())["forms"]
     assert [form["failure"] for form in forms.values()] == [None, None]
     assert forms["eqsat"]["nodes_kept"] < forms["grappler"]["nodes_kept"] < 1
-    monkeypatch.delattr("benchmarks.speed.trial.race")
+    monkeypatch.delattr("benchmarks.speed.trial.Race")
     trial.time(["grappler", "eqsat"], sessions=1)
