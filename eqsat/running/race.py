@@ -80,7 +80,9 @@ class Race:
                     renew(session)
             yield heat
             now = time.monotonic()
-            is_spent = done >= self.least_heats and 2 * now - began > start + self.budget
+            # Sessions that were in use before have made their first calls outside the heat.
+            forecast = max(now - began, sum(times.first_call for times in heat))
+            is_spent = done >= self.least_heats and now + forecast > start + self.budget
             if is_spent or now > start + self.limit:
                 return
 

@@ -54,3 +54,9 @@ def test_a_slow_model_is_timed_by_the_one_round_that_the_limit_leaves(contender)
     slow, fast = contender(30, 30), contender(10, 10)
     (latency,) = race([slow, fast], 0, limit=20)
     assert (latency.ratio, slow.left) == (3, [30])
+
+
+def test_no_heat_starts_whose_first_calls_would_pass_the_budget(contender):
+    one, other = contender(1, 1, first_call=40), contender(1, 1)
+    race([one, other], 0, least_heats=1, budget=30)
+    assert one.left == [1]
