@@ -44,7 +44,7 @@ from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
-from eqsat.tuning.glance import glance
+from eqsat.tuning.glance import glance, race_while_verifying
 from eqsat.tuning.tune import tune
 from eqsat.verifying import Attempt, callable_alike, verified
 
@@ -61,21 +61,29 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
         _check_files(model, target, options)
         start = time.monotonic()
         with logging_to(options.log_file), _naming_errors(source, model):
+            # Refuse bad settings at once, and choose the rules.
             check_keys(model, options)
             with rarely_collecting():
                 goal, known = goal_of(model, options), known_rules(options.rules)
+                before = Census.of(model.graphs, checkpoint_bytes(model))
             rules, given = rules_for(model, options, known), given_rules(options, known)
+
+            # Rewrite. The steps below may do so again, with other rules, costs or stages.
             watched = [rule.name for of in given.values() for rule in of]
             rewritten = partial(rewrite, model, options, watched=watched)
-
             if options.tune:
                 candidate, tuning = tune(model, rules, options, rewritten)
             else:
                 candidate, tuning = rewritten(rules), None
 
-            attempt = verified(model, candidate, options, rewritten)
+            # Verify. If no later step changes the result, the same sessions time it.
+            is_timed = is_timed and not options.cpu_features
+            is_final = is_timed and not (goal or tuning)
+            race = race_while_verifying(before.bytes, options) if is_final else None
+            attempt = verified(model, candidate, options, rewritten, race)
             candidate = attempt.candidate
 
+            # Lower the precision.
             result, precision = candidate.model, None
             if goal:
                 again = Source(
@@ -84,18 +92,19 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                 )
                 result, precision = lowered(result, again, goal, options)
 
-            report = with_precision(_report(model, result, attempt, tuning, options), precision)
+            # Report, and time.
+            report = _report(model, before, result, attempt, tuning, options)
+            report = with_precision(report, precision)
             if is_kept := report.tuning and report.tuning.kept_original:
                 unused = dict.fromkeys(given, "Tuning kept the original.")
             else:
                 unused = unused_rules(given, rules, candidate.runs, attempt.left_out, options)
-            report = replace(report, unused_rules=unused)
-
-            if is_timed and not (report.latency or is_kept or options.cpu_features):
+            if is_timed and not (report.latency or is_kept):
                 log.info("timing")
                 original, called, calling = callable_alike(model, result, options, every=False)
-                report = replace(report, timing=glance(original, called, report, calling))
-            report = replace(report, seconds=time.monotonic() - start)
+                timing = glance(original, called, report, calling, attempt.raced)
+                report = replace(report, timing=timing)
+            report = replace(report, unused_rules=unused, seconds=time.monotonic() - start)
 
         if target:
             write_model(result, target, force=options.force)
@@ -159,7 +168,12 @@ def _naming_errors(source: Any, model: Model) -> Iterator[None]:
 
 @rarely_collecting()
 def _report(
-    model: Model, result: Model, attempt: Attempt, tuning: Tuning | None, options: Options
+    model: Model,
+    before: Census,
+    result: Model,
+    attempt: Attempt,
+    tuning: Tuning | None,
+    options: Options,
 ) -> Report:
     after = Census.of(result.graphs, checkpoint_bytes(result))
     if tuning and attempt.left_out:
@@ -171,7 +185,7 @@ def _report(
         source=model.name,
         level=options.level,
         objective=options.objective,
-        before=Census.of(model.graphs, checkpoint_bytes(model)),
+        before=before,
         after=after,
         runs=tuple(attempt.candidate.runs),
         sinks=() if options.outputs or model.is_saved_model else tuple(sinks(model.graph)),

@@ -13,6 +13,7 @@ from eqsat.options import Options
 from eqsat.rewriting import Candidate
 from eqsat.rulebook.given import beyond_level
 from eqsat.running.footprint import Footprint
+from eqsat.running.race import Race, Raced, Untimed
 from eqsat.tuning.tune import Rewrite
 from rewrites.language import Numerics
 
@@ -24,6 +25,7 @@ class Attempt:
     candidate: Candidate
     verdict: Verdict | None
     footprint: Footprint | None = None
+    raced: Raced | Untimed | None = None
     left_out: tuple[str, ...] = ()
 
     @property
@@ -31,9 +33,11 @@ class Attempt:
         return self.verdict is not None and self.verdict.status == "different"
 
 
-def verified(model: Model, candidate: Candidate, options: Options, rewrite: Rewrite) -> Attempt:
+def verified(
+    model: Model, candidate: Candidate, options: Options, rewrite: Rewrite, race: Race | None
+) -> Attempt:
     """The candidate if it agrees with the model, or else one without the guilty rules."""
-    attempt = _verified(model, candidate, options)
+    attempt = _verified(model, candidate, options, race)
     if attempt.is_wrong:
         attempt = _without_the_guilty(model, options, rewrite, attempt)
     if options.strict and not attempt.verdict:
@@ -42,21 +46,22 @@ def verified(model: Model, candidate: Candidate, options: Options, rewrite: Rewr
     return attempt
 
 
-def _verified(model: Model, candidate: Candidate, options: Options) -> Attempt:
+def _verified(
+    model: Model, candidate: Candidate, options: Options, race: Race | None = None
+) -> Attempt:
     log.info("verifying" if options.verify else "not verifying")
     if not options.verify:
         return Attempt(candidate, None)
     used = {name for run in candidate.runs for name in run.rules}
     looser = beyond_level(candidate.rules, used, options)
     level = int(max((rule.numerics for rule in looser), default=options.level))
-    measured: list[Footprint] = []
-    models = callable_alike(model, candidate.model, replace(options, level=level))
-    verdict = verify(*models, measured.append)
+    found = verify(*callable_alike(model, candidate.model, replace(options, level=level)), race)
+    verdict = found.verdict
     if looser and verdict:
         names = ", ".join(rule.name for rule in looser if rule.numerics == level)
         held = f"held to level {level} ({Numerics(level).name}), the numerics of {names}"
         verdict = replace(verdict, reason=f"{verdict.reason}; {held}")
-    return Attempt(candidate, verdict, next(iter(measured), None))
+    return Attempt(candidate, verdict, found.footprint, found.raced)
 
 
 def callable_alike(

@@ -9,7 +9,8 @@ from eqsat.options import Options
 from eqsat.reports.latency import Latency
 from eqsat.reports.report import Census, Cost, cost_of
 from eqsat.rewriting import rewrite
-from eqsat.tuning.bench import Untimed, time_models
+from eqsat.running.race import Race, Untimed
+from eqsat.tuning.bench import time_models
 from rewrites.language import Rule
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def ablate(model: Model, rules: Sequence[Rule], options: Options, seconds: float
         latency = None
         if seconds and variant.graphs != full.model.graphs:
             try:
-                (latency,) = time_models(full.model, [variant], options, seconds)
+                (latency,), _ = time_models(full.model, [variant], options, Race(seconds))
             except Untimed as error:
                 log.warning("latency is not measured: %s", error)
                 seconds = 0

@@ -14,8 +14,9 @@ from eqsat.options import Options
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census
 from eqsat.rewriting import Candidate
+from eqsat.running.race import Race, Untimed
 from eqsat.shields.mended import changes_answers
-from eqsat.tuning.bench import Untimed, time_models
+from eqsat.tuning.bench import time_models
 from eqsat.tuning.compiling import compiled
 from eqsat.tuning.kernels import is_measurable
 from eqsat.tuning.profiling import Estimate, ProfileFile
@@ -92,7 +93,8 @@ def _winner(
     seconds = min(SECONDS_A_CONTENDER * (len(models) + 1), options.tune_budget / 4 / SESSIONS)
     fed = replace(options, inputs=tuple(name for name in options.inputs if name not in options.pin))
     try:
-        latencies = time_models(original.model, models, fed, seconds, SESSIONS, deadline)
+        race = Race(seconds, SESSIONS, budget=deadline - time.monotonic())
+        latencies, _ = time_models(original.model, models, fed, race)
     except Untimed as error:
         return candidates[0], Tuning(f"the untuned result stays, since nothing was timed: {error}")
     latency, best = max(zip(latencies, candidates, strict=True), key=lambda pair: pair[0].ratio)
