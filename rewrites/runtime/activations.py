@@ -5,7 +5,7 @@ from math import pi, prod
 
 from rewrites.language import *
 from rewrites.layers.samples import CONV_OP
-from rewrites.runtime.entries import ONEDNN, Bar, Mark, Outcome, hazard
+from rewrites.runtime.entries import ONEDNN, Barrier, Mark, Outcome, hazard
 from rewrites.runtime.parts import (
     MAX_STEPS,
     PRODUCT,
@@ -43,7 +43,7 @@ def _is_no_leaky_relu(x: Loaded, y: Loaded, path: tuple[tuple[Node, int], ...]) 
 _X = f32[3, 4]
 
 
-@hazard(Outcome.WRONG, ONEDNN, Bar("product"), example=op.Maximum(_X, _X * 1.5))
+@hazard(Outcome.WRONG, ONEDNN, Barrier("product"), example=op.Maximum(_X, _X * 1.5))
 def false_leaky_relu(x: Tensor, y: Tensor, path: Through = scalings()) -> Expr:
     """`max(x, a*x)` becomes a LeakyRelu even if `a` is above 1 or widens, or `x` a later output."""
     top = CommutativeOp("Maximum", named("product", path(x)), y)

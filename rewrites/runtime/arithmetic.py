@@ -15,7 +15,7 @@ from rewrites.ops import (
     RISING_IN_DOMAIN,
     SWITCHES,
 )
-from rewrites.runtime.entries import BOTH, Bar, Mark, Outcome, hazard
+from rewrites.runtime.entries import BOTH, Barrier, Mark, Outcome, hazard
 from rewrites.runtime.parts import (
     PRODUCT,
     QUOTIENT,
@@ -41,7 +41,7 @@ def _may_widen(exponent: Value, x: Value) -> bool:
     return exponent.broadcasts_into(x)
 
 
-@hazard(Outcome.WRONG, BOTH, Bar("exponent"), example=op.Pow(f32[3, 1], np.full(4, 2, "f")))
+@hazard(Outcome.WRONG, BOTH, Barrier("exponent"), example=op.Pow(f32[3, 1], np.full(4, 2, "f")))
 def widening_exponent(x: Tensor, exponent: Const) -> Expr:
     """A power becomes a Square, a Sqrt or the like, and no longer takes its exponent's shape."""
     return Op("Pow", x, exponent).where(exponent.is_uniform, _may_widen(exponent, x))
@@ -50,7 +50,7 @@ def widening_exponent(x: Tensor, exponent: Const) -> Expr:
 @hazard(
     Outcome.WRONG,
     BOTH,
-    Bar("exponent"),
+    Barrier("exponent"),
     example=op.Pow(op.Log(f32[4].between(0, 0)), 0.5),
     is_inherited=True,
 )
@@ -114,7 +114,9 @@ def _repeats_branch(terms: list[Loaded]) -> bool:
 _SIDES = op.Switch(f32[4], op.Greater(f32[()].between(1, 2), 0.0))
 
 
-@hazard(Outcome.FAILS, BOTH, Bar("terms"), example=op.Merge(_SIDES[0], _SIDES[1] + _SIDES[1])[0])
+@hazard(
+    Outcome.FAILS, BOTH, Barrier("terms"), example=op.Merge(_SIDES[0], _SIDES[1] + _SIDES[1])[0]
+)
 def doubled_branch(terms: Many) -> Expr:
     """A sum of one tensor becomes a product, whose factor waits for the other side of a Switch."""
     total = Op((*SUM, "AddN"), *terms, alias="sum")
@@ -200,7 +202,7 @@ def merged_empty_reshapes(shape: Const) -> Expr:
 @hazard(
     Outcome.FAILS,
     BOTH,
-    Bar("order"),
+    Barrier("order"),
     example=op.Neg(op.ConjugateTranspose(c64[2, 3], [0, 1])),
     fetched="ConjugateTranspose",
 )
@@ -264,7 +266,7 @@ def negated_comparison(x: Tensor) -> Expr:
 @hazard(
     Outcome.WRONG,
     BOTH,
-    Bar("inner"),
+    Barrier("inner"),
     example=op.Log(op.Softmax(f32[3, 4].between(-200, 200))),
     is_inherited=True,
 )

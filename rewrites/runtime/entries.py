@@ -33,7 +33,7 @@ class Mark(NamedTuple):
         return f"mark the {self.part}"
 
 
-class Bar(NamedTuple):
+class Barrier(NamedTuple):
     """The pattern's nodes read this part through a marked Identity. Some rewrites ignore marks."""
 
     part: str
@@ -41,11 +41,11 @@ class Bar(NamedTuple):
     """A Snapshot also hides a constant's content from the runtime's shape inference."""
 
     def __str__(self) -> str:
-        return f"bar the {self.part}"
+        return f"a barrier on the {self.part}"
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class RuntimeRewrite:
     name: str
     pattern: Any
     outcome: Outcome
@@ -58,7 +58,7 @@ class Entry:
     cause: str = ""
     dtypes: frozenset[str] | None = None
     """Those for which it happens, if not for all."""
-    shield: Mark | Bar | None = None
+    shield: Mark | Barrier | None = None
     """What is done to each occurrence in a finished graph."""
     is_inherited: bool = False
     """Whether levels 0 and 1 leave an occurrence that the original had too."""
@@ -85,19 +85,21 @@ class Entry:
 def hazard(
     outcome: Outcome,
     runtimes: frozenset[str],
-    shield: Mark | Bar | None = None,
+    shield: Mark | Barrier | None = None,
     *,
     example: Expr,
     way_round: str = "",
     is_inherited: bool = False,
     at: Callable[[Any], object] = bool,
     fetched: str = "",
-) -> Callable[[Callable[..., Expr]], Entry]:
+) -> Callable[[Callable[..., Expr]], RuntimeRewrite]:
     """Make an entry of a function that is written like a rule, but returns only the pattern."""
 
-    def entry(f: Callable[..., Expr]) -> Entry:
+    def entry(f: Callable[..., Expr]) -> RuntimeRewrite:
         cause = " ".join((inspect.getdoc(f) or "").split())
         stated = (f.__name__, stated_by(f), outcome, runtimes, example, way_round, cause)
-        return Entry(*stated, shield=shield, is_inherited=is_inherited, at=at, fetched=fetched)
+        return RuntimeRewrite(
+            *stated, shield=shield, is_inherited=is_inherited, at=at, fetched=fetched
+        )
 
     return entry

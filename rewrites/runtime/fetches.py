@@ -3,7 +3,7 @@
 from rewrites.language import *
 from rewrites.layers.samples import CONV, STATISTICS
 from rewrites.ops import BATCH_NORMS, ELEMENTWISE
-from rewrites.runtime.entries import BOTH, ONEDNN, Bar, Outcome, hazard
+from rewrites.runtime.entries import BOTH, ONEDNN, Barrier, Outcome, hazard
 from rewrites.runtime.parts import MAX_STEPS, Loaded
 
 _INNER = ELEMENTWISE | BATCH_NORMS | {"BiasAdd", "Conv2D", "MatMul", "Mean", "Pad"}
@@ -38,7 +38,7 @@ _X = f32[3, 4]
 @hazard(
     Outcome.FAILS,
     ONEDNN,
-    Bar("output"),
+    Barrier("output"),
     example=_X * op.Sigmoid(_X),
     fetched="Sigmoid",
     at=_reads_output,
@@ -54,7 +54,7 @@ def fetched_part() -> Expr:
 @hazard(
     Outcome.FAILS,
     BOTH,
-    Bar("operands", "Snapshot"),
+    Barrier("operands", "Snapshot"),
     example=op.FusedBatchNormV3(CONV, *STATISTICS, is_training=False, U="float32"),
     fetched="FusedBatchNormV3:1",
     at=lambda norm: norm.has_later_output,

@@ -5,7 +5,7 @@ import numpy as np
 from rewrites.language import *
 from rewrites.layers.samples import CONV_OP
 from rewrites.ops import BATCH_NORMS
-from rewrites.runtime.entries import BOTH, Bar, Mark, Outcome, hazard
+from rewrites.runtime.entries import BOTH, Barrier, Mark, Outcome, hazard
 from rewrites.runtime.parts import (
     PRODUCT,
     QUOTIENT,
@@ -38,7 +38,7 @@ def _inverts_inexactly(divisor: Value) -> bool:
 @hazard(
     Outcome.WRONG,
     BOTH,
-    Bar("divisor"),
+    Barrier("divisor"),
     example=op.Floor(op.Abs(_WHOLE * 41.0) / 41.0),
     is_inherited=True,
     at=is_amplified,
@@ -57,19 +57,19 @@ def _lacks_reciprocal(divisor: Value) -> bool:
     return bool(np.any(np.abs(np.log(sizes(divisor))) > -np.log(float(least))))
 
 
-@hazard(Outcome.WRONG, BOTH, Bar("divisor"), example=f32[8].between(1e38, 3e38) / 2e38)
+@hazard(Outcome.WRONG, BOTH, Barrier("divisor"), example=f32[8].between(1e38, 3e38) / 2e38)
 def reciprocal_out_of_range(divisor: Const) -> Expr:
     """A division by a constant becomes a product, even if the reciprocal is out of range."""
     return Op((*QUOTIENT, "Xdivy"), Any(), divisor).where(_lacks_reciprocal(divisor))
 
 
-@hazard(Outcome.WRONG, BOTH, Bar("divisor"), example=op.TruncateDiv(known(8), 1.0))
+@hazard(Outcome.WRONG, BOTH, Barrier("divisor"), example=op.TruncateDiv(known(8), 1.0))
 def truncation_by_one(divisor: Const) -> Expr:
     """A TruncateDiv by 1 is dropped, although it rounds floats."""
     return Op("TruncateDiv", Any(), divisor).where(divisor.dtype.is_floating, divisor.is_all(1))
 
 
-@hazard(Outcome.FAILS, BOTH, Bar("zero"), example=0 - op.EnsureShape(u8[8], shape=[8]))
+@hazard(Outcome.FAILS, BOTH, Barrier("zero"), example=0 - op.EnsureShape(u8[8], shape=[8]))
 def negated_unsigned(out: Result) -> Expr:
     """A subtraction from 0 becomes a Neg, which unsigned integers lack."""
     zero = Any().where(lambda x: x.is_all(0))
@@ -188,7 +188,7 @@ _FAR = f32[4].between(1e5, 1e5 + 2).const
 @hazard(
     Outcome.WRONG,
     BOTH,
-    Bar("statistics", "Snapshot"),
+    Barrier("statistics", "Snapshot"),
     example=op.FusedBatchNormV3(
         f32[2, 3, 3, 4].between(1e5, 1e5 + 2),
         *(f32[4].const, f32[4].const, _FAR, f32[4].between(0.5, 1).const),
@@ -210,7 +210,7 @@ def _has_large_constant(terms: list[Value]) -> bool:
 @hazard(
     Outcome.WRONG,
     BOTH,
-    Bar("terms"),
+    Barrier("terms"),
     example=op.AddN(np.full(4, 1e8, "f"), f32[4].between(-1e8 - 1, -1e8 + 1), np.ones(4, "f")),
 )
 def reordered_terms(terms: Many) -> Expr:

@@ -7,7 +7,7 @@ from rewrites.language import *
 from rewrites.language.families import NOT_REGROUPED
 from rewrites.layers.samples import CONV_OP, DEPTHWISE_OP
 from rewrites.ops import names
-from rewrites.runtime.entries import BOTH, ONEDNN, Entry, Outcome
+from rewrites.runtime.entries import BOTH, ONEDNN, RuntimeRewrite, Outcome
 from rewrites.runtime.hazards import RECTIFIERS, pads_explicitly
 from rewrites.runtime.parts import SUM
 
@@ -84,7 +84,9 @@ _HARD_SWISH = op.Mul(_C * (1 / 6), op.Relu6(_C + 3.0), **{NOT_REGROUPED: True})
 _EIGEN = BOTH - ONEDNN
 
 FUSIONS = [
-    Entry(name, pattern, Outcome.FUSED, runtimes, example, way_round, dtypes=names("float32"))
+    RuntimeRewrite(
+        name, pattern, Outcome.FUSED, runtimes, example, way_round, dtypes=names("float32")
+    )
     for way_round in ["extraction prices the group as one kernel, beside its other spellings"]
     for name, runtimes, pattern, example in [
         ("scaled_conv", BOTH, _SCALED, CONV_OP(_IMAGE, _FILTER) * _BIAS),

@@ -10,7 +10,16 @@ from rewrites.language import *
 from rewrites.layers.samples import CONV, CONV_OP, DEPTHWISE_OP, IMAGE
 from rewrites.ops import BATCH_NORMS, ELEMENTWISE, MOVES
 from rewrites.runtime import activations, arithmetic, fetches, folding, layers, norms
-from rewrites.runtime.entries import AVOID, BOTH, ONEDNN, Bar, Entry, Mark, Outcome, hazard
+from rewrites.runtime.entries import (
+    AVOID,
+    BOTH,
+    ONEDNN,
+    Barrier,
+    RuntimeRewrite,
+    Mark,
+    Outcome,
+    hazard,
+)
 from rewrites.runtime.parts import SUM
 
 MERGED = ("Conv2D", "Pad")
@@ -106,7 +115,7 @@ DEEPER = [[0, 0], [1, 1], [1, 1], [0, 2]]
 @hazard(
     Outcome.FAILS,
     ONEDNN,
-    Bar("pad"),
+    Barrier("pad"),
     way_round="extraction takes a PadV2, unless the original's Pad was merged too",
     example=CONV_OP(op.Pad(IMAGE, DEEPER), f32[3, 3, 5, 2], padding="VALID"),
 )
@@ -163,5 +172,5 @@ HAZARDS = [
         *map(vars, (layers, activations, norms, folding, arithmetic, fetches)),
     )
     for entry in names.values()
-    if isinstance(entry, Entry)
+    if isinstance(entry, RuntimeRewrite)
 ]

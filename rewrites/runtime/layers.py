@@ -5,7 +5,7 @@ from functools import partial
 from rewrites.language import *
 from rewrites.layers.samples import CONV_OP, STATISTICS
 from rewrites.ops import BATCH_NORMS, CONVOLUTIONS, TRANSPOSES
-from rewrites.runtime.entries import BOTH, ONEDNN, Bar, Mark, Outcome, hazard
+from rewrites.runtime.entries import BOTH, ONEDNN, Barrier, Mark, Outcome, hazard
 from rewrites.runtime.parts import (
     PRODUCT,
     SUM,
@@ -30,7 +30,9 @@ def _has_other_format(bias: Node) -> bool:
     return conv is not None and conv["data_format"][-1] == "C" != bias["data_format"][-1]
 
 
-@hazard(Outcome.WRONG, BOTH, Bar("layer"), example=op.BiasAdd(_CONV, f32[4], data_format="NCHW"))
+@hazard(
+    Outcome.WRONG, BOTH, Barrier("layer"), example=op.BiasAdd(_CONV, f32[4], data_format="NCHW")
+)
 def bias_of_other_format() -> Expr:
     """A bias or a batch norm is fused along the convolution's channels, whatever its own format."""
     layer = Op(CONVOLUTIONS, alias="layer")
@@ -110,7 +112,7 @@ def _residual(layer: Expr, other: Expr) -> Expr:
 _DENSE_OF_COLUMNS = op.BiasAdd(op.MatMul(f32[5, 3], f32[5, 4], transpose_a=True), f32[4].const)
 
 
-@hazard(Outcome.FAILS, ONEDNN, Bar("layer"), example=op.AddN(_DENSE_OF_COLUMNS, f32[3, 4]))
+@hazard(Outcome.FAILS, ONEDNN, Barrier("layer"), example=op.AddN(_DENSE_OF_COLUMNS, f32[3, 4]))
 def residual_of_transposed() -> Expr:
     """A product with a transposed input gets a kernel that cannot add a residual."""
     product = Op("MatMul").where(_is_transposed)
@@ -130,7 +132,7 @@ def _appended(x: Expr, leaky: Expr | None = None) -> Expr:
 @hazard(
     Outcome.WRONG,
     ONEDNN,
-    Bar("sum"),
+    Barrier("sum"),
     example=op.LeakyRelu(op.AddN(_BIASED, f32[2, 4, 4, 4]), alpha=0.05),
 )
 def activated_residual() -> Expr:
@@ -139,7 +141,9 @@ def activated_residual() -> Expr:
     return _appended(total, Op("LeakyRelu", total).where(lambda f: abs(f["alpha"] - 0.2) > 1e-7))
 
 
-@hazard(Outcome.FAILS, ONEDNN, Bar("input"), example=op.LeakyRelu(_BIASED * op.Sigmoid(_BIASED)))
+@hazard(
+    Outcome.FAILS, ONEDNN, Barrier("input"), example=op.LeakyRelu(_BIASED * op.Sigmoid(_BIASED))
+)
 def second_activation() -> Expr:
     """A LeakyRelu or a mish is appended to a convolution that ends in a swish or a hard swish."""
     layer = shifted(*sorted(CONVOLUTIONS))
@@ -150,7 +154,7 @@ def second_activation() -> Expr:
 @hazard(
     Outcome.FAILS,
     ONEDNN,
-    Bar("norm"),
+    Barrier("norm"),
     example=op.Tanh(op.FusedBatchNormV3(_CONV, *STATISTICS, is_training=False, U="float32")),
 )
 def squashed_batch_norm() -> Expr:
@@ -162,7 +166,7 @@ def squashed_batch_norm() -> Expr:
 @hazard(
     Outcome.FAILS,
     ONEDNN,
-    Bar("pad"),
+    Barrier("pad"),
     example=op.AddN(_BIASED, op.Pad(f32[2, 4, 4, 2], [[0, 0], [0, 0], [0, 0], [1, 1]])),
 )
 def padded_operand() -> Expr:
@@ -181,7 +185,7 @@ _VOLUME = op.Pad(f32[1, 3, 3, 3, 2], [[0, 0], [1, 1], [1, 0], [0, 1], [0, 0]])
 _CONV3D = op.Conv3D(_VOLUME, f32[2, 2, 2, 2, 4].const, strides=[1] * 5, padding="VALID")
 
 
-@hazard(Outcome.WRONG, ONEDNN, Bar("pad"), example=mish(_CONV3D))
+@hazard(Outcome.WRONG, ONEDNN, Barrier("pad"), example=mish(_CONV3D))
 def padded_volume(amounts: Const) -> Expr:
     """A Conv3D takes in a Pad, and then loses a second Pad or an activation, or aborts on int64."""
     pad = Op("Pad", Any(), amounts, alias="pad")
@@ -248,7 +252,7 @@ def _is_misfolded(product: Value, *leaves: Loaded) -> bool:
 _SUMMED = op.BiasAdd((f32[3, 5] + f32[3, 5]) @ f32[5, 4].const, f32[4].const)
 
 
-@hazard(Outcome.WRONG, ONEDNN, Bar("input"), example=op.Elu(_SUMMED * second(4) + f32[4].const))
+@hazard(Outcome.WRONG, ONEDNN, Barrier("input"), example=op.Elu(_SUMMED * second(4) + f32[4].const))
 def folded_elu(w: Tensor, bias: Tensor, factor: Tensor, term: Tensor) -> Expr:
     """Whatever scales and shifts a dense layer before an Elu goes into its weights, unchecked."""
     product = Op("MatMul", Op(SUM), w, alias="product")

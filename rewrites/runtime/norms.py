@@ -6,7 +6,7 @@ from typing import Any as Pattern
 import numpy as np
 
 from rewrites.language import *
-from rewrites.runtime.entries import ONEDNN, Bar, Mark, Outcome, hazard
+from rewrites.runtime.entries import ONEDNN, Barrier, Mark, Outcome, hazard
 from rewrites.runtime.parts import (
     QUOTIENT,
     SUM,
@@ -103,7 +103,7 @@ def normalized(x: Expr, axes: list[int], scale: Expr, epsilon: float = 1e-3) -> 
 @hazard(
     Outcome.WRONG,
     ONEDNN,
-    Bar("epsilon"),
+    Barrier("epsilon"),
     example=normalized(f32[2, 3, 8].between(-0.01, 0.01), [2], f32[8].const, 1e-6),
     is_inherited=True,
 )
@@ -112,7 +112,9 @@ def layer_norm_epsilon(x: Tensor, axes: Const, epsilon: Const) -> Expr:
     return _norms()[0].where(has_other_epsilon(epsilon), _is_layer_norm(x, axes))
 
 
-@hazard(Outcome.FAILS, ONEDNN, Bar("epsilon"), example=normalized(f32[2, 3, 8], [2], f32[()].const))
+@hazard(
+    Outcome.FAILS, ONEDNN, Barrier("epsilon"), example=normalized(f32[2, 3, 8], [2], f32[()].const)
+)
 def false_layer_norm(
     x: Tensor, axes: Const, variance: Tensor, epsilon: Const, scale: Tensor, offset: Tensor
 ) -> Expr:
@@ -136,7 +138,7 @@ def _misfits_image(x: Loaded, axes: Value, variance: Value, epsilon: Value, *aff
 @hazard(
     Outcome.WRONG,
     ONEDNN,
-    Bar("epsilon"),
+    Barrier("epsilon"),
     example=normalized(f32[2, 3, 3, 4], [1, 2], f32[3, 3, 4].const),
 )
 def false_instance_norm(
@@ -155,7 +157,10 @@ def _may_lack_batch(x: Value) -> bool:
 
 
 @hazard(
-    Outcome.FAILS, ONEDNN, Bar("epsilon"), example=normalized(f32[0, 3, 3, 4], [1, 2], f32[4].const)
+    Outcome.FAILS,
+    ONEDNN,
+    Barrier("epsilon"),
+    example=normalized(f32[0, 3, 3, 4], [1, 2], f32[4].const),
 )
 def empty_instance_norm(x: Tensor, axes: Const, scale: Tensor, offset: Tensor) -> Expr:
     """The fused instance norm aborts on an empty batch."""
