@@ -18,7 +18,7 @@ from eqsat.ops.purity import is_pure
 from eqsat.options import Options
 from rewrites.language import Op
 from rewrites.ops import COPIES
-from rewrites.runtime.entries import Entry
+from rewrites.runtime.entries import RuntimeRewrite
 from rewrites.runtime.fusions import FUSIONS
 from rewrites.runtime.hazards import summed_layer
 
@@ -82,7 +82,7 @@ class CostModel:
         return self._extent(kernel) + TIE_BREAK * latency
 
     def fused_cost(
-        self, entry: Entry, parts: Sequence[Op], kernels: Sequence[Kernel]
+        self, entry: RuntimeRewrite, parts: Sequence[Op], kernels: Sequence[Kernel]
     ) -> float | None:
         """None if the runtime does not fuse these after all, or the user has priced one of them."""
         if not all(_is_fusable(k, entry) for k in kernels):
@@ -144,7 +144,7 @@ class CostModel:
         return self._op_costs.get(kernel.op)
 
 
-def _is_fusable(kernel: Kernel, entry: Entry) -> bool:
+def _is_fusable(kernel: Kernel, entry: RuntimeRewrite) -> bool:
     out, is_nhwc = kernel.outputs[0], kernel.attrs.get("data_format", "NHWC") == "NHWC"
     return is_nhwc and bool(out.shape) and out.dtype in (entry.dtypes or [out.dtype])
 

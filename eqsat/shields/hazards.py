@@ -31,7 +31,7 @@ from eqsat.shields.mended import Mended
 from eqsat.shields.occurrences import Graph
 from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.ops import VARIABLES, WHILES
-from rewrites.runtime.entries import Entry, Mark, Outcome
+from rewrites.runtime.entries import Mark, Outcome, RuntimeRewrite
 from rewrites.runtime.hazards import HAZARDS
 
 _SHIELDED = [entry for entry in HAZARDS if entry.shield]
@@ -41,7 +41,7 @@ _SILENT = [entry for entry in _SHIELDED if entry.outcome is not Outcome.FAILS]
 
 _Copy = tuple[str, int]
 """The op and the dtype of a barrier."""
-_Roots = Mapping[Entry, Collection[str]]
+_Roots = Mapping[RuntimeRewrite, Collection[str]]
 """The outermost node of each occurrence."""
 
 
@@ -52,13 +52,13 @@ class Exposure:
     roots: _Roots = field(default_factory=dict)
     names: Container[str] = ()
     """Of all its nodes."""
-    heritable: Container[Entry] = ()
+    heritable: Container[RuntimeRewrite] = ()
     """Those that the result may keep."""
-    kept: set[Entry] = field(default_factory=set)
-    inner: list[tuple[Entry, str]] = field(default_factory=list)
+    kept: set[RuntimeRewrite] = field(default_factory=set)
+    inner: list[tuple[RuntimeRewrite, str]] = field(default_factory=list)
     """Those of the functions that have since become a part of it."""
 
-    def keeps(self, entry: Entry, root: str) -> bool:
+    def keeps(self, entry: RuntimeRewrite, root: str) -> bool:
         """A node that a rule has made may stand for any that the original had."""
         roots = self.roots.get(entry, ()) if entry in self.heritable else ()
         if is_kept := root in roots or bool(roots and root not in self.names):
@@ -66,7 +66,7 @@ class Exposure:
         return is_kept
 
 
-def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[Entry, str]]:
+def hazards_in(graph: GraphDef, interface: Interface) -> Iterator[tuple[RuntimeRewrite, str]]:
     """Each hazard that a flat graph is not proven to be safe from, with its outermost node."""
     library = Library(graph)
     nodes = needed(nodes_of(graph), names_of(interface))
@@ -165,7 +165,7 @@ class Shielder:
         return Graph(nodes, interface, self.library, self._shapes, hidden)
 
 
-def _roots(graph: Graph, entries: Sequence[Entry]) -> _Roots:
+def _roots(graph: Graph, entries: Sequence[RuntimeRewrite]) -> _Roots:
     roots = {e: dict.fromkeys(m.result.edge.node for m in graph.occurrences(e)) for e in entries}
     graph.close()
     return roots

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rewrites.ops import names
-from rewrites.runtime.entries import BOTH, ONEDNN, Entry
+from rewrites.runtime.entries import BOTH, ONEDNN, RuntimeRewrite
 
 CHANGE = "production answers"
 LISTED = 3
@@ -21,9 +21,9 @@ class Mended:
     """The original's nodes, by the hazard that the result no longer has."""
 
     def __init__(self) -> None:
-        self._roots: dict[Entry, dict[str, None]] = {}
+        self._roots: dict[RuntimeRewrite, dict[str, None]] = {}
 
-    def add(self, entry: Entry, roots: Iterable[str]) -> None:
+    def add(self, entry: RuntimeRewrite, roots: Iterable[str]) -> None:
         for root in roots:
             self._roots.setdefault(entry, {})[root] = None
 
@@ -32,7 +32,7 @@ class Mended:
         return tuple(_note(entry, [*roots]) for entry, roots in self._roots.items())
 
 
-def _note(entry: Entry, roots: list[str]) -> str:
+def _note(entry: RuntimeRewrite, roots: list[str]) -> str:
     """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
     how = "may change on unusual inputs," if entry.name in _RARE else "will change"
     return (

@@ -28,7 +28,7 @@ from rewrites.language.expressions import Guarded
 from rewrites.language.patterns import OneOf
 from rewrites.language.wellformed import heads
 from rewrites.ops import COMMUTATIVE
-from rewrites.runtime.entries import Entry, Mark
+from rewrites.runtime.entries import Mark, RuntimeRewrite
 from rewrites.runtime.parts import Loaded
 
 MAX_IDLE = 8
@@ -113,7 +113,7 @@ class Graph(Index):
             self._computed[op] = [x for x in values if x.op == op and not x.is_const]
         return self._computed[op]
 
-    def occurrences(self, entry: Entry) -> Iterator[Match]:
+    def occurrences(self, entry: RuntimeRewrite) -> Iterator[Match]:
         """Those that have no shield yet. A match holds only until the next is asked for."""
         if any(self.by_op.keys().isdisjoint(ops) for ops in entry.needs):
             return

@@ -21,7 +21,7 @@ from eqsat.shields.hazards import hazards_in
 from eqsat.tfapi import NodeDef
 from eqsat.tfapi.runtime import Kernel, uses_onednn
 from rewrites.ops import BLURS, COPIES, REDUCTIONS
-from rewrites.runtime.entries import Entry
+from rewrites.runtime.entries import RuntimeRewrite
 
 SEARCHES = 4
 """For each setting. Further outputs that are off are put down to the last node that was found."""
@@ -137,7 +137,7 @@ class _Search:
             cause += f" ({known.name}: {known.cause.splitlines()[0]})"
         return Misserved(node.name, cause, (self._onednn,), problem, self.outputs, self.signature)
 
-    def _known_hazard(self, way: Slice, name: str) -> Entry | None:
+    def _known_hazard(self, way: Slice, name: str) -> RuntimeRewrite | None:
         """The entry of the catalogue that occurs at the node, or nearest before it."""
         runtime = RUNTIMES[self._onednn]
         hazards = hazards_in(self._subject.graph, way.interface)

@@ -15,7 +15,7 @@ from rewrites.language import Node, Op
 from rewrites.language.evaluation import Match
 from rewrites.language.wellformed import first_inputs, walk
 from rewrites.runtime import hazards
-from rewrites.runtime.entries import AVOID, Entry
+from rewrites.runtime.entries import AVOID, RuntimeRewrite
 
 Chain = tuple[Term, ...]
 """Terms that the runtime runs as one kernel, inputs first."""
@@ -28,7 +28,7 @@ class Scene(Trail):
         self.views, self.nodes, self.view_type, self.shows = {}, {}, _SceneView, shows
         self.readers: dict[EClass, list[Term]] = defaultdict(list)
 
-    def matches(self, entry: Entry, term: Term) -> Iterator[Match]:
+    def matches(self, entry: RuntimeRewrite, term: Term) -> Iterator[Match]:
         """At a term of one of the entry's ops."""
         node = self.node(term)
         match = Match(node.output)
@@ -48,7 +48,7 @@ class _SceneView(View):
 
 
 class Group(NamedTuple):
-    entry: Entry
+    entry: RuntimeRewrite
     parts: tuple[Op, ...]
     """The pattern that each term has matched."""
     terms: Chain
@@ -57,10 +57,10 @@ class Group(NamedTuple):
 class Groups:
     """Those that the runtime would fuse."""
 
-    def __init__(self, fusions: Sequence[Entry]) -> None:
+    def __init__(self, fusions: Sequence[RuntimeRewrite]) -> None:
         self._scene = Scene(_may_be_fused)
         weakref.finalize(self, self._scene.close)
-        self._fusions: dict[str, list[tuple[Entry, frozenset[str]]]] = defaultdict(list)
+        self._fusions: dict[str, list[tuple[RuntimeRewrite, frozenset[str]]]] = defaultdict(list)
         for entry in fusions:
             for op in entry.ops:
                 self._fusions[op].append((entry, first_inputs(entry.pattern)))
@@ -76,7 +76,7 @@ class Groups:
 
 
 @cache
-def _parts(entry: Entry) -> dict[int, Op]:
+def _parts(entry: RuntimeRewrite) -> dict[int, Op]:
     """By the keys that a match has for them."""
     return {id(part): part for part in walk(entry.pattern) if isinstance(part, Op)}
 
