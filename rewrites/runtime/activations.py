@@ -3,22 +3,9 @@
 from collections.abc import Iterator
 from math import pi, prod
 
-from rewrites.language import *
 from rewrites.layers.samples import CONV_OP
-from rewrites.runtime.entries import ONEDNN, Barrier, Mark, Outcome, hazard
-from rewrites.runtime.parts import (
-    MAX_STEPS,
-    PRODUCT,
-    SUM,
-    Loaded,
-    factor_of,
-    named,
-    nears_pole,
-    on_later_port,
-    scalings,
-    shifted,
-    unless,
-)
+from rewrites.runtime.entries import ONEDNN, WRONG, Barrier, Mark, hazard
+from rewrites.runtime.parts import *
 
 SLACK = 0.0101
 """The remapper takes a constant for the usual one if the two are at most 0.01 apart."""
@@ -43,7 +30,7 @@ def _is_no_leaky_relu(x: Loaded, y: Loaded, path: tuple[tuple[Node, int], ...]) 
 _X = f32[3, 4]
 
 
-@hazard(Outcome.WRONG, ONEDNN, Barrier("product"), example=op.Maximum(_X, _X * 1.5))
+@hazard(WRONG, ONEDNN, Barrier("product"), example=op.Maximum(_X, _X * 1.5))
 def false_leaky_relu(x: Tensor, y: Tensor, path: Through = scalings()) -> Expr:
     """`max(x, a*x)` becomes a LeakyRelu even if `a` is above 1 or widens, or `x` a later output."""
     top = CommutativeOp("Maximum", named("product", path(x)), y)
@@ -94,9 +81,7 @@ def _is_bent(gate: Value, layer: Value, rank: int, *usual: float) -> bool:
 _DENSE = op.BiasAdd(f32[3, 5] @ f32[5, 4].const, f32[4].const)
 
 
-@hazard(
-    Outcome.WRONG, ONEDNN, Mark("gate"), example=(op.Erf(_DENSE * 0.5**0.5) + 1.0) * 0.509 * _DENSE
-)
+@hazard(WRONG, ONEDNN, Mark("gate"), example=(op.Erf(_DENSE * 0.5**0.5) + 1.0) * 0.509 * _DENSE)
 def false_gelu(out: Result) -> Expr:
     """A dense layer is fused with a gelu whose constants are up to 0.01 off, or widen."""
     layer = shifted("MatMul")
@@ -111,12 +96,7 @@ def false_gelu(out: Result) -> Expr:
 _LOW = op.BiasAdd(f32[3, 5].between(-0.01, 0.01) @ f32[5, 4].const, f32[4].between(-7, -6).const)
 
 
-@hazard(
-    Outcome.WRONG,
-    ONEDNN,
-    Mark("gate"),
-    example=op.Log(op.Abs(0.5 * _LOW * op.Erfc(-_LOW * 0.5**0.5))),
-)
+@hazard(WRONG, ONEDNN, Mark("gate"), example=op.Log(op.Abs(0.5 * _LOW * op.Erfc(-_LOW * 0.5**0.5))))
 def gelu_tail(out: Result) -> Expr:
     """The fused gelu is 0 far below zero, where one spelled with Erfc still has all its digits."""
     return Op("Erfc", scalings()(shifted("MatMul")), alias="gate").where(nears_pole(out))
@@ -125,7 +105,7 @@ def gelu_tail(out: Result) -> Expr:
 _CONV = op.BiasAdd(CONV_OP(f32[2, 4, 4, 3], f32[2, 2, 3, 4].const), f32[4].const)
 
 
-@hazard(Outcome.WRONG, ONEDNN, Mark("gate"), example=_CONV * op.Relu6(_CONV + 3.0) * 0.16)
+@hazard(WRONG, ONEDNN, Mark("gate"), example=_CONV * op.Relu6(_CONV + 3.0) * 0.16)
 def false_hard_swish(out: Result, three: Const) -> Expr:
     """A convolution is fused with a hard swish whose constants are up to 0.01 off, or widen."""
     layer = shifted("Conv2D", "DepthwiseConv2dNative")

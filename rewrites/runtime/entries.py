@@ -24,6 +24,9 @@ class Outcome(StrEnum):
     UNFUSES = "keeps the whole graph from being fused"
 
 
+FUSED, WRONG, FAILS, UNFUSES = Outcome
+
+
 class Mark(NamedTuple):
     """The runtime must keep the node that this part of the pattern has matched."""
 
@@ -53,7 +56,7 @@ class RuntimeRewrite:
     """Those under which it happens."""
     example: Expr
     """A test runs it, so that a TensorFlow which behaves otherwise shows."""
-    way_round: str
+    way_round: str = ""
     """What extraction and emission do about it, if anything."""
     cause: str = ""
     dtypes: frozenset[str] | None = None
@@ -83,23 +86,13 @@ class RuntimeRewrite:
 
 
 def hazard(
-    outcome: Outcome,
-    runtimes: frozenset[str],
-    shield: Mark | Barrier | None = None,
-    *,
-    example: Expr,
-    way_round: str = "",
-    is_inherited: bool = False,
-    at: Callable[[Any], object] = bool,
-    fetched: str = "",
+    outcome: Outcome, runtimes: frozenset[str], shield: Mark | Barrier | None = None, **fields: Any
 ) -> Callable[[Callable[..., Expr]], RuntimeRewrite]:
     """Make an entry of a function that is written like a rule, but returns only the pattern."""
 
     def entry(f: Callable[..., Expr]) -> RuntimeRewrite:
+        stated = f.__name__, stated_by(f), outcome, runtimes
         cause = " ".join((inspect.getdoc(f) or "").split())
-        stated = (f.__name__, stated_by(f), outcome, runtimes, example, way_round, cause)
-        return RuntimeRewrite(
-            *stated, shield=shield, is_inherited=is_inherited, at=at, fetched=fetched
-        )
+        return RuntimeRewrite(*stated, cause=cause, shield=shield, **fields)
 
     return entry

@@ -1,19 +1,18 @@
 """The hazards of fetching a tensor from the middle of a group that is fused."""
 
-from rewrites.language import *
 from rewrites.layers.samples import CONV, STATISTICS
 from rewrites.ops import BATCH_NORMS, ELEMENTWISE
-from rewrites.runtime.entries import BOTH, ONEDNN, Barrier, Outcome, hazard
-from rewrites.runtime.parts import MAX_STEPS, Loaded
+from rewrites.runtime.entries import BOTH, FAILS, ONEDNN, Barrier, hazard
+from rewrites.runtime.parts import *
 
 _INNER = ELEMENTWISE | BATCH_NORMS | {"BiasAdd", "Conv2D", "MatMul", "Mean", "Pad"}
-_SCALING = through("Mul", "Div", "RealDiv", "Sub")
+_SCALING = through(PRODUCT, "Sub")
 
 _LAST = one_of(
     CommutativeOp("Mul", Op(("Sigmoid", "Tanh")), Any()),
     Op(("Maximum", "Elu", "Conv3D", "Rsqrt", "Sqrt")),
-    CommutativeOp(("Add", "AddV2"), CommutativeOp("Mul", _SCALING(Op("Rsqrt")), Any()), Any()),
-    CommutativeOp(("Add", "AddV2"), _SCALING(Op(("Div", "RealDiv"), Any(), Op("Sqrt"))), Any()),
+    CommutativeOp(SUM, CommutativeOp("Mul", _SCALING(Op("Rsqrt")), Any()), Any()),
+    CommutativeOp(SUM, _SCALING(Op(QUOTIENT, Any(), Op("Sqrt"))), Any()),
 )
 """What ends a swish, a mish, a LeakyRelu, a folded Elu, a padded Conv3D or a half of a norm."""
 
@@ -36,7 +35,7 @@ _X = f32[3, 4]
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     ONEDNN,
     Barrier("output"),
     example=_X * op.Sigmoid(_X),
@@ -52,7 +51,7 @@ def fetched_part() -> Expr:
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     BOTH,
     Barrier("operands", "Snapshot"),
     example=op.FusedBatchNormV3(CONV, *STATISTICS, is_training=False, U="float32"),

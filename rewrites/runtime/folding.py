@@ -2,22 +2,10 @@
 
 import numpy as np
 
-from rewrites.language import *
 from rewrites.layers.samples import CONV_OP
 from rewrites.ops import BATCH_NORMS
-from rewrites.runtime.entries import BOTH, Barrier, Mark, Outcome, hazard
-from rewrites.runtime.parts import (
-    PRODUCT,
-    QUOTIENT,
-    SUM,
-    is_amplified,
-    is_extreme,
-    known,
-    named,
-    nears_pole,
-    sizes,
-    unless,
-)
+from rewrites.runtime.entries import BOTH, FAILS, WRONG, Barrier, Mark, hazard
+from rewrites.runtime.parts import *
 
 SIGNED_SUM = (*SUM, "Sub")
 
@@ -36,7 +24,7 @@ def _inverts_inexactly(divisor: Value) -> bool:
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Barrier("divisor"),
     example=op.Floor(op.Abs(_WHOLE * 41.0) / 41.0),
@@ -57,19 +45,19 @@ def _lacks_reciprocal(divisor: Value) -> bool:
     return bool(np.any(np.abs(np.log(sizes(divisor))) > -np.log(float(least))))
 
 
-@hazard(Outcome.WRONG, BOTH, Barrier("divisor"), example=f32[8].between(1e38, 3e38) / 2e38)
+@hazard(WRONG, BOTH, Barrier("divisor"), example=f32[8].between(1e38, 3e38) / 2e38)
 def reciprocal_out_of_range(divisor: Const) -> Expr:
     """A division by a constant becomes a product, even if the reciprocal is out of range."""
     return Op((*QUOTIENT, "Xdivy"), Any(), divisor).where(_lacks_reciprocal(divisor))
 
 
-@hazard(Outcome.WRONG, BOTH, Barrier("divisor"), example=op.TruncateDiv(known(8), 1.0))
+@hazard(WRONG, BOTH, Barrier("divisor"), example=op.TruncateDiv(known(8), 1.0))
 def truncation_by_one(divisor: Const) -> Expr:
     """A TruncateDiv by 1 is dropped, although it rounds floats."""
     return Op("TruncateDiv", Any(), divisor).where(divisor.dtype.is_floating, divisor.is_all(1))
 
 
-@hazard(Outcome.FAILS, BOTH, Barrier("zero"), example=0 - op.EnsureShape(u8[8], shape=[8]))
+@hazard(FAILS, BOTH, Barrier("zero"), example=0 - op.EnsureShape(u8[8], shape=[8]))
 def negated_unsigned(out: Result) -> Expr:
     """A subtraction from 0 becomes a Neg, which unsigned integers lack."""
     zero = Any().where(lambda x: x.is_all(0))
@@ -92,7 +80,7 @@ def _loses_digits(out: Value, inner: Value, term: Value) -> bool:
     return may_cancel or max(terms) > LARGE or 0 < terms[0] < TINY or nears_pole(out)
 
 
-@hazard(Outcome.WRONG, BOTH, Mark("inner"), example=op.Log(2.0 - op.Minimum(_WHOLE, 2.0) + 1e-8))
+@hazard(WRONG, BOTH, Mark("inner"), example=op.Log(2.0 - op.Minimum(_WHOLE, 2.0) + 1e-8))
 def regrouped_term(out: Result, inner: Tensor, term: Const) -> Expr:
     """A constant term is moved into the sum before it: a guard is absorbed, or digits cancel."""
     return _pushed_down(SIGNED_SUM, term).where(_loses_digits(out, inner, term))
@@ -104,7 +92,7 @@ def _leaves_range(*products: Value) -> bool:
     return any(is_extreme(x) for node in nodes for x in node.inputs)
 
 
-@hazard(Outcome.WRONG, BOTH, Mark("inner"), example=f32[8].between(1e-30, 2e-30) * 1e25 * 1e25)
+@hazard(WRONG, BOTH, Mark("inner"), example=f32[8].between(1e-30, 2e-30) * 1e25 * 1e25)
 def regrouped_factor(out: Result) -> Expr:
     """The factors of a product are regrouped, even if some of them overflow or vanish together."""
     inner = Op(PRODUCT, alias="inner")
@@ -113,7 +101,7 @@ def regrouped_factor(out: Result) -> Expr:
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Mark("inner"),
     example=op.Floor(op.Cast(i32[64].between(1, 200), DstT="float32") * 0.7 * (1 / 0.07)),
@@ -125,16 +113,14 @@ def regrouped_before_step(constant: Const) -> Expr:
     return one_of(_pushed_down(SIGNED_SUM, constant), _pushed_down(PRODUCT, constant))
 
 
-@hazard(
-    Outcome.FAILS, BOTH, Mark("inner"), example=op.BiasAdd(known(2, 4), known(4)) + f32[1].const
-)
+@hazard(FAILS, BOTH, Mark("inner"), example=op.BiasAdd(known(2, 4), known(4)) + f32[1].const)
 def swapped_bias(constant: Const, vector: Tensor) -> Expr:
     """A constant term changes places with a computed bias, whatever their sizes and formats."""
     computed_bias = vector.where(~vector.is_const)
-    biased = Op("BiasAdd", Any(), computed_bias, alias="inner")
+    added = Op("BiasAdd", Any(), computed_bias, alias="inner")
     summed = CommutativeOp(SUM, Any(), computed_bias, alias="inner").where(vector.rank == 1)
     return one_of(
-        CommutativeOp(SUM, biased, constant), Op("BiasAdd", one_of(biased, summed), constant)
+        CommutativeOp(SUM, added, constant), Op("BiasAdd", one_of(added, summed), constant)
     )
 
 
@@ -148,20 +134,15 @@ def _takes_no_bias(constant: Value, biased: Value) -> bool:
     return constant.rank != biased.rank
 
 
-@hazard(
-    Outcome.FAILS,
-    BOTH,
-    Mark("inner"),
-    example=op.BiasAdd(known(3, 4), f32[4].const) + f32[3, 1].const,
-)
+@hazard(FAILS, BOTH, Mark("inner"), example=op.BiasAdd(known(3, 4), f32[4].const) + f32[3, 1].const)
 def biased_term(constant: Const, inner: Tensor) -> Expr:
     """A bias moves to a constant term of its input's rank, even if that broadcasts its channels."""
-    biased = Op("BiasAdd", Any(), Any(), alias="inner")
-    return CommutativeOp(SUM, biased, constant).where(_takes_no_bias(constant, inner))
+    added = Op("BiasAdd", Any(), Any(), alias="inner")
+    return CommutativeOp(SUM, added, constant).where(_takes_no_bias(constant, inner))
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Mark("convolution"),
     example=CONV_OP(f32[2, 5, 5, 4].const, known(2, 2, 4, 4)) * f32[4].const,
@@ -186,7 +167,7 @@ _FAR = f32[4].between(1e5, 1e5 + 2).const
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Barrier("statistics", "Snapshot"),
     example=op.FusedBatchNormV3(
@@ -208,7 +189,7 @@ def _has_large_constant(terms: list[Value]) -> bool:
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Barrier("terms"),
     example=op.AddN(np.full(4, 1e8, "f"), f32[4].between(-1e8 - 1, -1e8 + 1), np.ones(4, "f")),

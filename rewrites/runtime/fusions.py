@@ -7,7 +7,7 @@ from rewrites.language import *
 from rewrites.language.families import NOT_REGROUPED
 from rewrites.layers.samples import CONV_OP, DEPTHWISE_OP
 from rewrites.ops import names
-from rewrites.runtime.entries import BOTH, ONEDNN, RuntimeRewrite, Outcome
+from rewrites.runtime.entries import BOTH, FUSED, ONEDNN, RuntimeRewrite
 from rewrites.runtime.hazards import RECTIFIERS, pads_explicitly
 from rewrites.runtime.parts import SUM
 
@@ -72,6 +72,7 @@ _LAYER = _shifted(one_of(_CONV, _SCALED, _PADDED))
 _RESIDUAL = CommutativeOp("AddN", _biased(_CONV), Any()).where(
     lambda node: node.inputs[0].example_shape == node.inputs[1].example_shape
 )
+_BARE_SWISH = _inner("Mul", Op("Sigmoid", Any("x")), Any("x"))
 _SWISH = _inner("Mul", _inner("Sigmoid", _LAYER, priced_as="Elu"), _LAYER)
 _ACTIVATIONS = (*RECTIFIERS, "LeakyRelu")
 
@@ -84,9 +85,7 @@ _HARD_SWISH = op.Mul(_C * (1 / 6), op.Relu6(_C + 3.0), **{NOT_REGROUPED: True})
 _EIGEN = BOTH - ONEDNN
 
 FUSIONS = [
-    RuntimeRewrite(
-        name, pattern, Outcome.FUSED, runtimes, example, way_round, dtypes=names("float32")
-    )
+    RuntimeRewrite(name, pattern, FUSED, runtimes, example, way_round, dtypes=names("float32"))
     for way_round in ["extraction prices the group as one kernel, beside its other spellings"]
     for name, runtimes, pattern, example in [
         ("scaled_conv", BOTH, _SCALED, CONV_OP(_IMAGE, _FILTER) * _BIAS),
@@ -100,12 +99,7 @@ FUSIONS = [
         ("activated", ONEDNN, Op(_ACTIVATIONS, one_of(_DENSE, _LAYER, _RESIDUAL)), op.Elu(_C)),
         ("rectified_depthwise", ONEDNN, Op(RECTIFIERS, _CHANNELWISE), op.Relu6(_D)),
         ("squashed_dense", ONEDNN, Op(("Tanh", "Sigmoid"), _DENSE), op.Tanh(_M)),
-        (
-            "swish",
-            ONEDNN,
-            _inner("Mul", Op("Sigmoid", Any("x")), Any("x")),
-            _IMAGE * op.Sigmoid(_IMAGE),
-        ),
+        ("swish", ONEDNN, _BARE_SWISH, _IMAGE * op.Sigmoid(_IMAGE)),
         ("conv_swish", ONEDNN, _SWISH, _C * op.Sigmoid(_C)),
         ("hard_swish", ONEDNN, _hard_swish(_biased(one_of(_CONV, _DEPTHWISE))), _HARD_SWISH),
         ("gelu", ONEDNN, _gelu(_biased(_MATMUL)), (op.Erf(_M * 0.5**0.5) + 1.0) * 0.5 * _M),

@@ -6,21 +6,22 @@ Here are the hazards that rules, extraction or emission know of, and the list of
 from collections.abc import Iterator
 from functools import partial
 
-from rewrites.language import *
 from rewrites.layers.samples import CONV, CONV_OP, DEPTHWISE_OP, IMAGE
-from rewrites.ops import BATCH_NORMS, ELEMENTWISE, MOVES
+from rewrites.ops import ELEMENTWISE, MOVES
 from rewrites.runtime import activations, arithmetic, fetches, folding, layers, norms
 from rewrites.runtime.entries import (
     AVOID,
     BOTH,
+    FAILS,
     ONEDNN,
+    UNFUSES,
+    WRONG,
     Barrier,
-    RuntimeRewrite,
     Mark,
-    Outcome,
+    RuntimeRewrite,
     hazard,
 )
-from rewrites.runtime.parts import SUM
+from rewrites.runtime.parts import *
 
 MERGED = ("Conv2D", "Pad")
 """oneDNN merges these into their only reader."""
@@ -32,11 +33,6 @@ def _squeezed(layer: Expr) -> Expr:
     return one_of(layer, Op("Squeeze", layer))
 
 
-def _biased(layer: Expr) -> Op:
-    """A batch norm becomes a bias."""
-    return Op(BATCH_NORMS | {"BiasAdd"}, _squeezed(layer), Variadic(Any()))
-
-
 @computed
 def pads_explicitly(conv: Node) -> bool:
     return bool(conv["padding"] == "EXPLICIT")
@@ -46,7 +42,7 @@ EXPLICIT_OP = partial(DEPTHWISE_OP, padding="EXPLICIT", explicit_paddings=[0, 0,
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     ONEDNN,
     Mark("convolution"),
     way_round=AVOID,
@@ -55,7 +51,7 @@ EXPLICIT_OP = partial(DEPTHWISE_OP, padding="EXPLICIT", explicit_paddings=[0, 0,
 def shifted_explicit_depthwise() -> Expr:
     """The fused kernel of a depthwise convolution and a bias lacks explicit padding."""
     conv = Op("DepthwiseConv2dNative", alias="convolution").where(pads_explicitly)
-    return one_of(_biased(conv), CommutativeOp(SUM, _squeezed(conv), Any()))
+    return one_of(biased(_squeezed(conv)), CommutativeOp(SUM, _squeezed(conv), Any()))
 
 
 def may_have_groups(conv: Node) -> bool:
@@ -74,7 +70,7 @@ _GROUPED = Op("Conv2D", alias="convolution").where(may_have_groups)
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     BOTH - ONEDNN,
     Mark("convolution"),
     way_round=AVOID,
@@ -82,11 +78,11 @@ _GROUPED = Op("Conv2D", alias="convolution").where(may_have_groups)
 )
 def biased_groups() -> Expr:
     """The fused kernel of a convolution and a bias lacks groups."""
-    return _biased(_GROUPED)
+    return biased(_squeezed(_GROUPED))
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Mark("product"),
     way_round=AVOID,
@@ -94,8 +90,8 @@ def biased_groups() -> Expr:
 )
 def biased_empty_product() -> Expr:
     """The fused kernel of a product and a bias drops the bias, or fails, if the matrix is empty."""
-    product = Op("MatMul", alias="product")
-    return _biased(product.where(lambda product: 0 in product.inputs[1].shape))
+    product = Op("MatMul", alias="product").where(lambda node: 0 in node.inputs[1].shape)
+    return biased(_squeezed(product))
 
 
 @computed
@@ -113,7 +109,7 @@ DEEPER = [[0, 0], [1, 1], [1, 1], [0, 2]]
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     ONEDNN,
     Barrier("pad"),
     way_round="extraction takes a PadV2, unless the original's Pad was merged too",
@@ -139,7 +135,7 @@ _SUMMED = op.BiasAdd(DEPTHWISE_OP(_SQUARE, f32[3, 3, 4, 1].const), f32[4]) + _SQ
 
 
 @hazard(
-    Outcome.UNFUSES,
+    UNFUSES,
     ONEDNN,
     Mark("layer"),
     way_round="with costs for oneDNN, extraction subtracts the bias instead",
@@ -147,14 +143,14 @@ _SUMMED = op.BiasAdd(DEPTHWISE_OP(_SQUARE, f32[3, 3, 4, 1].const), f32[4]) + _SQ
 )
 def summed_layer(out: Result, y: Tensor) -> Expr:
     """The remapper starts to fuse some sums of a biased layer, and then gives up the graph."""
-    biased = Op("BiasAdd", _stumbling_block(out), Any(), alias="layer")
+    layer = Op("BiasAdd", _stumbling_block(out), Any(), alias="layer")
     is_alike = Tensor("layer").example_shape == y.example_shape
-    total = CommutativeOp((*SUM, "AddN"), biased, y)
-    return total.where(is_alike, sole_reader(biased, (*SUM, "AddN")))
+    total = CommutativeOp((*SUM, "AddN"), layer, y)
+    return total.where(is_alike, sole_reader(layer, (*SUM, "AddN")))
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     ONEDNN,
     way_round="the edge leaves from an Identity, a second reader that keeps the two apart",
     example=op.BiasAdd(CONV, op.Exp(op.After(f32[4], CONV))),
@@ -165,12 +161,5 @@ def awaited_input(path: Through = through(ELEMENTWISE, MOVES)) -> Expr:
     return Op(("BiasAdd", "Conv2D"), merged, path(op.After(Any(), merged)))
 
 
-HAZARDS = [
-    entry
-    for names in (
-        dict(globals()),
-        *map(vars, (layers, activations, norms, folding, arithmetic, fetches)),
-    )
-    for entry in names.values()
-    if isinstance(entry, RuntimeRewrite)
-]
+_TOPICS = dict(globals()), *map(vars, (layers, activations, norms, folding, arithmetic, fetches))
+HAZARDS = [x for topic in _TOPICS for x in topic.values() if isinstance(x, RuntimeRewrite)]

@@ -2,23 +2,10 @@
 
 from functools import partial
 
-from rewrites.language import *
 from rewrites.layers.samples import CONV_OP, STATISTICS
 from rewrites.ops import BATCH_NORMS, CONVOLUTIONS, TRANSPOSES
-from rewrites.runtime.entries import BOTH, ONEDNN, Barrier, Mark, Outcome, hazard
-from rewrites.runtime.parts import (
-    PRODUCT,
-    SUM,
-    Loaded,
-    mish,
-    named,
-    on_later_port,
-    scaled,
-    scalings,
-    second,
-    shifted,
-    unless,
-)
+from rewrites.runtime.entries import BOTH, FAILS, ONEDNN, WRONG, Barrier, Mark, hazard
+from rewrites.runtime.parts import *
 
 _VALID_OP = partial(CONV_OP, padding="VALID")
 _CONV = _VALID_OP(f32[2, 5, 5, 3], f32[2, 2, 3, 4].const)
@@ -30,13 +17,10 @@ def _has_other_format(bias: Node) -> bool:
     return conv is not None and conv["data_format"][-1] == "C" != bias["data_format"][-1]
 
 
-@hazard(
-    Outcome.WRONG, BOTH, Barrier("layer"), example=op.BiasAdd(_CONV, f32[4], data_format="NCHW")
-)
+@hazard(WRONG, BOTH, Barrier("layer"), example=op.BiasAdd(_CONV, f32[4], data_format="NCHW"))
 def bias_of_other_format() -> Expr:
     """A bias or a batch norm is fused along the convolution's channels, whatever its own format."""
-    layer = Op(CONVOLUTIONS, alias="layer")
-    return Op(BATCH_NORMS | {"BiasAdd"}, layer, Variadic(Any())).where(_has_other_format)
+    return biased(Op(CONVOLUTIONS, alias="layer")).where(_has_other_format)
 
 
 def _may_drop_channels(squeeze: Node) -> bool:
@@ -47,7 +31,7 @@ _ONE_CHANNEL = _VALID_OP(f32[2, 5, 5, 3], f32[2, 2, 3, 1].const)
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     BOTH,
     Mark("squeeze"),
     example=op.BiasAdd(op.Squeeze(_ONE_CHANNEL, squeeze_dims=[-1]), f32[4].const),
@@ -71,7 +55,7 @@ _NONE = op.Range(0, i32[()].between(0, 1), 1)
 _SHALLOW = op.GatherV2(f32[3, 2], _NONE, 1) @ op.GatherV2(f32[2, 4], _NONE, 0)
 
 
-@hazard(Outcome.WRONG, BOTH, Mark("product"), example=op.BiasAdd(_SHALLOW, f32[4].const))
+@hazard(WRONG, BOTH, Mark("product"), example=op.BiasAdd(_SHALLOW, f32[4].const))
 def bias_of_open_depth() -> Expr:
     """A fused product drops its bias, or aborts, if its depth turns out to be 0."""
     product = Op("MatMul", alias="product").where(_may_lack_depth)
@@ -88,9 +72,7 @@ def _is_no_vector(bias: Value, product: Value) -> bool:
     return bias.rank > most and all(size == 1 for size in bias.shape[:-1])
 
 
-@hazard(
-    Outcome.WRONG, ONEDNN, Mark("product"), example=f32[3, 5] @ f32[5, 4].const + f32[1, 1, 4].const
-)
+@hazard(WRONG, ONEDNN, Mark("product"), example=f32[3, 5] @ f32[5, 4].const + f32[1, 1, 4].const)
 def bias_of_higher_rank(bias: Tensor) -> Expr:
     """A term of shape [1, ..., C] is taken for a bias: its rank is lost, or the kernel fails."""
     product = Op("MatMul", alias="product")
@@ -112,7 +94,7 @@ def _residual(layer: Expr, other: Expr) -> Expr:
 _DENSE_OF_COLUMNS = op.BiasAdd(op.MatMul(f32[5, 3], f32[5, 4], transpose_a=True), f32[4].const)
 
 
-@hazard(Outcome.FAILS, ONEDNN, Barrier("layer"), example=op.AddN(_DENSE_OF_COLUMNS, f32[3, 4]))
+@hazard(FAILS, ONEDNN, Barrier("layer"), example=op.AddN(_DENSE_OF_COLUMNS, f32[3, 4]))
 def residual_of_transposed() -> Expr:
     """A product with a transposed input gets a kernel that cannot add a residual."""
     product = Op("MatMul").where(_is_transposed)
@@ -130,7 +112,7 @@ def _appended(x: Expr, leaky: Expr | None = None) -> Expr:
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     ONEDNN,
     Barrier("sum"),
     example=op.LeakyRelu(op.AddN(_BIASED, f32[2, 4, 4, 4]), alpha=0.05),
@@ -141,9 +123,7 @@ def activated_residual() -> Expr:
     return _appended(total, Op("LeakyRelu", total).where(lambda f: abs(f["alpha"] - 0.2) > 1e-7))
 
 
-@hazard(
-    Outcome.FAILS, ONEDNN, Barrier("input"), example=op.LeakyRelu(_BIASED * op.Sigmoid(_BIASED))
-)
+@hazard(FAILS, ONEDNN, Barrier("input"), example=op.LeakyRelu(_BIASED * op.Sigmoid(_BIASED)))
 def second_activation() -> Expr:
     """A LeakyRelu or a mish is appended to a convolution that ends in a swish or a hard swish."""
     layer = shifted(*sorted(CONVOLUTIONS))
@@ -152,7 +132,7 @@ def second_activation() -> Expr:
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     ONEDNN,
     Barrier("norm"),
     example=op.Tanh(op.FusedBatchNormV3(_CONV, *STATISTICS, is_training=False, U="float32")),
@@ -164,7 +144,7 @@ def squashed_batch_norm() -> Expr:
 
 
 @hazard(
-    Outcome.FAILS,
+    FAILS,
     ONEDNN,
     Barrier("pad"),
     example=op.AddN(_BIASED, op.Pad(f32[2, 4, 4, 2], [[0, 0], [0, 0], [0, 0], [1, 1]])),
@@ -185,7 +165,7 @@ _VOLUME = op.Pad(f32[1, 3, 3, 3, 2], [[0, 0], [1, 1], [1, 0], [0, 1], [0, 0]])
 _CONV3D = op.Conv3D(_VOLUME, f32[2, 2, 2, 2, 4].const, strides=[1] * 5, padding="VALID")
 
 
-@hazard(Outcome.WRONG, ONEDNN, Barrier("pad"), example=mish(_CONV3D))
+@hazard(WRONG, ONEDNN, Barrier("pad"), example=mish(_CONV3D))
 def padded_volume(amounts: Const) -> Expr:
     """A Conv3D takes in a Pad, and then loses a second Pad or an activation, or aborts on int64."""
     pad = Op("Pad", Any(), amounts, alias="pad")
@@ -214,7 +194,7 @@ def _is_misread(product: Value, q: Loaded, scale: Loaded, mask: Loaded) -> bool:
 _SCORES = op.BatchMatMulV2(f32[1, 2, 3, 4], f32[1, 2, 4, 3]) * 0.5
 
 
-@hazard(Outcome.WRONG, ONEDNN, Mark("product"), example=_SCORES + f32[2, 1, 3, 3])
+@hazard(WRONG, ONEDNN, Mark("product"), example=_SCORES + f32[2, 1, 3, 3])
 def misread_attention(q: Tensor, scale: Tensor, mask: Tensor) -> Expr:
     """Scores fused with a scale and a mask keep their own shape, and read first outputs alone."""
     return _attention(q, scale, mask, _is_misread(Tensor("product"), q, scale, mask))
@@ -230,7 +210,7 @@ _FIRST = op.GatherV2(f32[2, 2, 3, 4], op.Range(0, i32[()].between(1, 2), 1), 0)
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     ONEDNN,
     Mark("product"),
     example=op.BatchMatMulV2(_FIRST, f32[1, 2, 4, 3]) * 0.5 + f32[None, 1, 3, 3],
@@ -252,7 +232,7 @@ def _is_misfolded(product: Value, *leaves: Loaded) -> bool:
 _SUMMED = op.BiasAdd((f32[3, 5] + f32[3, 5]) @ f32[5, 4].const, f32[4].const)
 
 
-@hazard(Outcome.WRONG, ONEDNN, Barrier("input"), example=op.Elu(_SUMMED * second(4) + f32[4].const))
+@hazard(WRONG, ONEDNN, Barrier("input"), example=op.Elu(_SUMMED * second(4) + f32[4].const))
 def folded_elu(w: Tensor, bias: Tensor, factor: Tensor, term: Tensor) -> Expr:
     """Whatever scales and shifts a dense layer before an Elu goes into its weights, unchecked."""
     product = Op("MatMul", Op(SUM), w, alias="product")

@@ -5,17 +5,8 @@ from typing import Any as Pattern
 
 import numpy as np
 
-from rewrites.language import *
-from rewrites.runtime.entries import ONEDNN, Barrier, Mark, Outcome, hazard
-from rewrites.runtime.parts import (
-    QUOTIENT,
-    SUM,
-    Loaded,
-    is_amplified,
-    is_extreme,
-    on_later_port,
-    unless,
-)
+from rewrites.runtime.entries import FAILS, ONEDNN, WRONG, Barrier, Mark, hazard
+from rewrites.runtime.parts import *
 
 _IMAGE_AXES = {(4, 1, 2): -1, (5, 1, 2, 3): -1, (4, 2, 3): -3, (5, 2, 3, 4): -4}
 """By the rank and the axes of an instance norm: where its channels are."""
@@ -101,7 +92,7 @@ def normalized(x: Expr, axes: list[int], scale: Expr, epsilon: float = 1e-3) -> 
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     ONEDNN,
     Barrier("epsilon"),
     example=normalized(f32[2, 3, 8].between(-0.01, 0.01), [2], f32[8].const, 1e-6),
@@ -112,9 +103,7 @@ def layer_norm_epsilon(x: Tensor, axes: Const, epsilon: Const) -> Expr:
     return _norms()[0].where(has_other_epsilon(epsilon), _is_layer_norm(x, axes))
 
 
-@hazard(
-    Outcome.FAILS, ONEDNN, Barrier("epsilon"), example=normalized(f32[2, 3, 8], [2], f32[()].const)
-)
+@hazard(FAILS, ONEDNN, Barrier("epsilon"), example=normalized(f32[2, 3, 8], [2], f32[()].const))
 def false_layer_norm(
     x: Tensor, axes: Const, variance: Tensor, epsilon: Const, scale: Tensor, offset: Tensor
 ) -> Expr:
@@ -136,7 +125,7 @@ def _misfits_image(x: Loaded, axes: Value, variance: Value, epsilon: Value, *aff
 
 
 @hazard(
-    Outcome.WRONG,
+    WRONG,
     ONEDNN,
     Barrier("epsilon"),
     example=normalized(f32[2, 3, 3, 4], [1, 2], f32[3, 3, 4].const),
@@ -157,10 +146,7 @@ def _may_lack_batch(x: Value) -> bool:
 
 
 @hazard(
-    Outcome.FAILS,
-    ONEDNN,
-    Barrier("epsilon"),
-    example=normalized(f32[0, 3, 3, 4], [1, 2], f32[4].const),
+    FAILS, ONEDNN, Barrier("epsilon"), example=normalized(f32[0, 3, 3, 4], [1, 2], f32[4].const)
 )
 def empty_instance_norm(x: Tensor, axes: Const, scale: Tensor, offset: Tensor) -> Expr:
     """The fused instance norm aborts on an empty batch."""
@@ -181,7 +167,7 @@ def by_batch_norm(x: Expr, one: float, zero: float) -> Expr:
     return op.Reshape(norm, op.Shape(x)) * f32[8].const + f32[8].const
 
 
-@hazard(Outcome.WRONG, ONEDNN, Mark("norm"), example=by_batch_norm(f32[None, 3, 8], 2.0, 0.5))
+@hazard(WRONG, ONEDNN, Mark("norm"), example=by_batch_norm(f32[None, 3, 8], 2.0, 0.5))
 def false_keras_layer_norm(
     x: Tensor, one: Tensor, zero: Tensor, scale: Tensor, offset: Tensor
 ) -> Expr:

@@ -1,4 +1,4 @@
-"""What the patterns of the hazards share: spellings that the runtime makes alike, and guards."""
+"""The hazards' prelude: the rule language, spellings that the runtime makes alike, and guards."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -128,13 +128,16 @@ def scaled(x: Pattern, factor: Pattern) -> Expr:
     return one_of(CommutativeOp("Mul", x, factor), quotient)
 
 
+def biased(layer: Pattern) -> Op:
+    """A batch norm becomes a bias."""
+    return Op(BATCH_NORMS | {"BiasAdd"}, layer, Variadic(Any()))
+
+
 def shifted(*ops: str) -> Expr:
     """A layer with a bias. Constant factors between the two go into its weights."""
     layer = through(PRODUCT, where=lambda node: any(x.is_const for x in node.inputs))(Op(ops))
     bias = Any().where(lambda x: x.is_const or x.rank == 1)
-    return one_of(
-        Op(BATCH_NORMS | {"BiasAdd"}, layer, Variadic(Any())), CommutativeOp(SUM, layer, bias)
-    )
+    return one_of(biased(layer), CommutativeOp(SUM, layer, bias))
 
 
 def mish(x: Expr) -> Expr:

@@ -61,9 +61,8 @@ def subtract_bias_before_sum(
 ) -> Rewrite:
     """Some sums of a biased layer make the runtime give up every fusion in the graph."""
     biased = op.BiasAdd(layer(x, w), bias)
-    return (
-        (biased + y).to(layer(x, w) - (-bias) + y).when(y.same_shape(biased), y.dtype == "float32")
-    )
+    rewrite = (biased + y).to(layer(x, w) - (-bias) + y)
+    return rewrite.when(y.same_shape(biased), y.dtype == "float32")
 
 
 @steering(
