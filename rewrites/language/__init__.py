@@ -1,4 +1,9 @@
-"""The rule language. docs/writing-rules.md teaches it."""
+"""The rule language. docs/writing-rules.md teaches it.
+
+What is imported here is public, as `eqsat.rules`.
+"""
+
+# ruff: noqa: F401
 
 from rewrites.language import op
 from rewrites.language.declined import Declined, require
@@ -59,71 +64,3 @@ from rewrites.language.variables import (
     Uniform,
     like,
 )
-
-__all__ = [
-    "EXACT",
-    "FAST_MATH",
-    "ROUNDING",
-    "Any",
-    "Attr",
-    "Axes",
-    "Axis",
-    "CommutativeOp",
-    "Const",
-    "ConstValue",
-    "DType",
-    "Declined",
-    "Dim",
-    "Expr",
-    "Like",
-    "MalformedRule",
-    "Many",
-    "Node",
-    "Numerics",
-    "Op",
-    "Phase",
-    "Result",
-    "Rewrite",
-    "Rule",
-    "RuleSet",
-    "Shape",
-    "Tensor",
-    "Through",
-    "Uniform",
-    "Value",
-    "Variadic",
-    "bf16",
-    "boolean",
-    "c64",
-    "case",
-    "computed",
-    "each",
-    "either",
-    "f16",
-    "f32",
-    "f64",
-    "i8",
-    "i32",
-    "i64",
-    "independent",
-    "is_written",
-    "like",
-    "match_of",
-    "matches",
-    "named_pattern",
-    "near",
-    "one_of",
-    "op",
-    "product_of",
-    "read_by",
-    "read_only_by",
-    "require",
-    "rule",
-    "siblings",
-    "sole_reader",
-    "string",
-    "sum_of",
-    "through",
-    "together",
-    "u8",
-]
