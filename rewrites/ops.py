@@ -91,6 +91,8 @@ RISING_IN_DOMAIN = Trait(UNARY)
 FALLING_IN_DOMAIN = Trait(UNARY)
 RISING_FROM_A_BOUND = Trait(RISING_IN_DOMAIN)
 """They give NaN below the bound. A minimum is down there if any element is, a maximum is not."""
+ROUNDINGS = Trait(EXACTLY_ROUNDED, IDEMPOTENT, RISING, DISCONTINUOUS)
+"""They give a whole number nearby."""
 SUMS = Trait()
 AGGREGATES = Trait()
 """Sums of any number of inputs, which do not broadcast."""
@@ -188,24 +190,8 @@ declare("Square", UNARY, ROUNDED_ALIKE, each.SQUARE)
 declare("Abs", ROUNDED_ALIKE, EXACTLY_ROUNDED, NON_NEGATIVE, IDEMPOTENT, each.primitive("Abs"))
 declare("LogicalNot", ROUNDED_ALIKE, EXACTLY_ROUNDED, INVOLUTIONS, TOTAL, each.NOT)
 declare("Neg", ROUNDED_ALIKE, EXACTLY_ROUNDED, INVOLUTIONS, FALLING, each.NEG)
-declare(
-    "Ceil",
-    ROUNDED_ALIKE,
-    EXACTLY_ROUNDED,
-    IDEMPOTENT,
-    RISING,
-    DISCONTINUOUS,
-    each.primitive("Ceil"),
-)
-declare(
-    "Floor",
-    ROUNDED_ALIKE,
-    EXACTLY_ROUNDED,
-    IDEMPOTENT,
-    RISING,
-    DISCONTINUOUS,
-    each.primitive("Floor"),
-)
+declare("Ceil", ROUNDED_ALIKE, ROUNDINGS, each.primitive("Ceil"))
+declare("Floor", ROUNDED_ALIKE, ROUNDINGS, each.primitive("Floor"))
 declare("Imag", EXACTLY_ROUNDED, each.IMAG)
 declare("IsFinite", EXACTLY_ROUNDED, each.IS_FINITE)
 declare("IsInf", EXACTLY_ROUNDED, each.IS_INF)
@@ -213,7 +199,7 @@ declare("IsNan", EXACTLY_ROUNDED, each.IS_NAN)
 declare("Real", EXACTLY_ROUNDED, each.REAL)
 declare("Conj", EXACTLY_ROUNDED, INVOLUTIONS, each.CONJ)
 declare("Invert", EXACTLY_ROUNDED, INVOLUTIONS, FALLING, each.primitive("Invert"))
-declare("Rint Round", EXACTLY_ROUNDED, IDEMPOTENT, RISING, DISCONTINUOUS, each.ROUND)
+declare("Rint Round", ROUNDINGS, each.ROUND)
 declare("Elu", ACTIVATIONS, RISING, each.ELU)
 declare("LeakyRelu", ACTIVATIONS, RISING, each.LEAKY_RELU)
 declare("Tanh", ACTIVATIONS, RISING, each.TANH)
@@ -337,10 +323,9 @@ declare("Range", DISCONTINUOUS, SIZED_BY_FLOATS)
 declare("Unique UniqueV2", DISCONTINUOUS, BOUNDED)
 declare("Bitcast", DISCONTINUOUS, SHARES_BUFFER, movement.BITCAST)
 declare("AvgPool AvgPool3D", BLURS, layers.AVG_POOL)
-declare("BlockLSTM Conv3DBackpropInputV2 GRUBlockCell", BLURS)
+declare("BlockLSTM Conv3DBackpropInputV2 GRUBlockCell LSTMBlockCell", BLURS)
 declare("BlockLSTMV2", BLURS, layers.LSTM)
 declare("Einsum", BLURS, layers.EINSUM)
-declare("LSTMBlockCell", BLURS)
 declare("SparseMatMul", BLURS, (FLAGS, TRANSPOSING), layers.PRODUCT)
 declare("SparseTensorDenseMatMul", BLURS, INDEX_CHECKS)
 declare("Rank Shape ShapeN Size", SHAPE_QUERIES)

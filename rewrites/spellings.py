@@ -38,11 +38,8 @@ def gather_as_v2(table: Tensor, ids: Tensor) -> Rewrite:
 def batch_matmul_as_v2(
     a: Tensor, b: Tensor, out: Result, old: Like = like("BatchMatMul", "BatchMatMulV3")
 ) -> Rewrite:
-    return (
-        old(a, b)
-        .to(old.renamed("BatchMatMulV2")(a, b))
-        .when(a.dtype == out.dtype, b.dtype == out.dtype)
-    )
+    rewrite = old(a, b).to(old.renamed("BatchMatMulV2")(a, b))
+    return rewrite.when(a.dtype == out.dtype, b.dtype == out.dtype)
 
 
 @spelling(

@@ -1,8 +1,9 @@
-"""Casts that change nothing, and moving data while it is narrow."""
+"""Casts that change nothing, and moving data while its dtype is small."""
 
 from functools import partial
 
 from rewrites.language import *
+from rewrites.language.examples import Case, Spec
 from rewrites.ops import EXACTLY_ROUNDED, MOVES, UNARY
 
 bitcast = RuleSet("remove_redundant_bitcast", priority=Phase.FOLDING)
@@ -116,11 +117,11 @@ def merge_bitcasts(x: Tensor, via: Attr, to: Attr) -> Rewrite:
     return twice.to(op.Bitcast(x, type=to)).when(keeps_shape).simplifying()
 
 
-@reorder(
-    EXACT,
-    example=case(x=u8[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float32"), move="Transpose"),
-    declines=case(x=f32[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float16"), move="Transpose"),
-)
+def _moved(x: Spec, to: str) -> Case:
+    return case(x=x[2, 3], rest=[[1, 0]], f=op.Cast(DstT=to), move="Transpose")
+
+
+@reorder(EXACT, example=_moved(u8, "float32"), declines=_moved(f32, "float16"))
 def move_before_widening(
     x: Tensor, rest: Many, out: Result, f: Like = CAST_LIKE, move: Like = MOVE
 ) -> Rewrite:
@@ -129,12 +130,7 @@ def move_before_widening(
 
 
 @reorder(
-    EXACT,
-    example=case(x=f32[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float16"), move="Transpose"),
-    declines=[
-        case(x=u8[2, 3], rest=[[1, 0]], f=op.Cast(DstT="float32"), move="Transpose"),
-        case(x=f32[2, 3], rest=[[1, 0]], f=op.Cast(DstT="uint8"), move="Transpose"),
-    ],
+    EXACT, example=_moved(f32, "float16"), declines=[_moved(u8, "float32"), _moved(f32, "uint8")]
 )
 def move_after_narrowing(
     x: Tensor, rest: Many, out: Result, f: Like = CAST_LIKE, move: Like = MOVE

@@ -1,31 +1,22 @@
 """Taking the maximum or minimum first, so that a monotonic function has less to do."""
 
+from rewrites import ops
 from rewrites.language import *
-from rewrites.ops import (
-    ARG_EXTREMA,
-    FALLING,
-    FALLING_IN_DOMAIN,
-    MAX_POOLS,
-    OPPOSITE,
-    RISING,
-    RISING_FROM_A_BOUND,
-    RISING_IN_DOMAIN,
-)
 
 monotonic = RuleSet("optimize_max_or_min_of_monotonic", priority=Phase.REORDERING)
 
 
 EXTREMUM = like("Max", "Min")
-POOL = like(MAX_POOLS)
+POOL = like(ops.MAX_POOLS)
 ON_INTEGERS = like("Invert", "Relu", "Relu6", "Sign")
-ON_FLOATS = like(RISING, FALLING, RISING_FROM_A_BOUND)
-IN_DOMAIN = like(RISING, FALLING, RISING_IN_DOMAIN, FALLING_IN_DOMAIN)
+ON_FLOATS = like(ops.RISING, ops.FALLING, ops.RISING_FROM_A_BOUND)
+IN_DOMAIN = like(ops.RISING, ops.FALLING, ops.RISING_IN_DOMAIN, ops.FALLING_IN_DOMAIN)
 
 
 @computed
 def reduced_first(reduce: Node, f: Node) -> Expr:
     require(f.attrs.get("alpha", 1) > 0, "the slope is not positive")
-    first = reduce.renamed(OPPOSITE) if f.op in FALLING | FALLING_IN_DOMAIN else reduce
+    first = reduce.renamed(ops.OPPOSITE) if f.op in ops.FALLING | ops.FALLING_IN_DOMAIN else reduce
     return f(first(f.inputs[0], *reduce.inputs[1:]))
 
 
@@ -75,7 +66,7 @@ def integer_extremum(x: Tensor, axes: Tensor, f: Like = ON_INTEGERS, m: Like = E
 )
 def extremum_first(x: Tensor, axes: Tensor, f: Like = ON_FLOATS, m: Like = EXTREMUM) -> Rewrite:
     """In double precision Erf makes NaN of an infinity, which it would hide."""
-    keeps_nan = (m.op == "Min") | ~f.op.is_in(*sorted(RISING_FROM_A_BOUND))
+    keeps_nan = (m.op == "Min") | ~f.op.is_in(*sorted(ops.RISING_FROM_A_BOUND))
     has_ends = (x.dtype != "float64") | (f.op != "Erf")
     guards = x.dtype.is_floating, keeps_nan, has_ends, is_never_empty(x, axes)
     return m(f(x), axes).to(reduced_first(m, f)).when(*guards)
@@ -101,7 +92,7 @@ WINDOW = op.MaxPool(ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="SAME")
     declines=case(x=f32[1, 4, 3, 2], rest=[], f=op.LeakyRelu(alpha=-1.0), pool=WINDOW),
 )
 def pool_first(
-    x: Tensor, rest: Many, f: Like = like(RISING, RISING_IN_DOMAIN), pool: Like = POOL
+    x: Tensor, rest: Many, f: Like = like(ops.RISING, ops.RISING_IN_DOMAIN), pool: Like = POOL
 ) -> Rewrite:
     """A window of nothing but NaN or -Inf gives the lowest finite number."""
     return pool(f(x), *rest).to(reduced_first(pool, f)).when(pool["padding"] != "EXPLICIT")
@@ -113,8 +104,8 @@ def pool_first(
     declines=case(x=i8[2, 3], axis=1, f="Neg", arg="ArgMax"),
 )
 def position_of_extremum(
-    x: Tensor, axis: Tensor, f: Like = like("Neg", "Invert"), arg: Like = like(ARG_EXTREMA)
+    x: Tensor, axis: Tensor, f: Like = like("Neg", "Invert"), arg: Like = like(ops.ARG_EXTREMA)
 ) -> Rewrite:
     """Any other function rounds some neighbours to one value, and the first of a tie wins."""
     reverses = x.dtype.is_floating | (f.op == "Invert")
-    return arg(f(x), axis).to(arg.renamed(OPPOSITE)(x, axis)).when(reverses)
+    return arg(f(x), axis).to(arg.renamed(ops.OPPOSITE)(x, axis)).when(reverses)

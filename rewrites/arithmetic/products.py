@@ -2,6 +2,7 @@
 
 from rewrites.arithmetic.transposes import permutation
 from rewrites.language import *
+from rewrites.layers.samples import CONV_OP
 from rewrites.layers.weighted import HEADROOM, bears_scale
 from rewrites.ops import ADJOINT, CONVOLUTIONS, FLAGS, MOVES, TRANSPOSES
 
@@ -65,7 +66,7 @@ def takes_factor(w: Value, by: Node, k: Value, out: Value) -> bool:
 
 
 IMAGE = f32[2, 3, 3, 3]
-_CONV = {"w": f32[2, 2, 3, 3], "conv": op.Conv2D(strides=[1, 1, 1, 1], padding="SAME")}
+_CONV = {"w": f32[2, 2, 3, 3], "conv": CONV_OP()}
 
 
 @scaled(

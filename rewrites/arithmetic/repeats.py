@@ -150,8 +150,5 @@ def tiled_in_fewer_dims(x: Value, multiples: Value) -> Expr:
 )
 def upsample_in_fewer_dims(x: Tensor, multiples: Const, shape: Tensor) -> Rewrite:
     fewer = op.Reshape(tiled_in_fewer_dims(x, multiples), shape)
-    return (
-        op.Reshape(op.Tile(x, multiples), shape)
-        .to(fewer)
-        .when(needs_only_the_size(shape) | (x.size > 0))
-    )
+    rewrite = op.Reshape(op.Tile(x, multiples), shape).to(fewer)
+    return rewrite.when(needs_only_the_size(shape) | (x.size > 0))

@@ -51,10 +51,8 @@ def pack_binary(xs: Many, ys: Many, axis: Axis, out: Result, f: Like = like(BINA
 @computed
 def selected(f: Node, operands: list[list[Value]], out: Value, axis: int) -> Op:
     """Select aligns a vector of conditions with the first axis, and SelectV2 with the last."""
-    conditions = operands[0]
-    require(
-        f.op != "Select" or all(c.rank in (0, out.rank - 1) for c in conditions), "it picks rows"
-    )
+    is_elementwise = f.op != "Select" or all(c.rank in (0, out.rank - 1) for c in operands[0])
+    require(is_elementwise, "it picks rows")
     require(differ(*operands), "the inputs are all the same")
     return op.SelectV2(*[operand(values, out, axis) for values in operands])
 
@@ -82,17 +80,15 @@ def biased(add: Node, xs: list[Value], biases: list[Value], axis: int) -> Op:
     return x + reshaped(stacked(biases, int(axis > channel)), inserted(shape, axis, len(xs)))
 
 
+_CHANNELS_FIRST = op.BiasAdd(data_format="NCHW")
+
+
 @hoisting(
     EXACT,
     example=[
         case(xs=several(f32[None, 3]), biases=several(f32[3]), axis=2),
         case(xs=several(f32[2, 3]), biases=[f32[3]] * 3, axis=1),
-        case(
-            xs=several(f32[2, 3, 3]),
-            biases=[f32[3]] * 3,
-            axis=0,
-            add=op.BiasAdd(data_format="NCHW"),
-        ),
+        case(xs=several(f32[2, 3, 3]), biases=[f32[3]] * 3, axis=0, add=_CHANNELS_FIRST),
     ],
 )
 def pack_bias(xs: Many, biases: Many, axis: Axis, add: Like = like("BiasAdd")) -> Rewrite:
@@ -180,17 +176,11 @@ def strided(f: Node, xs: list[Value], vectors: list[Value], axis: int) -> Op:
     return indexed(stacked(xs, at), inserted(index, place, WHOLE))
 
 
-@hoisting(
-    EXACT,
-    example=case(
-        xs=several(f32[3, 4, 5]),
-        begin=[1, 3],
-        end=[2, 0],
-        strides=[1, -2],
-        axis=1,
-        f=op.StridedSlice(shrink_axis_mask=1),
-    ),
-)
+_CUT = {"begin": [1, 3], "end": [2, 0], "strides": [1, -2]}
+_SHRINK = op.StridedSlice(shrink_axis_mask=1)
+
+
+@hoisting(EXACT, example=case(xs=several(f32[3, 4, 5]), axis=1, f=_SHRINK, **_CUT))
 def pack_strided_slice(
     xs: Many, begin: Const, end: Const, strides: Const, axis: Axis, f: Like = like("StridedSlice")
 ) -> Rewrite:

@@ -4,6 +4,7 @@ from rewrites.batching.hoisting import differ, hoisting, several
 from rewrites.batching.stacking import is_shared, moved, operand, reshaped, stacked, without
 from rewrites.language import *
 from rewrites.language.dims import product
+from rewrites.layers.samples import CONV_OP
 from rewrites.ops import DENSE, FLAGS
 
 
@@ -63,15 +64,10 @@ def as_one_batch(f: Node, xs: list[Value], w: Value, out: Value, axis: int) -> O
     return reshaped(f(images, w), out.shape)
 
 
-@hoisting(
-    ROUNDING,
-    example=case(
-        xs=several(f32[2, 4, 4, 2]),
-        w=f32[3, 3, 2, 3],
-        axis=1,
-        f=op.Conv2D(strides=[1, 1, 1, 1], padding="VALID"),
-    ),
-)
+_VALID = CONV_OP(padding="VALID")
+
+
+@hoisting(ROUNDING, example=case(xs=several(f32[2, 4, 4, 2]), w=f32[3, 3, 2, 3], axis=1, f=_VALID))
 def pack_convolution(
     xs: Many, w: Tensor, axis: Axis, out: Result, f: Like = like("Conv2D")
 ) -> Rewrite:

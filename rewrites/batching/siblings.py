@@ -71,9 +71,6 @@ def binary_siblings(xs: Many, ys: Many, out: Result, f: Like = SEEDS) -> Rewrite
     return siblings(Op(f, xs, ys), by=[out.depth, batchable(out)]).to(unpacked(out))
 
 
-@batching(
-    EXACT,
-    example=case(cs=_rows(boolean[5, 2]), xs=[1.0] * 5, ys=[2.0] * 5, f="SelectV2"),
-)
+@batching(EXACT, example=case(cs=_rows(boolean[5, 2]), xs=[1.0] * 5, ys=[2.0] * 5, f="SelectV2"))
 def ternary_siblings(cs: Many, xs: Many, ys: Many, out: Result, f: Like = SEEDS) -> Rewrite:
     return siblings(Op(f, cs, xs, ys), by=[out.depth, batchable(out)]).to(unpacked(out))

@@ -9,7 +9,6 @@ from rewrites.language.dims import reshape_target
 MAX_RANK = 5
 """Kernels broadcast over no more axes than this."""
 
-
 Item = TypeVar("Item")
 
 

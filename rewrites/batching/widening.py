@@ -6,6 +6,7 @@ from rewrites.batching.hoisting import several
 from rewrites.batching.products import flips
 from rewrites.batching.stacking import without
 from rewrites.language import *
+from rewrites.layers.samples import CONV_OP, HALVING
 from rewrites.ops import ACTIVATIONS, DENSE
 
 widening = RuleSet("layer_merging", level=2, priority=Phase.BATCHING)
@@ -30,9 +31,8 @@ def fit(layer: Node, x: Value, w: Value, out: Value) -> tuple[Dim, ...]:
         require(w.shape[2] == x.shape[3], "the convolution has groups")
     else:
         require(w.rank == 2, "the weights are not one matrix")
-    require(
-        prod(out.example_shape[:-1]) * int(w.size) <= MAX_WORK, "the layer is too large to gain"
-    )
+    work = prod(out.example_shape[:-1]) * int(w.size)
+    require(work <= MAX_WORK, "the layer is too large to gain")
     return tuple(without(w.shape, _output_axis(layer, w)))
 
 
@@ -67,11 +67,7 @@ _BIASES = [f32[2].const, f32[4].const]
     example=[
         case(x=_X, ws=_WEIGHTS, layer="MatMul"),
         case(x=_X, ws=several(f32[2, 3].const), layer=op.MatMul(transpose_b=True)),
-        case(
-            x=f32[1, 5, 5, 2],
-            ws=several(f32[3, 3, 2, 2].const),
-            layer=op.Conv2D(strides=[1, 2, 2, 1], padding="SAME"),
-        ),
+        case(x=f32[1, 5, 5, 2], ws=several(f32[3, 3, 2, 2].const), layer=CONV_OP(strides=HALVING)),
     ],
 )
 def merge_layers(x: Tensor, ws: Many, out: Result, layer: Like = WIDENED) -> Rewrite:

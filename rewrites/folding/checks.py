@@ -42,9 +42,8 @@ def _outcome(op: str, signs: set[int]) -> bool:
 
 @computed
 def outcome(compare: Node) -> bool:
-    require(
-        compare.attrs.get("incompatible_shape_error", True), "unequal shapes give an answer too"
-    )
+    can_fail = compare.attrs.get("incompatible_shape_error", True)
+    require(can_fail, "unequal shapes give an answer too")
     return _outcome(compare.op, _signs(*compare.inputs))
 
 

@@ -11,7 +11,6 @@ columns = RuleSet("feature_columns", priority=Phase.ABSORBING)
 
 COUNTED = {op: f"{op}WithNumSegments" for op in SPARSE_SEGMENTS if "WithNum" not in op}
 
-
 MAX_STEPS = 8
 
 
@@ -49,19 +48,13 @@ _ROWS = {
     "spans": [[0, 0], [0, 1], [1, 1]],
     "take": op.StridedSlice(begin_mask=1, end_mask=1, shrink_axis_mask=2),
 }
-_FILLING = _ROWS | {
-    "ids": _VALUES,
-    "shape": op.Shape(_IDS, out_type="int64"),
-    "default": np.int64(0),
-}
-_COLUMN = {"spans": [[0, 1], [0, 2], [1, 1]]}
-_FILLING |= {"table": f32[4, 2], "column": [-1, 1], "zero": 0.0, "f": "SparseSegmentMean"}
+_SPARSE = {"ids": _VALUES, "shape": op.Shape(_IDS, out_type="int64"), "default": np.int64(0)}
+_LOOKUP = {"table": f32[4, 2], "column": [-1, 1], "zero": 0.0, "f": "SparseSegmentMean"}
+_FILLING, _COLUMN = _ROWS | _SPARSE | _LOOKUP, {"spans": [[0, 1], [0, 2], [1, 1]]}
 
 
 @columns(
-    EXACT,
-    example=case(**_FILLING, at=_AT),
-    declines=case(**_FILLING, at=op.ReverseV2(_AT, [0])),
+    EXACT, example=case(**_FILLING, at=_AT), declines=case(**_FILLING, at=op.ReverseV2(_AT, [0]))
 )
 def leave_rows_empty(
     table: Tensor,

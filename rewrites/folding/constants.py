@@ -5,11 +5,12 @@ from itertools import groupby
 from rewrites.concats import concatenated
 from rewrites.language import *
 
-folding = RuleSet("constant_folding", priority=Phase.SPELLING)
+folding = RuleSet("constant_folding", priority=Phase.FOLDING)
 
 
 @folding(
     EXACT,
+    priority=Phase.SPELLING,
     example=[case(c=op.Sqrt(f32[3].between(0, 9).const)), case(c=op.Shape(f32[2, 3]))],
     declines=case(c=op.Shape(f32[None, 3])),
 )
@@ -38,7 +39,6 @@ def without_empty(parts: list[Value], axis: int) -> Expr:
 
 @folding(
     EXACT,
-    priority=Phase.FOLDING,
     example=case(parts=[f32[None], f32[2].const, f32[1].const, f32[3]], axis=0),
     declines=case(parts=[f32[2].const, f32[3], f32[1].const], axis=0),
 )
@@ -48,7 +48,6 @@ def fold_concat_neighbours(parts: Many, axis: Axis) -> Rewrite:
 
 @folding(
     EXACT,
-    priority=Phase.FOLDING,
     example=[
         case(parts=[f32[2, 0], f32[2, None]], axis=-1),
         case(parts=[f32[1], f32[0], f32[2]], axis=0),

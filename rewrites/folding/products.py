@@ -6,7 +6,7 @@ from rewrites.folding.chains import chain, link, links, pushdown
 from rewrites.language import *
 from rewrites.language.patterns import Route
 
-(TIMES, FACTORS), (STEP, STEPS) = link("Mul"), link("Mul", "RealDiv")
+(MUL, MULS), (LINK, RUN) = link("Mul"), link("Mul", "RealDiv")
 
 _X, _N = f32[None, 2], i32[None, 2]
 
@@ -43,13 +43,7 @@ def scaled_once(last: list[Node], path: Route, x: Value) -> Op:
     declines=case(x=_X, a=3.0, b=5.0),
 )
 def merge_whole_factors(
-    x: Tensor,
-    a: Const,
-    b: Const,
-    out: Result,
-    f: Like = TIMES,
-    g: Like = TIMES,
-    path: Through = FACTORS,
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = MUL, g: Like = MUL, path: Through = MULS
 ) -> Rewrite:
     return chain(f, g, path(x), a, b, out, scaled_once([f, g], path, x)).when(out.dtype.is_integer)
 
@@ -66,13 +60,7 @@ def merge_whole_factors(
     ],
 )
 def merge_factors(
-    x: Tensor,
-    a: Const,
-    b: Const,
-    out: Result,
-    f: Like = STEP,
-    g: Like = STEP,
-    path: Through = STEPS,
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = LINK, g: Like = LINK, path: Through = RUN
 ) -> Rewrite:
     once = scaled_once([f, g], path, x)
     return chain(f, g, path(x), a, b, out, once).when(out.dtype.is_full_precision)

@@ -1,7 +1,7 @@
 """The constant terms of a sum become one, in an AddN and along a chain of additions."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -12,12 +12,10 @@ from rewrites.language.dims import fits_into
 from rewrites.language.patterns import Route
 from rewrites.ops import AGGREGATES
 
-fold_terms = partial(folding, priority=Phase.FOLDING)
-
 SPREAD = 64
 """How far constants may differ in size, and their sum fall short of them, to count as alike."""
 
-STEP, STEPS = link("AddV2", "Sub", "BiasAdd")
+LINK, RUN = link("AddV2", "Sub", "BiasAdd")
 
 
 def _total(terms: Sequence[np.ndarray], dtype: DType, numerics: Numerics) -> np.ndarray:
@@ -56,7 +54,7 @@ def gathered(xs: list[Value], out: Value, numerics: Numerics) -> Expr | np.ndarr
     return op.AddN(*terms) if len(terms) > 1 else terms[0]
 
 
-@fold_terms(
+@folding(
     EXACT,
     example=case(xs=[[1, 2], i32[2], [3, 4]], f="AddN"),
     declines=case(xs=[1.0, f32[()], 2.0], f="AddN"),
@@ -65,7 +63,7 @@ def fold_whole_terms(xs: Many, out: Result, f: Like = like(AGGREGATES)) -> Rewri
     return f(*xs).to(gathered(xs, out, EXACT))
 
 
-@fold_terms(
+@folding(
     ROUNDING,
     example=[
         case(xs=[[1.5, 2.0], f32[2], [3.0, 0.1]], f=op.AccumulateNV2(shape=[2])),
@@ -77,7 +75,7 @@ def fold_like_terms(xs: Many, out: Result, f: Like = like(AGGREGATES)) -> Rewrit
     return f(*xs).to(gathered(xs, out, ROUNDING))
 
 
-@fold_terms(FAST_MATH, example=case(xs=[1.0, f32[()], 1e-3], f="AddN"))
+@folding(FAST_MATH, example=case(xs=[1.0, f32[()], 1e-3], f="AddN"))
 def fold_any_terms(xs: Many, out: Result, f: Like = like(AGGREGATES)) -> Rewrite:
     return f(*xs).to(gathered(xs, out, FAST_MATH))
 
@@ -89,11 +87,9 @@ def shifted_once(last: list[Node], path: Route, x: Value, numerics: Numerics) ->
         is_sub, is_bias = name == "Sub", is_bias or (name == "BiasAdd" and x.has_rank)
         terms.append(np.negative(value) if is_negated != (is_sub and not is_first) else value)
         is_negated ^= is_sub and is_first
-    shapes = [term.shape for term in terms]
-    whole = np.broadcast_shapes(*shapes)
-    require(
-        any(fits_into(whole, (1,) * len(whole) + s) for s in shapes), "the constants would grow"
-    )
+    whole = np.broadcast_shapes(*(term.shape for term in terms))
+    fits = any(fits_into(whole, (1,) * len(whole) + term.shape) for term in terms)
+    require(fits, "the constants would grow")
     total = _total(terms, x.dtype, numerics)
     if is_negated:
         return total - x
@@ -109,17 +105,10 @@ _X, _N = f32[None, 2], i32[None, 2]
     declines=case(x=_X, g="AddV2", a=1.0, f="Sub", b=2.0),
 )
 def merge_whole_shifts(
-    x: Tensor,
-    a: Const,
-    b: Const,
-    out: Result,
-    f: Like = STEP,
-    g: Like = STEP,
-    path: Through = STEPS,
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = LINK, g: Like = LINK, path: Through = RUN
 ) -> Rewrite:
-    return chain(f, g, path(x), a, b, out, shifted_once([f, g], path, x, EXACT)).when(
-        out.dtype.is_integer
-    )
+    once = shifted_once([f, g], path, x, EXACT)
+    return chain(f, g, path(x), a, b, out, once).when(out.dtype.is_integer)
 
 
 @pushdown(
@@ -134,13 +123,7 @@ def merge_whole_shifts(
     ],
 )
 def merge_like_shifts(
-    x: Tensor,
-    a: Const,
-    b: Const,
-    out: Result,
-    f: Like = STEP,
-    g: Like = STEP,
-    path: Through = STEPS,
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = LINK, g: Like = LINK, path: Through = RUN
 ) -> Rewrite:
     """Only constants of like size that do not cancel: the others are there for their rounding."""
     return chain(f, g, path(x), a, b, out, shifted_once([f, g], path, x, ROUNDING))
@@ -152,12 +135,6 @@ def merge_like_shifts(
     declines=case(x=_X, g="AddV2", a=[[1.0]] * 3, f="Sub", b=[1.0, 2.0]),
 )
 def merge_any_shifts(
-    x: Tensor,
-    a: Const,
-    b: Const,
-    out: Result,
-    f: Like = STEP,
-    g: Like = STEP,
-    path: Through = STEPS,
+    x: Tensor, a: Const, b: Const, out: Result, f: Like = LINK, g: Like = LINK, path: Through = RUN
 ) -> Rewrite:
     return chain(f, g, path(x), a, b, out, shifted_once([f, g], path, x, FAST_MATH))

@@ -99,12 +99,10 @@ class Attribute(Thunk):
 
 
 def _shown(argument: Any) -> str:
-    is_table = isinstance(argument, dict | frozenset | set)
-    return "…" if is_table else _name(argument) or repr(argument)
-
-
-def _name(argument: Any) -> str | None:
-    return argument.name if isinstance(argument, Enum) else getattr(argument, "__name__", None)
+    if isinstance(argument, dict | frozenset | set):
+        return "…"
+    name = argument.name if isinstance(argument, Enum) else getattr(argument, "__name__", None)
+    return name or repr(argument)
 
 
 def attribute(owner: Any, name: str) -> Thunk:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import EllipsisType
 
@@ -21,43 +21,24 @@ class MalformedRule(ValueError):
     """A rule or pattern that could never be applied as it is written."""
 
 
+def _operators(op: str) -> tuple[Callable[[typing.Any, typing.Any], Op], ...]:
+    """The methods for an expression on the left of the operator, and on its right."""
+    return (lambda x, other: apply(op, x, other)), (lambda x, other: apply(op, other, x))
+
+
 class Expr:
     """Something that stands for a tensor. Python's operators build ops from it."""
 
     __array_ufunc__ = None  # Or numpy would take `array * x` for itself.
 
-    def __add__(self, other: typing.Any) -> Op:
-        return apply("AddV2", self, other)
-
-    def __radd__(self, other: typing.Any) -> Op:
-        return apply("AddV2", other, self)
-
-    def __sub__(self, other: typing.Any) -> Op:
-        return apply("Sub", self, other)
-
-    def __rsub__(self, other: typing.Any) -> Op:
-        return apply("Sub", other, self)
-
-    def __mul__(self, other: typing.Any) -> Op:
-        return apply("Mul", self, other)
-
-    def __rmul__(self, other: typing.Any) -> Op:
-        return apply("Mul", other, self)
-
-    def __truediv__(self, other: typing.Any) -> Op:
-        return apply("RealDiv", self, other)
-
-    def __rtruediv__(self, other: typing.Any) -> Op:
-        return apply("RealDiv", other, self)
+    __add__, __radd__ = _operators("AddV2")
+    __sub__, __rsub__ = _operators("Sub")
+    __mul__, __rmul__ = _operators("Mul")
+    __truediv__, __rtruediv__ = _operators("RealDiv")
+    __pow__, __rpow__ = _operators("Pow")
 
     def __matmul__(self, other: typing.Any) -> Op:
         return apply("MatMul", self, other)
-
-    def __pow__(self, other: typing.Any) -> Op:
-        return apply("Pow", self, other)
-
-    def __rpow__(self, other: typing.Any) -> Op:
-        return apply("Pow", other, self)
 
     def __neg__(self) -> Op:
         return apply("Neg", self)

@@ -13,16 +13,12 @@ from rewrites.language.expressions import AFTER, Op, apply
 
 def Concat(*parts: _Any, axis: _Any) -> Op:
     """ConcatV2, which the legacy Concat is also read as."""
-    op = apply("ConcatV2", *parts, axis)
-    op.commutes = False
-    return op
+    return apply("ConcatV2", *parts, axis)
 
 
 def After(value: _Any, *controls: _Any) -> Op:
     """The value, once the controls have run: an Identity with control edges."""
-    op = apply(AFTER, value, *controls)
-    op.commutes = False
-    return op
+    return apply(AFTER, value, *controls)
 
 
 def __getattr__(name: str) -> Callable[..., Op]:

@@ -20,7 +20,7 @@ from rewrites.language.leaves import counted, is_same, leaf
 from rewrites.language.patterns import Along, Grouping, Near, OneOf, Route, Step
 from rewrites.language.values import Node, Value
 from rewrites.language.variables import Attr, Axis, Like
-from rewrites.language.wellformed import heads, walk
+from rewrites.language.wellformed import heads, subpatterns, walk
 from rewrites.ops import COMMUTATIVE, SHAPE_QUERIES
 
 MAX_STEPS = 16
@@ -91,7 +91,7 @@ def opening(pattern: Any, *, is_bound: bool = False) -> Opening:
     if isinstance(pattern, Along):
         along = _along(pattern)
         return lambda match, node: along(match, node.output, node)
-    parts = [(heads(part), opening(part)) for part in _alternatives(pattern)]
+    parts = [(heads(part), opening(part)) for part in subpatterns(pattern)]
     holds = _guards(pattern)
 
     def any_of(match: Match, node: Node) -> Ways:
@@ -120,7 +120,7 @@ def _formless(pattern: Any) -> Search:
     if isinstance(pattern, Near):
         return lambda _, x, __: iter([None] * pattern.admits(_number(x)))
     if isinstance(pattern, OneOf | Guarded):
-        parts, holds = list(map(search, _alternatives(pattern))), _guards(pattern)
+        parts, holds = list(map(search, subpatterns(pattern))), _guards(pattern)
         return lambda match, x, reader: (
             None for part in parts for _ in part(match, x, reader) if holds(match, x)
         )
@@ -133,10 +133,6 @@ def _formless(pattern: Any) -> Search:
             return iter(())
 
     return ways
-
-
-def _alternatives(pattern: OneOf | Guarded) -> Sequence[Any]:
-    return pattern.parts[:1] if isinstance(pattern, Guarded) else pattern.parts
 
 
 def _guards(pattern: OneOf | Guarded) -> Callable[[Match, Any], bool]:

@@ -68,7 +68,7 @@ def first_inputs(pattern: typing.Any) -> frozenset[str]:
     """The ops that may give the first input of the outermost one."""
     if isinstance(pattern, Op):
         return heads(pattern.inputs[0])
-    return frozenset().union(*map(first_inputs, _subpatterns(pattern)))
+    return frozenset().union(*map(first_inputs, subpatterns(pattern)))
 
 
 def needed_ops(pattern: typing.Any) -> list[frozenset[str]]:
@@ -78,16 +78,17 @@ def needed_ops(pattern: typing.Any) -> list[frozenset[str]]:
         ends = [frozenset().union(*(needs[at] for needs in each)) for at in (0, -1) if all(each)]
         return ends + [ops for ops in each[0] if all(ops in needs for needs in each[1:])]
     own = [heads(pattern)] if isinstance(pattern, Op | Grouping) else []
-    return own + [ops for part in _subpatterns(pattern) for ops in needed_ops(part)]
+    return own + [ops for part in subpatterns(pattern) for ops in needed_ops(part)]
 
 
-def _subpatterns(pattern: typing.Any) -> tuple[typing.Any, ...]:
+def subpatterns(pattern: typing.Any) -> tuple[typing.Any, ...]:
+    """Its parts, but for guards."""
     return pattern.parts[:1] if isinstance(pattern, Guarded) else parts(pattern)
 
 
 def bound_by(pattern: typing.Any) -> set[str]:
     """The variables that every match gives a value."""
-    inner = list(map(bound_by, _subpatterns(pattern)))
+    inner = list(map(bound_by, subpatterns(pattern)))
     if isinstance(pattern, OneOf):
         return set.intersection(*inner)
     is_named = isinstance(pattern, Any | Attr | Op | Variadic) and pattern.alias
@@ -151,7 +152,7 @@ def _check_flexible(pattern: Flexible | Head, *, repeated: bool) -> None:
         runs = [x for x in parts(part) if isinstance(x, Variadic)] if isinstance(part, Expr) else []
         if repeated or runs[1:] or any(isinstance(run.pattern, Op | Flexible) for run in runs):
             raise MalformedRule(f"`{pattern!r}` can neither repeat nor hold what repeats")
-    for part in _subpatterns(pattern):
+    for part in subpatterns(pattern):
         if not isinstance(part, Attr | Near):
             _check_pattern(part, repeated=False)
 

@@ -14,7 +14,6 @@ from rewrites.ops import DENSE, PLANAR
 lean = RuleSet("lean_activations", level=2, priority=Phase.LEAN_FORMS)
 fused = RuleSet("fused_forms", level=2, priority=Phase.KERNEL_FORMS)
 
-
 _X = f32[2, 3]
 
 

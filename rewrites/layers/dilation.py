@@ -33,24 +33,14 @@ def dilated(conv: Node, x: Value, block: Value, pads: Value, crops: Value) -> Op
     return Layer.of(conv)(image, dilations=[1, *rates, 1], **placement(conv, windows))
 
 
+_IMAGE, _NONE = {"x": IMAGE, "conv": _VALID}, [[0, 0], [0, 0]]
+_PADDED = {"block": [2, 4], "pads": [[2, 2], [4, 6]], "crops": [[0, 0], [0, 2]]}
+
+
 @dilation(
     ROUNDING,
-    example=case(
-        x=IMAGE,
-        block=[2, 4],
-        pads=[[2, 2], [4, 6]],
-        crops=[[0, 0], [0, 2]],
-        w=f32[3, 3, 3, 2],
-        conv=_VALID,
-    ),
-    declines=case(
-        x=IMAGE,
-        block=[2, 2],
-        pads=[[0, 0], [0, 0]],
-        crops=[[1, 0], [0, 0]],
-        w=f32[2, 2, 3, 2],
-        conv=_VALID,
-    ),
+    example=case(**_IMAGE, **_PADDED, w=f32[3, 3, 3, 2]),
+    declines=case(**_IMAGE, block=[2, 2], pads=_NONE, crops=[[1, 0], [0, 0]], w=f32[2, 2, 3, 2]),
 )
 def dilate_image_conv(
     x: Tensor, block: Const, pads: Const, crops: Const, w: Const, conv: Like = CONV
@@ -67,17 +57,13 @@ def adds_one_row(expand: Node, squeeze: Node) -> bool:
 
 
 _SEQUENCE = {"x": f32[None, 7, 3], "block": [2], "pads": [[4, 1]], "crops": [[0, 1]]}
-_ROW = {"expand": "ExpandDims", "conv": _VALID}
+_ROW = _SEQUENCE | {"expand": "ExpandDims", "conv": _VALID}
 
 
 @dilation(
     ROUNDING,
-    example=case(
-        **_SEQUENCE, **_ROW, rest=[1], w=f32[1, 3, 3, 2], squeeze=op.Squeeze(squeeze_dims=[1])
-    ),
-    declines=case(
-        **_SEQUENCE, **_ROW, rest=[2], w=f32[3, 1, 3, 2], squeeze=op.Squeeze(squeeze_dims=[2])
-    ),
+    example=case(**_ROW, rest=[1], w=f32[1, 3, 3, 2], squeeze=op.Squeeze(squeeze_dims=[1])),
+    declines=case(**_ROW, rest=[2], w=f32[3, 1, 3, 2], squeeze=op.Squeeze(squeeze_dims=[2])),
 )
 def dilate_sequence_conv(
     x: Tensor,
@@ -119,7 +105,6 @@ def channelwise_before_batch_to_space(
     f: Like = like(WITH_CONSTANT, BATCH_NORMS, "Relu", "Relu6"),
 ) -> Rewrite:
     """Where the convolution stays between the two, its batch norm and activation join it there."""
-    rewrite = f(op.BatchToSpaceND(x, block, crops), *rest)
-    return rewrite.to(op.BatchToSpaceND(f(x, *rest), block, crops)).when(
-        is_per_channel(f, block), takes_bias(x)
-    )
+    found = f(op.BatchToSpaceND(x, block, crops), *rest)
+    rewrite = found.to(op.BatchToSpaceND(f(x, *rest), block, crops))
+    return rewrite.when(is_per_channel(f, block), takes_bias(x))

@@ -5,24 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rewrites import ops
 from rewrites.language import *
 from rewrites.language.patterns import Step
-from rewrites.ops import (
-    ACTIVATIONS,
-    BATCH_NORMS,
-    COPIES,
-    JOINS,
-    LAYERS,
-    MAX_POOLS,
-    MOVES,
-    PADS,
-    RESIZES,
-    SHAPE_QUERIES,
-    SPLITS,
-    STEEP,
-    SUMS,
-    names,
-)
+from rewrites.ops import LAYERS, SHAPE_QUERIES, STEEP, names
 
 MIN_TERMS = 4
 """The weights of a real sum add up to so many times the largest of them."""
@@ -30,9 +16,9 @@ MIN_TERMS = 4
 MAX_VALUES, MAX_STEPS = 256, 16
 """How far to look downstream, and upstream from a value that a rule has made."""
 
-_GENTLE = (ACTIVATIONS | BATCH_NORMS | COPIES | JOINS | MAX_POOLS | PADS | RESIZES | SUMS).union(
-    LAYERS,
-    MOVES - SPLITS,
+_GENTLE = set[str]().union(
+    ops.ACTIVATIONS | ops.BATCH_NORMS | LAYERS | ops.MAX_POOLS | ops.RESIZES | ops.SUMS,
+    ops.COPIES | ops.JOINS | ops.PADS | (ops.MOVES - ops.SPLITS),
     names("Div RealDiv"),
     names("Abs AvgPool BiasAdd Cast Erf Erfc IdentityN Maximum Mean Minimum Mul Neg Sub Sum"),
 )

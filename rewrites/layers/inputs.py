@@ -50,23 +50,14 @@ def _rectified(node: Node, inner: Pulled) -> Pulled:
     return replace(inner, x=node(inner.x))
 
 
-def _require_summable(inner: Pulled) -> None:
+def _averaged(node: Node, inner: Pulled) -> Pulled:
+    """Not a MaxPool: the lowest float that it gives for a window of -Inf would be scaled."""
+    x, *axes = node.inputs
+    keeps_channels = {-1, x.rank - 1}.isdisjoint(axes[0].ints) if axes else pools_pixels(node)
+    require(keeps_channels, "it mixes channels")
     require(np.abs(inner.shift).max() <= MAX_SHIFT, "the shift is large")
     require(np.abs(inner.scale).min() >= 1, "the sum could overflow before the factor")
-
-
-def _pooled(node: Node, inner: Pulled) -> Pulled:
-    """Not a MaxPool: the lowest float that it gives for a window of -Inf would be scaled."""
-    require(pools_pixels(node), "it mixes channels")
-    _require_summable(inner)
-    return replace(inner, x=node(inner.x))
-
-
-def _averaged(node: Node, inner: Pulled) -> Pulled:
-    x, axes = node.inputs
-    require(not {-1, x.rank - 1} & set(axes.ints), "it mixes channels")
-    _require_summable(inner)
-    return replace(inner, x=node(inner.x, axes))
+    return replace(inner, x=node(inner.x, *axes))
 
 
 def _reshaped(node: Node, inner: Pulled) -> Pulled:
@@ -78,7 +69,7 @@ def _reshaped(node: Node, inner: Pulled) -> Pulled:
 
 PASSAGES: dict[str, Callable[[Node, Pulled], Pulled]] = {
     **dict.fromkeys(("Relu", "LeakyRelu"), _rectified),
-    "AvgPool": _pooled,
+    "AvgPool": _averaged,
     **dict.fromkeys(RESHAPES, _reshaped),
     "Mean": _averaged,
 }

@@ -41,9 +41,8 @@ def _expanded(x: Tensor, mean: Op, deviation: Op, gamma: Const, beta: Const) -> 
 def variance_of_centred(x: Tensor, axes: Const) -> Rewrite:
     centred = x - _mean(x, axes)
     squares = _mean(op.Square(centred), axes)
-    return (
-        _corrected(centred, squares, axes).to(squares).when(x.dtype.is_full_precision).simplifying()
-    )
+    rewrite = _corrected(centred, squares, axes).to(squares).simplifying()
+    return rewrite.when(x.dtype.is_full_precision)
 
 
 @lean(ROUNDING, example=case(**_ROWS, axes=[1]), declines=case(**_HALVES, axes=[1]))

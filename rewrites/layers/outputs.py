@@ -12,8 +12,6 @@ from rewrites.ops import BATCH_NORMS, LAYERS
 folding = RuleSet("fold_batch_norm", level=2, priority=Phase.ABSORBING)
 
 NORMS = like(BATCH_NORMS, "BatchNormWithGlobalNormalization")
-
-
 RUN = through(STEPS, where=lambda node: may_be_step(node) and sole_reader(node.output))
 
 
@@ -64,17 +62,16 @@ def fold_scale_and_shift(
 
 
 _STATISTICS = [f32[4].const, f32[4].const, f32[4].const, POSITIVE[4].const]
+_NORM = op.FusedBatchNormV3(is_training=False)
 
 
 @folding(
     ROUNDING,
     example=[
-        case(path=CONV, statistics=_STATISTICS, norm=op.FusedBatchNormV3(is_training=False)),
+        case(path=CONV, statistics=_STATISTICS, norm=_NORM),
         case(path=CONV * 2.0, statistics=_STATISTICS, norm=op.FusedBatchNorm(is_training=False)),
     ],
-    declines=case(
-        path=op.Relu(CONV), statistics=_STATISTICS, norm=op.FusedBatchNormV3(is_training=False)
-    ),
+    declines=case(path=op.Relu(CONV), statistics=_STATISTICS, norm=_NORM),
 )
 def fold_fused_batch_norm(
     statistics: Many, norm: Like = NORMS, path: Through = RUN, layer: Like = like(LAYERS)

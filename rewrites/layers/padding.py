@@ -17,7 +17,8 @@ padding = RuleSet("fold_padding", level=2, priority=Phase.PADDING)
 
 AROUND = [[0, 0], [1, 1], [1, 1], [0, 0]]
 BEHIND = [[0, 0], [0, 1], [0, 1], [0, 0]]
-_POOL = {"ksize": [1, 3, 3, 1], "strides": HALVING, "padding": "VALID"}
+_SHRINKING = {"strides": HALVING, "padding": "VALID"}
+_POOL = {"ksize": [1, 3, 3, 1], **_SHRINKING}
 
 
 def _widened(node: Node, x: Value, pads: Value) -> list[Window]:
@@ -44,12 +45,7 @@ def padding_itself(conv: Node, x: Value, pads: Value) -> Expr:
     example=[
         case(x=IMAGE, pads=AROUND, w=f32[3, 3, 3, 2], conv=CONV_OP(padding="VALID")),
         case(x=IMAGE, pads=AROUND, w=f32[3, 3, 3, 2], conv=CONV_OP(strides=HALVING)),
-        case(
-            x=IMAGE,
-            pads=BEHIND,
-            w=f32[3, 3, 3, 1],
-            conv=DEPTHWISE_OP(strides=HALVING, padding="VALID"),
-        ),
+        case(x=IMAGE, pads=BEHIND, w=f32[3, 3, 3, 1], conv=DEPTHWISE_OP(**_SHRINKING)),
     ],
     declines=case(x=IMAGE, pads=AROUND, w=f32[3, 3, 3, 1], conv=DEPTHWISE_OP()),
 )
@@ -119,9 +115,8 @@ def without_idle_taps(conv: Node) -> Expr:
         idle = max(min(w.before, w.after) - (max(w.size, w.count) - 1), 0)
         require(not idle or (w.extent == taps and w.stride == 1), "the taps are spread out")
         cuts.append(slice(idle, taps - idle, 1))
-        windows.append(
-            Window(w.size, w.extent - 2 * idle, w.stride, w.before - idle, w.after - idle)
-        )
+        before, after = w.before - idle, w.after - idle
+        windows.append(Window(w.size, w.extent - 2 * idle, w.stride, before, after))
     require(any(cut.start for cut in cuts), "every tap reaches the image")
     layer = Layer.of(conv)
     return layer(layer.x, indexed(layer.w, [*cuts, WHOLE, WHOLE]), **placement(conv, windows))

@@ -121,6 +121,5 @@ def as_matmul(conv: Node) -> Op:
 def pointwise_as_matmul(x: Tensor, w: Const, b: Const, conv: Like = like("Conv2D")) -> Rewrite:
     """oneDNN takes longer to set up a small fused convolution than to multiply and add apart."""
     image = conv(x, w)
-    return (
-        together(image, op.BiasAdd(image, b)).to([as_matmul(conv), None]).when(keeps_pixels(conv))
-    )
+    rewrite = together(image, op.BiasAdd(image, b)).to([as_matmul(conv), None])
+    return rewrite.when(keeps_pixels(conv))

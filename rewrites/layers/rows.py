@@ -17,7 +17,6 @@ POINTWISE = ELEMENTWISE | {"BiasAdd"}
 ROWWISE = POINTWISE | RESHAPES | COPIES | names("Mean Transpose")
 PRODUCTS = DENSE | {"BatchMatMul", "Einsum"}
 
-
 _X = f32[None, 4, 3]
 FIRST_ROW = {
     "bounds": [[0, 0], [0, 1], [1, 1]],
@@ -121,6 +120,5 @@ def slice_before_dense(
     cut: Like = CUT,
 ) -> Rewrite:
     dense = op.Reshape(matmul(op.Reshape(x, flat), w), stacked)
-    return (
-        cut(dense, *bounds).to(product_of_rows_taken(matmul, x, cut)).pays_if(ends_in_slices(dense))
-    )
+    rewrite = cut(dense, *bounds).to(product_of_rows_taken(matmul, x, cut))
+    return rewrite.pays_if(ends_in_slices(dense))

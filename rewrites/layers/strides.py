@@ -62,9 +62,8 @@ def subsampling_as_stride(
     x: Tensor, w: Const, conv: Like = like("Conv2D"), pool: Like = like("AvgPool")
 ) -> Rewrite:
     rewrite = conv(pool(x), w).to(conv(x, w, strides=pool["strides"]))
-    return rewrite.when(
-        subsamples(pool), conv["strides"] == PIXEL, computed(Layer.of)(conv).is_pointwise
-    )
+    is_pointwise = computed(Layer.of)(conv).is_pointwise
+    return rewrite.when(subsamples(pool), conv["strides"] == PIXEL, is_pointwise)
 
 
 @computed

@@ -122,10 +122,7 @@ def transpose_before_pad(x: Tensor, p: Const, pads: Const) -> Rewrite:
     return op.Transpose(op.Pad(x, pads), p).to(padded)
 
 
-@motion(
-    EXACT,
-    example=case(xs=[_IMAGE, _IMAGE], p=_NCHW, axis=1),
-)
+@motion(EXACT, example=case(xs=[_IMAGE, _IMAGE], p=_NCHW, axis=1))
 def transpose_after_concat(xs: Many, p: Const, axis: Axis) -> Rewrite:
     joined = op.Concat(*xs, axis=permutation(p)[axis])
     return op.Concat(*each(op.Transpose(xs, p)), axis=axis).to(op.Transpose(joined, p))
@@ -178,15 +175,10 @@ def sliced_first(cut: Node, x: Value, perm: list[int]) -> Op:
     return _remaining(indexed(x, [index[at] for at in inverse(perm)]), perm, dropped)
 
 
-@motion(
-    EXACT,
-    example=case(
-        x=_IMAGE,
-        p=_NCHW,
-        bounds=[[0, 1, 1], [0, 3, 2], [1, 1, 1]],
-        cut=op.StridedSlice(begin_mask=1, end_mask=1, shrink_axis_mask=4),
-    ),
-)
+_CUT = op.StridedSlice(begin_mask=1, end_mask=1, shrink_axis_mask=4)
+
+
+@motion(EXACT, example=case(x=_IMAGE, p=_NCHW, bounds=[[0, 1, 1], [0, 3, 2], [1, 1, 1]], cut=_CUT))
 def transpose_after_slice(
     x: Tensor, p: Const, bounds: Many, cut: Like = like("StridedSlice")
 ) -> Rewrite:
@@ -194,9 +186,7 @@ def transpose_after_slice(
 
 
 @motion(
-    EXACT,
-    example=case(x=f32[None, 1, 1, 4], p=_NCHW),
-    declines=case(x=f32[None, 1, 2, 4], p=_NCHW),
+    EXACT, example=case(x=f32[None, 1, 1, 4], p=_NCHW), declines=case(x=f32[None, 1, 2, 4], p=_NCHW)
 )
 def transpose_as_reshape(x: Tensor, p: Const, out: Result) -> Rewrite:
     rewrite = op.Transpose(x, p).to(op.Reshape(x, computed(reshape_target)(out.shape)))

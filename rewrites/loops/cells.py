@@ -104,12 +104,7 @@ class Cell:
         return list(dict.fromkeys(p[0] for gate in self.gates for p in gate.products))
 
     def block(
-        self,
-        xs: typing.Any,
-        count: typing.Any,
-        start: tuple[typing.Any, typing.Any],
-        x: Value,
-        h_before: Value,
+        self, xs: Expr, count: typing.Any, start: tuple[Value, Value], x: Value, h_before: Value
     ) -> Op:
         """The cell over all of `xs`, from the states c and h. `x` and `h_before` are its inputs."""
         rows = [op.Concat(*(g.weights(v) for g in self.gates), axis=1) for v in (x, h_before)]

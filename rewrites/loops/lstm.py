@@ -54,9 +54,8 @@ def last_round(loop: Value, x: Value, end: Node) -> Expr:
 
 
 def _example_cell(x: Expr, h: Expr, c: Expr, squash: str = "Tanh") -> tuple[Expr, Expr]:
-    i, f, g, o = map(
-        op.Split(1, op.BiasAdd(x @ _W + h @ _U, _B), num_split=4).__getitem__, range(4)
-    )
+    gates = op.Split(1, op.BiasAdd(x @ _W + h @ _U, _B), num_split=4)
+    i, f, g, o = (gates[k] for k in range(4))
     c = op.Sigmoid(f) * c + op.Sigmoid(i) * op.Tanh(g)
     return op.Sigmoid(o) * Op(squash, c), c
 

@@ -197,9 +197,8 @@ def variable(name: Hashable, index: int, dtype: str) -> Scalar:
 
 
 def complex_of(real: Scalar, imaginary: Scalar) -> Scalar:
-    return make(
-        "Complex", "complex64" if real.dtype == "float32" else "complex128", (real, imaginary)
-    )
+    dtype = "complex64" if real.dtype == "float32" else "complex128"
+    return make("Complex", dtype, (real, imaginary))
 
 
 def conjugate(x: Scalar) -> Scalar:
