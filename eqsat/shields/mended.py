@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rewrites.ops import names
-from rewrites.runtime.entries import BOTH, ONEDNN, Entry
+from rewrites.runtime.entries import BOTH, ONEDNN, RuntimeRewrite
 
 CHANGE = "production answers"
 LISTED = 3
@@ -16,11 +16,11 @@ _RARE = names("""
 """)
 """They need unusual values or sizes, so most models that have them are served right."""
 
-Mended = dict[Entry, list[str]]
+Mended = dict[RuntimeRewrite, list[str]]
 """The original's nodes, by the hazard that the result no longer has."""
 
 
-def note_on(entry: Entry, roots: list[str]) -> str:
+def note_on(entry: RuntimeRewrite, roots: list[str]) -> str:
     """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
     how = "may change on unusual inputs," if entry.name in _RARE else "will change"
     more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""

@@ -15,7 +15,7 @@ from rewrites.language import Node, Op
 from rewrites.language.evaluation import Match
 from rewrites.language.wellformed import first_inputs, walk
 from rewrites.runtime import hazards
-from rewrites.runtime.entries import AVOID, Entry
+from rewrites.runtime.entries import AVOID, RuntimeRewrite
 
 Chain = tuple[Term, ...]
 """Terms that the runtime runs as one kernel, inputs first."""
@@ -28,7 +28,7 @@ class Scene(Trail):
         self.views, self.nodes, self.view_type, self.shows = {}, {}, _SceneView, shows
         self.readers: dict[EClass, list[Term]] = defaultdict(list)
 
-    def matches(self, entry: Entry, term: Term) -> Iterator[Match]:
+    def matches(self, entry: RuntimeRewrite, term: Term) -> Iterator[Match]:
         """At a term of one of the entry's ops."""
         node = self.node(term)
         match = Match(node.output)
@@ -50,15 +50,15 @@ class _SceneView(View):
 class Groups:
     """Those that the runtime would fuse."""
 
-    def __init__(self, fusions: Sequence[Entry]) -> None:
+    def __init__(self, fusions: Sequence[RuntimeRewrite]) -> None:
         self._scene = Scene(_may_be_fused)
         weakref.finalize(self, self._scene.close)
-        self._fusions: dict[str, list[tuple[Entry, frozenset[str]]]] = defaultdict(list)
+        self._fusions: dict[str, list[tuple[RuntimeRewrite, frozenset[str]]]] = defaultdict(list)
         for entry in fusions:
             for op in entry.ops:
                 self._fusions[op].append((entry, first_inputs(entry.pattern)))
 
-    def ending_in(self, last: Term) -> Iterator[tuple[Entry, tuple[Op, ...], Chain]]:
+    def ending_in(self, last: Term) -> Iterator[tuple[RuntimeRewrite, tuple[Op, ...], Chain]]:
         """Each with the pattern that each of its terms has matched."""
         if fusions := self._fusions.get(last.call.op):
             below = {term.call.op for x in last.call.inputs for term in x.eclass.terms}
@@ -70,7 +70,7 @@ class Groups:
 
 
 @cache
-def _parts(entry: Entry) -> dict[int, Op]:
+def _parts(entry: RuntimeRewrite) -> dict[int, Op]:
     """By the keys that a match has for them."""
     return {id(part): part for part in walk(entry.pattern) if isinstance(part, Op)}
 
