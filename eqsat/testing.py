@@ -1,17 +1,26 @@
 """Assertions for tests that guard a model or a rule."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
-from eqsat.authoring.forcing import force_rule
 from eqsat.authoring.soundness.search import GRAPHS, check_rule
 from eqsat.checking.equivalence import check_equivalence, save_reference
 from eqsat.checking.verdict import Verdict
+from eqsat.checking.verify import verify
 from eqsat.errors import InputError
+from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.rewriting import rewrite
+from eqsat.rulebook import known_rules, named, select_rules
 from eqsat.rulebook.loading import load_rules
+from eqsat.running.sources import load_source
 from eqsat.tfapi import GraphDef
+from rewrites.language import Rule
 
 __all__ = ["assert_equivalent", "assert_rewrites", "assert_sound", "save_reference"]
+
+_CLEARING = "identity_removal"
+"""Runs beside a rule, since exported graphs have an Identity between any weight and its use."""
 
 
 def assert_equivalent(
@@ -49,18 +58,44 @@ def assert_rewrites(graph: Any, rule: Any, *, fires: bool = True, **settings: An
     the graph alone. A name stands for a built-in rule or rule set; the settings are `optimize`'s.
     """
     __tracebackhide__ = True
-    found = force_rule(graph, rule, Options.of(**settings))
-    subject = f"rule {found.name!r}"
-    if found.fault:
-        raise AssertionError(f"{subject} failed {found.fault}")
-    if found.verdict is None and fires:
+    options = Options.of(**settings)
+    model = load_source(graph, options)
+    if not isinstance(model, Model):
+        raise InputError("a rule is tried on a GraphDef or a file, not on a function")
+    label, tried = _rules_of(rule, options)
+    subject, names = f"rule {label!r}", {r.name for r in tried}
+    options = replace(options, level=max(r.level for r in tried))
+    rules = [r for r in select_rules(replace(options, only=(_CLEARING,))) if r.name not in names]
+    rules += [replace(r, rewrite=r.rewrite.one_way()) for r in tried]
+    found = rewrite(model, replace(options, weights="constants"), rules)
+    if faults := [cause for run in found.runs for n, cause in run.faults.items() if n in names]:
+        raise AssertionError(f"{subject} failed {faults[0]}")
+    has_fired = any(names & run.fired.keys() for run in found.runs)
+    if fires and not has_fired:
         raise AssertionError(f"{subject} did not fire; `eqsat explain --rule` says why")
-    if found.verdict is not None and not fires:
+    if has_fired and not fires:
         raise AssertionError(f"{subject} fired, where it must not")
-    if found.verdict is not None and not found.verdict:
-        message = f"{subject} claims {found.numerics.name}, but its result is {found.verdict}"
-        raise _VerdictError(message, found.verdict)
-    return found.graph
+    if has_fired:
+        # By running alone: a proof could use the very rule that is on trial.
+        numerics = max(r.numerics for r in tried)
+        verdict = verify(model, found.model, replace(options, level=int(numerics)))
+        if not verdict:
+            message = f"{subject} claims {numerics.name}, but its result is {verdict}"
+            raise _VerdictError(message, verdict)
+    return found.model.graph
+
+
+def _rules_of(rule: Any, options: Options) -> tuple[str, list[Rule]]:
+    """What to call it, and the rules that it stands for."""
+    if isinstance(rule, str):
+        known = known_rules(options.rules)
+        label, rules = rule, sorted(named([rule], known), key=known.index)
+    else:
+        rules = load_rules([rule])
+        label = ", ".join(r.name for r in rules)
+    if not rules:
+        raise InputError(f"{rule!r} stands for no rule")
+    return label, rules
 
 
 class _VerdictError(AssertionError):
