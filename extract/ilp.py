@@ -28,7 +28,10 @@ def solve_ilp(graph: Graph, incumbent: Choice, deadline: Deadline) -> Choice:
     """The best choice, unless a limit is reached; never heavier than `incumbent`."""
     program = Program(graph)
     relaxation = Relaxation(program, total(incumbent), deadline)
-    degrees = _degrees(graph)
+    degrees = Counter(graph.roots)
+    for eclass, option in program.options:
+        degrees[eclass] += len(option.children)
+        degrees.update(option.children)
     influence = np.array([degrees[eclass] for eclass, _ in program.options])
     branches: list[dict[int, int]] = [{}]
     is_hopeless = False
@@ -56,15 +59,6 @@ def solve_ilp(graph: Graph, incumbent: Choice, deadline: Deadline) -> Choice:
             relaxation.add(row for cycle in cycles for row in program.cuts(cycle))
             branches.append(fixed)
     return incumbent
-
-
-def _degrees(graph: Graph) -> Counter[int]:
-    degrees = Counter(graph.roots)
-    for eclass, options in graph.options.items():
-        for option in options:
-            degrees[eclass] += len(option.children)
-            degrees.update(option.children)
-    return degrees
 
 
 def _cycles(graph: Graph, picks: Choice) -> list[list[int]]:

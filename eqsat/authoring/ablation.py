@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
-from eqsat.reports.report import Census, Cost, cost_of
+from eqsat.reports.report import Census, cost_of
 from eqsat.rewriting import rewrite
 from eqsat.tuning.bench import Untimed, time_models
 from rewrites.language import Rule
@@ -24,19 +24,13 @@ class Row:
     """Against the result of all the rules; None if it was not timed."""
 
 
-@dataclass(frozen=True)
-class _Variant:
-    model: Model
-    cost: Cost
-    shaped_by: frozenset[str]
-
-
 def ablate(model: Model, rules: Sequence[Rule], options: Options, seconds: float) -> Iterator[Row]:
     """All rules, the original, and all rules but each set that shaped the result.
 
     Each is timed for `seconds` a session, if that is more than 0 and the model runs.
     """
-    full = _optimized(model, rules, options)
+    full = rewrite(model, options, rules)
+    shaped_by = {name for run in full.runs for name in run.rules}
 
     def row(label: str, variant: Model, cost: float) -> Row:
         nonlocal seconds
@@ -49,15 +43,9 @@ def ablate(model: Model, rules: Sequence[Rule], options: Options, seconds: float
                 seconds = 0
         return Row(label, cost, Census.of(variant.graphs).nodes, latency)
 
-    yield row("all rules", full.model, full.cost.after)
-    yield row("the original", model, full.cost.before)
-    for name in sorted({rule.ruleset for rule in rules if rule.name in full.shaped_by}):
+    yield row("all rules", full.model, cost_of(full.runs).after)
+    yield row("the original", model, cost_of(full.runs).before)
+    for name in sorted({rule.ruleset for rule in rules if rule.name in shaped_by}):
         log.info("optimizing without %s", name)
-        variant = _optimized(model, [rule for rule in rules if rule.ruleset != name], options)
-        yield row(f"without {name}", variant.model, variant.cost.after)
-
-
-def _optimized(model: Model, rules: Sequence[Rule], options: Options) -> _Variant:
-    found = rewrite(model, options, rules)
-    shaped_by = frozenset(name for run in found.runs for name in run.rules)
-    return _Variant(found.model, cost_of(found.runs), shaped_by)
+        variant = rewrite(model, options, [rule for rule in rules if rule.ruleset != name])
+        yield row(f"without {name}", variant.model, cost_of(variant.runs).after)

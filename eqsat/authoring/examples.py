@@ -14,22 +14,10 @@ from eqsat.ops.literals import typed_literals
 from eqsat.ops.operations import Operations
 from eqsat.tfapi import AttrValue, GraphDef, tf
 from rewrites import language
-from rewrites.language import (
-    Attr,
-    Const,
-    ConstValue,
-    DType,
-    Expr,
-    Like,
-    Many,
-    Op,
-    Rule,
-    Variadic,
-    require,
-)
+from rewrites.language import Attr, Const, ConstValue, DType, Expr, Like, Many, Op, Rule, require
 from rewrites.language.deferred import parts
 from rewrites.language.examples import Case, Spec
-from rewrites.language.expressions import AFTER, Flexible, Head
+from rewrites.language.expressions import AFTER, Flexible, Head, Variadic
 from rewrites.language.patterns import Along, Grouping, Near, OneOf
 from rewrites.language.wellformed import walk
 
@@ -70,9 +58,8 @@ def draw(spec: Spec, rng: np.random.Generator) -> np.ndarray:
     values = rng.uniform(low, high, shape)
     if spec.dtype.is_complex:
         values = values + 1j * rng.uniform(low, high, shape)
-    return np.asarray(np.floor(values) if spec.dtype.is_integer else values).astype(
-        spec.dtype.numpy
-    )
+    values = np.floor(values) if spec.dtype.is_integer else values
+    return np.asarray(values).astype(spec.dtype.numpy)
 
 
 def roots_of(rule: Rule, case: Case) -> list[Any]:
@@ -190,9 +177,8 @@ class _Writer:
 
     def _spec(self, spec: Spec) -> tuple[str, Sequence[DType | None]]:
         if spec.is_const:
-            return self._constant(Constant.of_array(draw(spec, self._rng), spec.dtype)), [
-                spec.dtype
-            ]
+            constant = Constant.of_array(draw(spec, self._rng), spec.dtype)
+            return self._constant(constant), [spec.dtype]
         attrs = {"dtype": encode(spec.dtype), "shape": encode(spec.shape, "shape")}
         name = self._add("Placeholder", [], attrs, spec.name if isinstance(spec, Given) else "")
         self.example.inputs[f"{name}:0"] = spec
@@ -204,16 +190,14 @@ class _Writer:
             (value, dtype), *controls = found.values()
             edges = [value, *(Edge(edge.node, CONTROL) for edge, _ in controls)]
             return self._add("Identity", edges, {"T": encode(dtype)}), [dtype]
-        positions = range(len(op.inputs))
-        literals = {at: op.inputs[at] for at in positions if at not in found}
-        dtypes = [found[at][1] if at in found else None for at in positions]
+        literals = {at: x for at, x in enumerate(op.inputs) if at not in found}
+        dtypes = [found[at][1] if at in found else None for at in range(len(op.inputs))]
         for at, constant in typed_literals(op.type, dtypes, literals).items():
             found[at] = Edge(self._constant(constant), 0), constant.dtype
-        operation = self._operations.applied(
-            op.type, op.attrs, [found[at][1] for at in positions], ""
-        )
+            dtypes[at] = constant.dtype
+        operation = self._operations.applied(op.type, op.attrs, dtypes, "")
         require(operation.dtypes != () or not operation.is_pure, f"{op.type} would do nothing")
-        name = self._add(op.type, [found[at][0] for at in positions], operation.node.attr)
+        name = self._add(op.type, [found[at][0] for at in sorted(found)], operation.node.attr)
         return name, [None] if operation.dtypes is None else operation.dtypes
 
     def _constant(self, constant: Constant) -> str:

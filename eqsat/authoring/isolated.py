@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from eqsat.authoring.verdict import RuleVerdict, Status
 from eqsat.deadlines import Overdue
 from eqsat.isolation import Crashed, Interpreter
+from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from rewrites.language import Rule
@@ -38,7 +39,6 @@ class Shelf:
     files: tuple[Path, ...]
     only: tuple[str, ...]
     op_libraries: tuple[Path, ...]
-    load_tensorflow: Callable[[], None]
 
 
 def judge_apart(
@@ -61,7 +61,7 @@ def judge_apart(
 
 @cache
 def _rules_of(shelf: Shelf) -> list["Rule"]:
-    shelf.load_tensorflow()
+    load_tensorflow()
     from eqsat.models import load_op_libraries
     from eqsat.rulebook import known_rules, named
     from eqsat.rulebook.loading import load_rules
@@ -77,5 +77,4 @@ def _listed(shelf: Shelf) -> list[tuple[str, str]]:
 
 
 def _judged(shelf: Shelf, at: int, judge: Judge, settings: Mapping[str, Any]) -> RuleVerdict:
-    rule = _rules_of(shelf)[at]
-    return resolve_name(judge.function)(rule, **settings)
+    return resolve_name(judge.function)(_rules_of(shelf)[at], **settings)

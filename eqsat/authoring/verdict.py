@@ -15,11 +15,11 @@ class Bounds:
     """How far the cases reach in which a proved rule fired."""
 
     cases: int
-    dtypes: tuple[str, ...]
+    dtypes: list[str]
     rank: int
     size: int
     every_shape: bool
-    limits: tuple[str, ...]
+    limits: list[Limit]
     wide: bool
 
     def __str__(self) -> str:
@@ -27,11 +27,7 @@ class Bounds:
             "every shape" if self.every_shape else f"up to rank {self.rank} and size {self.size}"
         )
         cases = f"{self.cases} case{'s' * (self.cases != 1)} of {', '.join(self.dtypes)}"
-        return "; ".join([cases, shapes, *(LIMITS[Limit(limit)] for limit in self.limits)])
-
-    @classmethod
-    def of(cls, data: Mapping[str, Any]) -> "Bounds":
-        return cls(**{**data, "dtypes": tuple(data["dtypes"]), "limits": tuple(data["limits"])})
+        return "; ".join([cases, shapes, *(LIMITS[limit] for limit in self.limits)])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The alternatives that the e-graph holds for one node."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from eqsat.authoring.explaining.record import Record, forms, outline
 from eqsat.egraph.select.kernels import Kernels
@@ -9,16 +8,6 @@ from eqsat.egraph.terms.enodes import AFTER, EClass, Term
 from eqsat.errors import InputError, suggestion
 from eqsat.graphs.names import Edge
 from rewrites.ops import PLACEHOLDERS
-
-
-@dataclass(frozen=True)
-class Alternative:
-    formula: str
-    cost: str
-    """Of its outermost op alone."""
-    origin: str
-    fate: str
-    is_chosen: bool
 
 
 def find_class(name: str, records: Sequence[Record]) -> tuple[Record, EClass]:
@@ -38,6 +27,7 @@ def kind(eclass: EClass) -> str:
 
 
 def own_cost(record: Record, term: Term) -> str:
+    """Of its outermost op alone."""
     is_free = term.call.op == AFTER or term.call.op in PLACEHOLDERS
     return record.amount(0 if is_free else record.costs.cost(Kernels().of(term.call)))
 
@@ -48,8 +38,11 @@ def origin(record: Record, term: Term) -> str:
     return term.call.firing.rule.name if term.call.firing else "a control edge"
 
 
-def alternatives(record: Record, eclass: EClass, limit: int) -> Iterator[Alternative]:
-    """The chosen one first. Only `limit` of the others are weighed, each by an extraction."""
+def alternatives(record: Record, eclass: EClass, limit: int) -> Iterator[tuple[str, str, bool]]:
+    """Each as a formula, a remark and whether it is the chosen one, which comes first.
+
+    Only `limit` of the others are weighed, each by an extraction.
+    """
     chains = record.selection.chains.values()
     for at, term in enumerate(sorted(forms(eclass), key=lambda term: term not in record.chosen)):
         if is_chosen := term in record.chosen:
@@ -58,9 +51,8 @@ def alternatives(record: Record, eclass: EClass, limit: int) -> Iterator[Alterna
             fate = "chosen" + (f"; the runtime fuses {fused}" if len(chain) > 1 else "")
         else:
             fate = record.why_not([term]) if at <= limit else "not chosen"
-        yield Alternative(
-            outline(term), own_cost(record, term), origin(record, term), fate, is_chosen
-        )
+        remark = f"{origin(record, term)}; {own_cost(record, term)} itself; {fate}"
+        yield outline(term), remark, is_chosen
 
 
 def refusals_at(record: Record, eclass: EClass) -> dict[str, str]:

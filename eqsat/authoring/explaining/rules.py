@@ -78,13 +78,10 @@ def _near_misses(rule: Rule, records: Sequence[Record], limit: int) -> Iterator[
     types = op_types(root) if isinstance(root, Op) else frozenset()
     alike = [term for term in terms if term.call.op in types and term.call.source is not None]
     alike.sort(key=lambda term: -_agreement(root, term))
-    lines = [
-        f"{place(term)} = {outline(term, 2)}{_hindrance(rule, term)}" for term in alike[:limit]
-    ]
+    lines = [f"{place(x)} = {outline(x, 2)}{_hindrance(rule, x)}" for x in alike[:limit]]
     yield "No match gave anything new."
-    yield from _section(
-        "The pattern's outermost op occurs, the nearest miss first,", len(alike), lines, len(alike)
-    )
+    title = "The pattern's outermost op occurs, the nearest miss first,"
+    yield from _section(title, len(alike), lines, len(alike))
 
 
 def _agreement(pattern: object, term: Term) -> int:

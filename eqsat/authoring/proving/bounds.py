@@ -10,14 +10,7 @@ import numpy as np
 from eqsat.authoring.soundness import variations
 from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Shapes, Sketch
-from eqsat.authoring.soundness.variations import (
-    number_operands,
-    other_ops,
-    reranked,
-    resized,
-    retyped,
-    sizes_in,
-)
+from eqsat.authoring.soundness.variations import number_operands, reranked, resized, sizes_in
 from rewrites.language import DType, Rule
 from rewrites.language.wellformed import walk
 
@@ -33,11 +26,15 @@ MAX_SIZE, MAX_RANK = 64, 6
 def around(rule: Rule, examples: Sequence[Sketch], *, is_wide: bool) -> Iterator[Sketch]:
     """Each differs from an example in one respect, or in a family's member and its dtype."""
     for example in examples if is_wide else examples[:1]:
-        start = _lean(example) if example.elements > LEAN else example
-        for member in other_ops(start, variations.families_of(rule)):
+        start = example.changed(Input, _one_row) if example.elements > LEAN else example
+        for member in variations.other_ops(start, variations.families_of(rule)):
             yield variations.repaired(member)
             yield from variations.other_dtypes(member) if is_wide else ()
-        yield from (*_dtypes(start), *_shapes(start), *_flags(start), *_axes(start))
+        for x, dtype in product(start.every(Input)[:1], DTYPES):
+            yield variations.retyped(start, x.dtype, dtype)
+        yield from _shapes(start)
+        yield from variations.other_attrs(start, kinds=("bool", "string"), is_apart=False)
+        yield from _axes(start)
         yield from _extremes(start, EXTREMES + MORE_EXTREMES * is_wide)
         for vary in (*variations.VARIATIONS, other_elements, _integer_ends) if is_wide else ():
             yield from vary(start)
@@ -60,27 +57,15 @@ def broadcasts(sketch: Sketch) -> Iterator[Sketch]:
 def fed_shapes(sketch: Sketch) -> list[Shapes]:
     """What the graph leaves open is as in the example, all 1, all 0, or 1 in one input alone."""
     inputs = sketch.fed
-
-    def sized(x: Input, size: int) -> tuple[int, ...]:
-        is_open = [x.hidden is None or at in x.hidden for at in range(len(x.shape))]
-        return tuple(size if free else own for free, own in zip(is_open, x.shape, strict=True))
-
     own = {x.name: x.shape for x in inputs}
-    found = [own, *({x.name: sized(x, size) for x in inputs} for size in (1, 0))]
-    found += [own | {x.name: sized(x, 1)} for x in inputs]
+    found = [own, *({x.name: x.sized(size) for x in inputs} for size in (1, 0))]
+    found += [own | {x.name: x.sized(1)} for x in inputs]
     found += [own | {x.name: x.shape[1:]} for x in inputs if x.hidden is None]
     return list({repr(shapes): shapes for shapes in found}.values())
 
 
-def _lean(sketch: Sketch) -> Sketch:
-    def one_row(x: Input) -> Input:
-        return replace(x, shape=(1, *x.shape[1:])) if 0 in (x.hidden or ()) else x
-
-    return sketch.changed(Input, one_row)
-
-
-def _dtypes(sketch: Sketch) -> Iterator[Sketch]:
-    return (retyped(sketch, x.dtype, new) for x in sketch.every(Input)[:1] for new in DTYPES)
+def _one_row(x: Input) -> Input:
+    return replace(x, shape=(1, *x.shape[1:])) if 0 in (x.hidden or ()) else x
 
 
 def _shapes(sketch: Sketch) -> Iterator[Sketch]:
@@ -90,10 +75,6 @@ def _shapes(sketch: Sketch) -> Iterator[Sketch]:
         yield from (sketch.swapped(x, reranked(x, shape)) for shape in ((), (1, *x.shape)))
     yield from (sketch.swapped(x, x.spread((2, *sketch.widest))) for x in number_operands(sketch))
     yield from list(variations.unknown_sizes(sketch))[:2]
-
-
-def _flags(sketch: Sketch) -> Iterator[Sketch]:
-    return variations.other_attrs(sketch, kinds=("bool", "string"), is_apart=False)
 
 
 def _axes(sketch: Sketch) -> Iterator[Sketch]:

@@ -19,6 +19,7 @@ from eqsat.authoring.soundness.sketch import Apply, Input, Shapes, Sketch, sketc
 from eqsat.authoring.soundness.trial import Finding, Trial
 from eqsat.authoring.verdict import Bounds, RuleVerdict
 from eqsat.checking.solving.deciding import Answer, Decider
+from eqsat.checking.solving.limits import Limit
 from eqsat.checking.solving.sides import Side
 from eqsat.checking.solving.tensors import MAX_ELEMENTS, Machine, Tensor, TooLarge
 from eqsat.egraph.terms.enodes import Term
@@ -70,7 +71,7 @@ class _Attempt:
         self._cases = 0
         self._shapes: set[tuple[int, ...]] = {()}
         self._dtypes: set[str] = set()
-        self._limits: set[str] = set()
+        self._limits: set[Limit] = set()
 
     def proof(self) -> RuleVerdict:
         forget()
@@ -88,11 +89,11 @@ class _Attempt:
             return verdict("undecided", f"{reason}; give it an example=case(...)")
         bounds = Bounds(
             self._cases,
-            tuple(sorted(self._dtypes)),
+            sorted(self._dtypes),
             max(map(len, self._shapes)),
             max((size for shape in self._shapes for size in shape), default=1),
             self._is_elementwise,
-            tuple(sorted(self._limits)),
+            sorted(self._limits),
             self._is_wide,
         )
         return verdict("proved", f"{PROMISES[self._rule.numerics]} ({bounds})", bounds=bounds)
@@ -140,11 +141,9 @@ class _Attempt:
                 elif trial.loads():
                     if finding := replayed(sketch, equality, shapes, answer):
                         return finding
-                    is_sampled = is_sampled or not self._doubt
-                    self._doubt = self._doubt or (
-                        answer.doubt,
-                        _described(sketch, equality, shapes),
-                    )
+                    if not self._doubt:
+                        self._doubt = answer.doubt, _described(sketch, equality, shapes)
+                        is_sampled = True
         finding = trial.run(np.random.default_rng(0), 1) if is_sampled else None
         return finding if finding and trial.loads() else None
 
@@ -182,9 +181,8 @@ class _Attempt:
             elif call.op == STEP and not ops & ENDS:
                 count = Side(machine, call.inputs[0], {x: o[0] for x, o in options.items()}).value
                 rounds = range(0 if count.value is None or count.shape else int(count.value))
-                options[call.terms[0]] = [
-                    machine.known(np.array(n, "int32"), "int32") for n in rounds
-                ]
+                steps = (np.array(n, "int32") for n in rounds)
+                options[call.terms[0]] = [machine.known(n, "int32") for n in steps]
         return (dict(zip(options, choice, strict=True)) for choice in product(*options.values()))
 
     def _note(self, sketch: Sketch, equality: Equality, shapes: Shapes, answer: Answer) -> None:
@@ -192,10 +190,9 @@ class _Attempt:
         if not answer.is_void:
             self._cases += 1
             self._shapes |= {shapes.get(x.name, x.shape) for x in sketch.every(Input)}
-            self._dtypes |= {str(x.dtype) for x in sketch.every(Input)} or {
-                str(equality.original.eclass.facts.dtype)
-            }
-            self._limits |= set(map(str, answer.limits))
+            dtypes = {str(x.dtype) for x in sketch.every(Input)}
+            self._dtypes |= dtypes or {str(equality.original.eclass.facts.dtype)}
+            self._limits |= answer.limits
 
 
 def _described(sketch: Sketch, equality: Equality, shapes: Shapes) -> tuple[str, ...]:

@@ -27,7 +27,7 @@ def recorded(rule: Rule, identity: str) -> RuleVerdict | None:
     entry = _entries().get(rule.name)
     if not (rule.is_built_in and entry and entry["rule"] == _fingerprint(rule, identity)):
         return None
-    bounds = entry["bounds"] and Bounds.of(entry["bounds"])
+    bounds = entry["bounds"] and Bounds(**entry["bounds"])
     return RuleVerdict.of(rule, entry["status"], entry["reason"], bounds=bounds)
 
 
@@ -41,8 +41,6 @@ def store(proofs: Mapping[Rule, tuple[str, RuleVerdict]], kept: Iterable[Rule]) 
             "reason": "" if proof else proof.reason,
             "bounds": proof.to_dict()["bounds"],
         }
-    lines = ",\n".join(
-        f"{json.dumps(name)}: {json.dumps(entries[name])}" for name in sorted(entries)
-    )
+    lines = ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(entries.items()))
     PATH.write_text(f'{{"version": {VERSION}, "rules": {{\n{lines}\n}}}}\n', encoding="utf-8")
     _entries.cache_clear()

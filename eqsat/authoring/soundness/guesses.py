@@ -8,26 +8,10 @@ from eqsat.authoring.soundness.sketch import Sketch, sketch_of
 from eqsat.egraph.match.queries import ANY_OP, op_types
 from eqsat.tfapi import OpDef, registered_op
 from rewrites import language
-from rewrites.language import (
-    Attr,
-    Axes,
-    Axis,
-    Const,
-    ConstValue,
-    Like,
-    Many,
-    Op,
-    Rule,
-    Uniform,
-    Variadic,
-    boolean,
-    c64,
-    f32,
-    i32,
-)
+from rewrites.language import Attr, Axes, Axis, Const, ConstValue, Like, Many, Op, Rule, Uniform
 from rewrites.language.deferred import parts
-from rewrites.language.examples import Spec
-from rewrites.language.expressions import Flexible, Head
+from rewrites.language.examples import Spec, boolean, c64, f32, i32
+from rewrites.language.expressions import Flexible, Head, Variadic
 from rewrites.language.patterns import Along, Grouping, Near
 
 SIZE = 3

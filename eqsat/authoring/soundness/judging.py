@@ -72,19 +72,17 @@ class Equality:
         steps: list[np.ndarray],
     ) -> str | None:
         regime = REGIMES.get(flavour, Regime.ORDINARY)
-        is_extreme = flavour in EXTREMES or any(map(_is_near_overflow, steps))
-        if self.numerics is FAST_MATH and steps and is_extreme:
+        is_near_overflow = any(peak(x) > (100 if x.dtype == np.float16 else 1e15) for x in steps)
+        if self.numerics is FAST_MATH and steps and (flavour in EXTREMES or is_near_overflow):
             return None
         if not all(np.isfinite(step).all() for step in steps):
-            has_overflown = regime is Regime.HUGE or any(map(_is_near_overflow, steps))
-            if self.numerics is FAST_MATH or has_overflown:
+            if self.numerics is FAST_MATH or regime is Regime.HUGE or is_near_overflow:
                 return None
             regime = Regime.EDGE
         self.runs += 1
         if flavour in (Flavour.ORDINARY, Flavour.SIGNED, Flavour.POSITIVE):
             self.typical = max(self.typical, peak(want))
-        precision = precision_of(steps)
-        tolerance = Tolerance(self.numerics, precision=precision)
+        tolerance = Tolerance(self.numerics, precision=precision_of(steps))
         if self.numerics is FAST_MATH:
             regime = Regime.ORDINARY
         problem = compare(want, got, tolerance, regime, typical=self.typical).problem
@@ -97,7 +95,7 @@ class Equality:
             noise = max(noise, rounding_noise(self.result, feeds, got, exact_inputs=False))
         if want.dtype.name not in RTOL:
             return None if noise and self.numerics is FAST_MATH else problem
-        tolerance = replace(tolerance, rtol=precision, atol=noise)
+        tolerance = replace(tolerance, rtol=tolerance.precision, atol=noise)
         return compare(want, got, tolerance, regime).problem and problem
 
 
@@ -112,7 +110,3 @@ def rounding_noise(
     rng = np.random.default_rng(0)
     runs = (Evaluation(feeds, rng, exact_inputs).value(term) for _ in range(JITTERS))
     return MARGIN * max((distance(value, x) for x in runs if isinstance(x, np.ndarray)), default=0)
-
-
-def _is_near_overflow(value: np.ndarray) -> bool:
-    return peak(value) > (100 if value.dtype == np.float16 else 1e15)

@@ -1,6 +1,6 @@
 """Looking for a counterexample: the examples first, then their neighbours, then further out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, zip_longest
@@ -8,19 +8,14 @@ from random import Random
 
 import numpy as np
 
+from eqsat.authoring.soundness import variations
 from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.refuting import refutation
 from eqsat.authoring.soundness.shrinking import shrunk
 from eqsat.authoring.soundness.sketch import Sketch, sketches_of
 from eqsat.authoring.soundness.trial import Finding, Trial, unknown_op
-from eqsat.authoring.soundness.variations import (
-    VARIATIONS,
-    families_of,
-    other_op_once,
-    other_ops,
-    repaired,
-)
+from eqsat.authoring.soundness.variations import VARIATIONS, other_ops, repaired
 from eqsat.authoring.verdict import RuleVerdict
 from eqsat.egraph.match.queries import ANY_OP, op_types
 from eqsat.errors import RuleError, suggestion
@@ -41,7 +36,7 @@ ELEMENTS = 2**22
 def check_rule(rule: Rule, *, graphs: int = GRAPHS, seed: int = 0) -> RuleVerdict:
     search = _Search(rule, seed)
     try:
-        finding = search.examples() or search.variations(graphs)
+        finding = search.examples() or search.varied(graphs)
     except RuleError as error:
         return RuleVerdict.of(rule, "wrong", str(error))
     if finding:
@@ -73,7 +68,7 @@ class _Search:
         self._seen: set[str] = set()
         self._room = ELEMENTS
         self._random, self._rng = Random(seed), np.random.default_rng(seed)
-        self._families = families_of(rule)
+        self._families = variations.families_of(rule)
 
     def examples(self) -> Finding | None:
         """Raises `RuleError` if one does not do what it says."""
@@ -93,29 +88,15 @@ class _Search:
                     raise RuleError(f"it does not fire on example {number}: {trial.declined}")
                 if kind == "declines" and trial.equalities:
                     raise RuleError(f"it fires on declines {number}")
-        for guess in () if rule.examples else guessed_examples(rule):
-            if finding := self._first_attempt(guess, repeats=2):
-                return finding
-        return None
+        return None if rule.examples else self._first_finding(guessed_examples(rule), repeats=2)
 
-    def variations(self, graphs: int) -> Finding | None:
+    def varied(self, graphs: int) -> Finding | None:
         """Each member of the pattern's op families is tried, however few graphs are asked for."""
         repeats = 1 if graphs > QUICK else 0.4
         starts = self.fired + self._declined
         members = (repaired(s) for start in starts[:1] for s in other_ops(start, self._families))
         elements = map(other_elements, self.fired[:] if graphs > QUICK else ())
-        for sketch in chain(members, *elements):
-            if finding := self._first_attempt(sketch, repeats):
-                return finding
-        goal = len(self._seen) + graphs
-        nearby = self._neighbours(starts)
-        for step in range(5 * graphs if starts else 0):
-            sketch = (step % 3 < 2 and next(nearby, None)) or self._wandered()
-            if finding := self._first_attempt(sketch, repeats):
-                return finding
-            if len(self._seen) >= goal:
-                break
-        return None
+        return self._first_finding(chain(members, *elements, self._others(starts, graphs)), repeats)
 
     def attempt(self, sketch: Sketch, repeats: float) -> Finding | None:
         if sketch.elements > self._room:
@@ -129,11 +110,13 @@ class _Search:
             self.obstacle = self.obstacle or f"no generated graph runs ({failure.message})"
         return None if failure else self._judge(trial, repeats)
 
-    def _first_attempt(self, sketch: Sketch, repeats: float) -> Finding | None:
-        if (key := sketch.key) in self._seen:
-            return None
-        self._seen.add(key)
-        return self.attempt(sketch, repeats)
+    def _first_finding(self, sketches: Iterable[Sketch], repeats: float) -> Finding | None:
+        for sketch in sketches:
+            if (key := sketch.key) not in self._seen:
+                self._seen.add(key)
+                if finding := self.attempt(sketch, repeats):
+                    return finding
+        return None
 
     def _judge(self, trial: Trial, repeats: float) -> Finding | None:
         finding = trial.fire() or trial.run(self._rng, repeats)
@@ -144,6 +127,14 @@ class _Search:
             self.obstacle = f"it fires on no generated graph ({trial.declined})"
         self.unknown += filter(None, (unknown_op(e.result) for e in trial.equalities))
         return finding if finding and trial.loads() else None
+
+    def _others(self, starts: list[Sketch], graphs: int) -> Iterator[Sketch]:
+        """Until so many more have been seen."""
+        goal, nearby = len(self._seen) + graphs, self._neighbours(starts)
+        for step in range(5 * graphs if starts else 0):
+            yield (step % 3 < 2 and next(nearby, None)) or self._wandered()
+            if len(self._seen) >= goal:
+                return
 
     def _neighbours(self, starts: list[Sketch]) -> Iterator[Sketch]:
         """One kind of variation after the other, so that a short check has some of each."""
@@ -161,7 +152,7 @@ class _Search:
         random = self._random
         is_known = self.fired and (not self._declined or random.random() < 0.85)
         sketch = random.choice(self.fired if is_known else self._declined)
-        kinds = [*VARIATIONS, other_op_once]
+        kinds = [*VARIATIONS, variations.other_op_once]
         kinds.append(partial(other_ops, families=self._families))
         for vary in random.sample(kinds, random.randint(2, 4)):
             sketch = random.choice(list(vary(sketch)) or [sketch])

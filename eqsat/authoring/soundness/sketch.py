@@ -39,6 +39,13 @@ class Input:
         shape = None if hidden is None else tuple(sizes)
         return Spec(self.dtype, shape, self.low, self.high, self.content is not None)
 
+    def is_open(self, axis: int) -> bool:
+        return self.hidden is None or axis in self.hidden
+
+    def sized(self, size: int) -> tuple[int, ...]:
+        """Its shape, with this size wherever the graph leaves it open."""
+        return tuple(size if self.is_open(at) else own for at, own in enumerate(self.shape))
+
 
 @dataclass(frozen=True)
 class Literal:
@@ -185,13 +192,7 @@ def _named(variables: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def _input(name: str, spec: Spec) -> Input:
     sizes = UNKNOWN_SHAPE if spec.shape is None else spec.shape
     shape = tuple(UNKNOWN_SIZE if size is None else size for size in sizes)
-    hidden = frozenset(at for at, size in enumerate(sizes) if size is None)
-    return Input(
-        name,
-        spec.dtype,
-        shape,
-        None if spec.shape is None else hidden,
-        spec.low,
-        spec.high,
-        Flavour.ORDINARY if spec.is_const else None,
-    )
+    unknown = frozenset(at for at, size in enumerate(sizes) if size is None)
+    hidden = None if spec.shape is None else unknown
+    content = Flavour.ORDINARY if spec.is_const else None
+    return Input(name, spec.dtype, shape, hidden, spec.low, spec.high, content)

@@ -99,11 +99,9 @@ class Trial:
         """Each flavour of input so many times, on average."""
         runnable = [e for e in self.equalities if not unknown_op(e.result)]
         for flavour, feeds in self._runs(rng, repeats) if runnable else ():
-            for equality in runnable:
-                if problem := equality.problem(feeds, flavour):
-                    return Finding(
-                        self.sketch, equality.original, problem, equality, feeds, flavour
-                    )
+            for claim in runnable:
+                if problem := claim.problem(feeds, flavour):
+                    return Finding(self.sketch, claim.original, problem, claim, feeds, flavour)
         return None
 
     def _observe(self, rule: Rule, _: Term, outcome: Firing | Declined) -> None:
@@ -142,13 +140,13 @@ class Trial:
         """With this size wherever the graph leaves it open; for None, with unequal ones."""
 
         def shape(x: Input) -> tuple[int, ...]:
-            sizes = [
-                own
-                if x.hidden is not None and at not in x.hidden
-                else (int(rng.choice([1, own, own, 2 * own])) if size is None else size)
+            if size is not None:
+                return x.sized(size)
+            sizes = tuple(
+                int(rng.choice([1, own, own, 2 * own])) if x.is_open(at) else own
                 for at, own in enumerate(x.shape)
-            ]
-            return tuple(sizes[rng.integers(2) :] if x.hidden is None and size is None else sizes)
+            )
+            return sizes[rng.integers(2) :] if x.hidden is None else sizes
 
         return {x.name: sample(x.spec, shape(x), Flavour.ORDINARY, rng) for x in self._inputs}
 

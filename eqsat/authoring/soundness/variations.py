@@ -14,27 +14,12 @@ from eqsat.egraph.match.queries import op_types
 from eqsat.ops.attrs import decode
 from eqsat.ops.operations import HINTS
 from eqsat.tfapi import OpDef, registered_op
-from rewrites.language import (
-    Declined,
-    DType,
-    Op,
-    Rule,
-    Through,
-    bf16,
-    boolean,
-    c64,
-    f16,
-    f32,
-    f64,
-    i32,
-    i64,
-    string,
-    u8,
-)
+from rewrites.language import Declined, DType, Op, Rule, Through
 from rewrites.language.wellformed import walk
 from rewrites.ops import BINARY, REDUCTIONS, UNARY
 
-DTYPES = tuple(spec.dtype for spec in (i32, f16, c64, f64, u8, i64, f32, boolean, bf16, string))
+_DTYPES = "int32 float16 complex64 float64 uint8 int64 float32 bool bfloat16 string"
+DTYPES = tuple(map(DType, _DTYPES.split()))
 NUMBERS = (0.0, 1.0, -1.0, 2.0, -0.0, 0.5, 3.0, -2.0, -0.5, 1.001, 1e20, 1e-20, np.inf, np.nan)
 
 REPAIRS = tuple(map(DType, ("float32", "int32", "bool", "complex64")))

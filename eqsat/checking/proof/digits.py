@@ -4,6 +4,7 @@ No algebra sees that `(x + 1e8) - 1e8` is 0, and a model with a custom op cannot
 """
 
 from collections.abc import Hashable, Mapping
+from math import ceil, floor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from eqsat.checking.tolerance import RTOL, Regime, Tolerance, compare, peak
 from eqsat.egraph.terms.enodes import Term
 from eqsat.graphs.order import reached
 from rewrites.language import DType
+from rewrites.meanings.scalars import FLOATS, Scalar
 
 SIZES = {Regime.ORDINARY: 3.0, Regime.TINY: 1e-12}
 DRAWS = 8
@@ -36,6 +38,17 @@ class Leaf(NamedTuple):
             low, high = self.ends
             values = np.clip(values + np.clip(0, low, high), low, high)
         return np.asarray(values).astype(DType(self.dtype).numpy)
+
+    def within(self, elements: np.ndarray) -> list[Scalar]:
+        """That each of its formulas lies between its ends."""
+        if self.ends is None or not (self.dtype in FLOATS or "int" in self.dtype):
+            return []
+        low, high = self.ends
+        if "int" in self.dtype:
+            limits = np.iinfo(self.dtype)
+            low, high = (min(max(end, limits.min), limits.max) for end in self.ends)
+            low, high = ceil(low), floor(high)
+        return [(x >= low) & (x <= high) for x in elements.flat]
 
 
 def keep_digits(a: Term, b: Term, leaves: Mapping[Term, Leaf]) -> bool:

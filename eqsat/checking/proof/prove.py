@@ -1,7 +1,7 @@
 """Proving two models equal: by lifting both into one e-graph, and rewriting until they meet."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from eqsat.checking.proof.joint import SECOND, Joint, join
@@ -49,9 +49,6 @@ class Prover:
     def prove(self) -> Verdict | None:
         if self._meet(self.joints, []) is not None:
             return self._verdict([])
-        return self._with_rules()
-
-    def _with_rules(self) -> Verdict | None:
         if not self.joints:
             return None
         trusted = set(built_in_rules())  # An installed package must not vouch for a model.
@@ -102,14 +99,14 @@ class Prover:
             if not rules or not any(joint.holds(lifted) for _ in saturator.tiers()):
                 return None
             firings += saturator.saturation.firings
-        return None if not joints or any(map(_runs_backwards, firings)) else _rules_of(firings)
+        used = list(dict.fromkeys(firing.rule for firing in firings))
+        return None if not joints or any(map(_runs_backwards, firings)) else used
 
     def _verdict(self, rules: Sequence[Rule]) -> Verdict:
+        level = self._options.level
         return Verdict(
             "proved",
-            f"equal by the rules of level {self._options.level}"
-            if rules
-            else "the same computation",
+            f"equal by the rules of level {level}" if rules else "the same computation",
             rules=tuple(sorted(rule.name for rule in rules)),
             numerics=max((rule.numerics for rule in rules), default=EXACT).name.lower(),
             notes=self.notes,
@@ -122,10 +119,6 @@ def _joints(first: Subject, second: Subject) -> list[Joint]:
     names = [name for name, entry in first.entries.items() if not entry.optional]
     joints = [joint for name in names if (joint := join(first, second, name))]
     return joints if len(joints) == len(names) else []
-
-
-def _rules_of(firings: Iterable[Firing]) -> list[Rule]:
-    return list(dict.fromkeys(firing.rule for firing in firings))
 
 
 def _runs_backwards(firing: Firing) -> bool:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import ceil, floor, prod
+from math import prod
 
 import numpy as np
 
@@ -12,14 +12,7 @@ from eqsat.checking.proof.joint import INPUT, Joint
 from eqsat.checking.solving.deciding import Answer, Decider
 from eqsat.checking.solving.limits import Limit
 from eqsat.checking.solving.sides import Side
-from eqsat.checking.solving.tensors import (
-    BY_ELEMENT,
-    MAX_ELEMENTS,
-    Machine,
-    Shape,
-    Tensor,
-    TooLarge,
-)
+from eqsat.checking.solving.tensors import BY_ELEMENT, MAX_ELEMENTS, Machine, Shape, TooLarge
 from eqsat.checking.solving.trying import filled_in
 from eqsat.checking.solving.walk import needed_by
 from eqsat.egraph.lift.graph import lift
@@ -29,7 +22,7 @@ from eqsat.options import Options
 from eqsat.running import Feeds
 from rewrites.language import EXACT, ROUNDING, Declined, Numerics
 from rewrites.language.dims import is_static
-from rewrites.meanings.scalars import FLOATS, Scalar, forget
+from rewrites.meanings.scalars import forget
 from rewrites.ops import BLURS, ELEMENTWISE, MEANINGS, SHAPE_QUERIES
 
 SECONDS = 10
@@ -131,15 +124,10 @@ class _Halves:
         if (a, b) not in self._equal:
             if time.monotonic() > self._deadline or a.eclass.facts.contradiction(b.eclass.facts):
                 return False
-            is_alike = (a.call.operation, a.port) == (b.call.operation, b.port) and _is_light(
-                a.call
-            )
-            self._equal[a, b] = (
-                is_alike
-                and _is_light(b.call)
-                and depth < MAX_DEPTH
-                and self._read_alike(a.call, b.call, depth + 1)
-            ) or self._by_solver(a, b)
+            is_same_op = (a.call.operation, a.port) == (b.call.operation, b.port)
+            may_descend = depth < MAX_DEPTH and _is_light(a.call) and _is_light(b.call)
+            is_alike = is_same_op and may_descend and self._read_alike(a.call, b.call, depth + 1)
+            self._equal[a, b] = is_alike or self._by_solver(a, b)
         return self._equal[a, b]
 
     def _by_solver(self, a: Term, b: Term) -> bool:
@@ -159,7 +147,8 @@ class _Halves:
     def _decide(
         self, a: Term, b: Term, regions: list[set[Term]], opens: Callable[[Call], bool]
     ) -> bool:
-        inner = {x.call for region in regions for x in region if opens(x.call)}
+        both = regions[0] | regions[1]
+        inner = {x.call for x in both if opens(x.call)}
         ends = [
             {x for x in region if not opens(x.call) and not x.call.operation.constant}
             for region in regions
@@ -175,16 +164,14 @@ class _Halves:
             x.eclass.facts.shape == () for x in apart
         )
         free = {x: self._leaf(x, is_each) for x in leaves}
-        constants = (x.call.operation.constant for x in regions[0] | regions[1])
+        constants = (x.call.operation.constant for x in both)
         sizes = [c.size for c in constants if c and (c.size or c.dtype.is_floating)]
         sizes += [prod(leaf.shape) for leaf in free.values()]
         if not all(0 < size <= MAX_ELEMENTS for size in sizes):
             return False  # Some kernels abort on an empty tensor.
         must_be_exact = self._numerics < 3 and (a.eclass.must_be_exact or b.eclass.must_be_exact)
-        has_floats = any(
-            str(x.eclass.facts.dtype).startswith(("float", "bfloat", "complex"))
-            for x in regions[0] | regions[1]
-        )
+        dtypes = (str(x.eclass.facts.dtype) for x in both)
+        has_floats = any(dtype.startswith(("float", "bfloat", "complex")) for dtype in dtypes)
         loosest = self._numerics if has_floats and not must_be_exact else EXACT
         for numerics in dict.fromkeys((loosest, EXACT)):
             answer = self._compare(a, b, free, numerics)
@@ -216,20 +203,8 @@ class _Halves:
         if want.failed or got.failed:
             return Answer("it fails")
         want.failures = dict.fromkeys(want.failures, True)
-        within = [
-            test for x, tensor in given.items() for test in self._within(free[x].ends, tensor)
-        ]
+        within = [test for x in given for test in free[x].within(given[x].elements)]
         return self._deciders[numerics].compare(want, got, within)
-
-    def _within(self, ends: tuple[float, float] | None, tensor: Tensor) -> list[Scalar]:
-        if ends is None or not (tensor.dtype in FLOATS or "int" in tensor.dtype):
-            return []
-        low, high = ends
-        if "int" in tensor.dtype:
-            limits = np.iinfo(tensor.dtype)
-            low, high = (min(max(end, limits.min), limits.max) for end in ends)
-            low, high = ceil(low), floor(high)
-        return [(x >= low) & (x <= high) for x in tensor.elements.flat]
 
     def _shape(self, leaf: Term) -> Shape:
         """With 1 for what is open, which serves to find a difference but not for a proof."""
@@ -251,9 +226,7 @@ class _Halves:
                 plain[key] = np.full(self._shape(x), min(max(0, low), high)).astype(dtype.numpy)
         for witness in filter(None, answer.witnesses[:1] + answer.witnesses[1:][-1:]):
             feeds = filled_in(plain, witness, spreads=spreads)
-            ranges = (
-                (feeds[key], ends) for key, ends in self._known.ranges.items() if key in feeds
-            )
+            ranges = ((feeds[k], ends) for k, ends in self._known.ranges.items() if k in feeds)
             if all(((low <= x) & (x <= high)).all() for x, (low, high) in ranges):
                 self._solved.suspects.append(feeds)
 

@@ -76,9 +76,8 @@ def guess_twins(
     groups: dict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for side, nodes in enumerate((ours, theirs)):
         for name, node in nodes.items():
-            if is_pure(node.op) or (
-                node.op == "NoOp" and len(node.input) < 3 and name not in fetched
-            ):
+            is_thin = node.op == "NoOp" and len(node.input) < 3 and name not in fetched
+            if is_pure(node.op) or is_thin:
                 continue  # The e-graph merges the one, and looks through the other.
             if key := likeness[side].key(node):
                 # A caller may feed a placeholder, and does so by its name.
@@ -86,9 +85,7 @@ def guess_twins(
     twins: dict[str, str] = {}
     for first, second in groups.values():
         shared = set(first) & set(second)
-        first, second = (
-            [name for name in names if name not in shared] for names in (first, second)
-        )
+        first, second = ([x for x in names if x not in shared] for names in (first, second))
         twins |= {name: name for name in shared}
         twins |= dict(zip(second, first, strict=True)) if len(first) == len(second) else {}
     return twins

@@ -96,17 +96,15 @@ class Bits:
         if key not in self._symbols:
             name = self._symbols[key] = f"s{len(self._symbols)}"
             self._lines.append(f"(declare-fun {name} ({' '.join(s for _, s in args)}) {sort})")
-        return (
-            f"({self._symbols[key]} {' '.join(a for a, _ in args)})" if args else self._symbols[key]
-        )
+        name = self._symbols[key]
+        return f"({name} {' '.join(a for a, _ in args)})" if args else name
 
     def _arguments(self, x: Scalar) -> list[tuple[str, str]]:
         return [(self._names[arg], self._sort(arg.dtype)) for arg in x.args]
 
-    def _unknown(self, x: Scalar, sort: str | None = None) -> str:
-        sort = sort or self._sort(x.dtype)
-        key = (x.op, x.tag, x.dtype, sort, *(arg.dtype for arg in x.args))
-        return self._symbol(key, sort, self._arguments(x))
+    def _unknown(self, x: Scalar) -> str:
+        key = (x.op, x.tag, x.dtype, *(arg.dtype for arg in x.args))
+        return self._symbol(key, self._sort(x.dtype), self._arguments(x))
 
     def _define(self, x: Scalar) -> str:
         args = [self._names[arg] for arg in x.args]

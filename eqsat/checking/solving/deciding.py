@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from math import inf, isfinite
 from operator import or_
+from typing import TypeVar
 
 import numpy as np
 
@@ -30,6 +31,8 @@ MAX_STEPS, MAX_NONLINEAR_STEPS = 3000, 40
 
 PATIENCE, SECONDS = 3, 120
 """After so many questions that it cannot answer, the solver is asked no more."""
+
+Script = TypeVar("Script", bound=Bits)
 
 
 @dataclass
@@ -64,16 +67,12 @@ class Decider:
                 return Answer(is_void=not got.failed)
             return Answer("the result may run where a check fails", [{}])
         if got.failed:
-            return (
-                Answer(is_void=True)
-                if got.failed.is_check and got.met_empty
-                else Answer("the result fails", [{}])
-            )
+            is_void = got.failed.is_check and got.met_empty
+            return Answer(is_void=True) if is_void else Answer("the result fails", [{}])
         key = (want.value, got.value, *given, frozenset(want.failures), frozenset(got.failures))
         if key not in self._answers:
-            claim = _Claim(self, want, got, given)
             try:
-                self._answers[key] = claim.decide()
+                self._answers[key] = _Claim(self, want, got, given).decide()
             except _Doubt as doubt:
                 self._answers[key] = doubt.answer
             except (TooLarge, OverflowError, RecursionError) as error:
@@ -133,20 +132,17 @@ class _Claim:
             (lost, theirs, "the result may run where a check fails"),
         ):
             for condition in conditions:
-                script = self._script([condition], failures=others)
+                empty = Bits() if self._numerics is EXACT else Reals()
+                script = self._script(empty, [condition], others)
                 if (found := self._decider.search(script, script.name(condition))) != []:
                     raise _Doubt(reason, found or [{}])
 
     def _script(
-        self,
-        roots: Sequence[Scalar],
-        kind: Callable[[], Bits] | None = None,
-        failures: Iterable[Scalar] | None = None,
-    ) -> Bits:
+        self, script: Script, roots: Sequence[Scalar], failures: Iterable[Scalar] | None = None
+    ) -> Script:
         """It assumes what is given, and that nothing fails, as far as that bears on the roots."""
         if len(steps := cone(roots)) > MAX_STEPS:
             raise _Doubt("it is too large for the solver", self._tried(roots[0], roots[-1]))
-        script = kind() if kind else Bits() if self._numerics is EXACT else Reals()
         for root in roots:
             script.name(root)
         leaves = {x for x in steps if not x.args and x.op != "Const"}
@@ -162,7 +158,7 @@ class _Claim:
         if self._numerics is EXACT or not (
             a.dtype in FLOATS or any(x.dtype in FLOATS for x in cone([a, b]))
         ):
-            script = self._script([a, b], Bits)
+            script = self._script(Bits(), [a, b])
             if (found := self._decider.search(script, script.differ(a, b))) != []:
                 reason = "the bits may differ" if found else "the solver cannot compare the bits"
                 raise _Doubt(reason, self._tried(a, b) + (found or []))
@@ -214,8 +210,7 @@ class _Claim:
             counts = script.tame(a) if self._numerics is FAST_MATH else script.is_due(a, b)
             return f"(and {counts} {script.differ(a, b)})"
 
-        found = self._ask(a, b, goal)
-        if found != []:
+        if (found := self._ask(a, b, goal)) != []:
             reason = "it may differ" if found else "the solver cannot compare the sides"
             raise _Doubt(f"{reason} over the reals", self._tried(a, b) + (found or []))
 
@@ -230,8 +225,7 @@ class _Claim:
     def _ask(self, a: Scalar, b: Scalar, goal: Callable[[Reals], str]) -> list[Witness] | None:
         found: list[Witness] | None = None
         for is_thorough in (False, True)[: 1 + (len(cone([a, b])) <= MAX_NONLINEAR_STEPS)]:
-            script = self._script([a, b], partial(Reals, is_thorough=is_thorough))
-            assert isinstance(script, Reals)
+            script = self._script(Reals(is_thorough=is_thorough), [a, b])
             if (more := self._decider.search(script, goal(script))) == []:
                 return []
             found = (more or []) + (found or []) or None
@@ -245,9 +239,8 @@ class _Claim:
             return
         found = self._ask(a, b, lambda script: f"(and {script.tame(a)} (not {script.tame(b)}))")
         if found != []:
-            raise _Doubt(
-                "the result may leave a function's domain", self._tried(a, b) + (found or [])
-            )
+            reason = "the result may leave a function's domain"
+            raise _Doubt(reason, self._tried(a, b) + (found or []))
 
     def _keeps_specials(self, a: Scalar, b: Scalar) -> bool:
         def goal(script: Reals) -> str:
@@ -257,8 +250,7 @@ class _Claim:
             return f"(or (and {x.nan} (not {y.nan})) (distinct {x.finite} {y.finite}))"
 
         for kind in (Signs, Reals):
-            script = self._script([a, b], kind)
-            assert isinstance(script, Reals)
+            script = self._script(kind(), [a, b])
             self._suspects = self._decider.search(script, goal(script))
             if self._suspects == []:
                 return True
@@ -285,7 +277,7 @@ class _Claim:
             return False
         if self._defers_a_factor(b) and (found := self._tried(a, b, room=1)):
             raise _Doubt("a factor below 1 comes too late to prevent an overflow", found, size=True)
-        self._answer.limits.add(Limit.HEADROOM)
+        self._answer.limits.add("headroom")
         return True
 
     def _defers_a_factor(self, b: Scalar) -> bool:
@@ -306,17 +298,16 @@ class _Claim:
         inputs, steps = trying.inputs_of([a, b]), cone([a, b])
         found = self._tried(a, b, self._room if self._want.sums else 1)
         if not found and len(inputs) == 1 and inputs[0].dtype in FLOATS and not self._want.sums:
-            every = trying.witnesses(
-                [a, b], trying.every_value(inputs[0]), partial(self._breaks, a, b, 1)
-            )
+            values = trying.every_value(inputs[0])
+            every = trying.witnesses([a, b], values, partial(self._breaks, a, b, 1))
             if every == []:
-                self._answer.limits.add(Limit.ENUMERATION)
+                self._answer.limits.add("enumeration")
                 self._settled.add(form)
                 return
             found = every or []
         is_plain = not any(x.op == "Dot" or x.op == "Roughly" for x in steps)
         if not found and is_plain and len(steps) <= MAX_NONLINEAR_STEPS and a.dtype in FLOATS:
-            script = self._script([a, b], Bits)
+            script = self._script(Bits(), [a, b])
             tame = " ".join(script.finite(x) for x in cone([a]) if x.dtype in FLOATS)
             overflow = self._decider.search(script, f"(and {tame} (not {script.finite(b)}))")
             if overflow == [] and "NaN" not in reason:
@@ -328,10 +319,9 @@ class _Claim:
     def _form_of(self, a: Scalar, b: Scalar) -> str:
         """The same for pairs that differ in their inputs alone."""
         places = {x: at for at, x in enumerate(cone([a, b]))}
-        tags = (x.dtype if x.op == "Input" else x.tag for x in places)
         steps = [
-            (x.op, tag, [places[arg] for arg in x.args])
-            for x, tag in zip(places, tags, strict=True)
+            (x.op, x.dtype if x.op == "Input" else x.tag, [places[arg] for arg in x.args])
+            for x in places
         ]
         return repr((steps, places[a], places[b]))
 

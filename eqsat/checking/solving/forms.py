@@ -1,7 +1,7 @@
 """Normal forms, which spare the solver: sums of products of atoms."""
 
 from collections.abc import Container, Hashable, Iterable
-from functools import reduce
+from itertools import product
 from math import exp, inf, isfinite, isnan, log, nan
 from typing import NamedTuple
 
@@ -123,11 +123,8 @@ class Forms:
         (monomial, coefficient), *others = form.items() or [((), ZERO)]
         is_one = not others and len(monomial) == 1 and not coefficient[2]
         is_one = is_one and abs(coefficient[0] - 1) <= coefficient[1]
-        return (
-            self._atoms[monomial[0][0]]
-            if is_one and monomial[0] > (0,) and monomial[0][1] == 1
-            else None
-        )
+        is_one = is_one and monomial[0] > (0,) and monomial[0][1] == 1
+        return self._atoms[monomial[0][0]] if is_one else None
 
     def _form(self, x: Scalar) -> Form:
         args = [self._forms[arg] for arg in x.args]
@@ -282,11 +279,8 @@ class Forms:
         )
         if (inner := self._alone(unit)) and inner.op == "Clip":
             ends = [max(low, inner.args[1], key=shift_of), min(high, inner.args[2], key=shift_of)]
-            unit, low, high = (
-                (inner.args[0], *ends)
-                if shift_of(ends[0]) <= shift_of(ends[1])
-                else (unit, low, high)
-            )
+            if shift_of(ends[0]) <= shift_of(ends[1]):
+                unit, (low, high) = inner.args[0], ends
         if (shift_of(low), shift_of(high)) == (-inf, inf):
             return form
         return self._add({}, self._atom("Clip", None, unit, low, high), factor)
@@ -310,10 +304,8 @@ class Forms:
         """Once denominators are cleared and roots squared, from the outermost."""
         at = len(self._atoms)
         while form := self._trimmed(form):
-            ops = ("Sum", "Sqrt", "Abs")
-            at = max(
-                (a for m in form for a, _ in m if a < at and self._atoms[a].op in ops), default=0
-            )
+            left = (a for m in form for a, _ in m if a < at)
+            at = max((a for a in left if self._atoms[a].op in ("Sum", "Sqrt", "Abs")), default=0)
             if not at:
                 return False
             atom, powers = self._atoms[at], {m: int(dict(m).get(at, 0)) for m in form}
@@ -322,10 +314,10 @@ class Forms:
             least, total = min(0, *powers.values()), Form()
             for monomial, coefficient in form.items():
                 times, rest = divmod(powers[monomial] - least, period)
-                start = {_times(monomial, ((at, rest - powers[monomial]),)): coefficient}
-                self._add(
-                    total, reduce(lambda p, q: self._add_product({}, p, q), [base] * times, start)
-                )
+                term = {_times(monomial, ((at, rest - powers[monomial]),)): coefficient}
+                for _ in range(times):
+                    term = self._add_product({}, term, base)
+                self._add(total, term)
             form = total
         return True
 
@@ -359,9 +351,8 @@ def equal_integers(a: Scalar, b: Scalar, bits: int) -> bool:
         for left, right in pairs:
             if len(left) * len(right) > MAX_PRODUCTS:
                 return False
-            for monomial, value in (
-                (_times(m, n), left[m] * right[n]) for m in left for n in right
-            ):
-                total[monomial] = (total.get(monomial, 0) + value) % 2**bits
+            for m, n in product(left, right):
+                monomial = _times(m, n)
+                total[monomial] = (total.get(monomial, 0) + left[m] * right[n]) % 2**bits
         forms[x] = total
     return not any(forms[difference].values())

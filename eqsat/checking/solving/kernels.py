@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -88,28 +88,16 @@ def _window_fits(node: NodeDef, image: np.ndarray, filters: list[np.ndarray]) ->
     return node.attr["padding"].s == b"SAME" or bool((reach <= room).all())
 
 
-class Format(NamedTuple):
-    exponent: int
-    digits: int
-    flushes: bool
-    """Whether kernels take denormals for zero. Those of float16 are normal in a register."""
+class Format:
+    """If it `flushes`, kernels take denormals for zero. Float16's are normal in a register."""
 
-    @property
-    def largest(self) -> float:
-        return (2 - 2.0 ** (1 - self.digits)) * 2.0 ** (2 ** (self.exponent - 1) - 1)
-
-    @property
-    def normal(self) -> float:
-        return 2.0 ** (2 - 2 ** (self.exponent - 1))
-
-    @property
-    def epsilon(self) -> float:
-        return 2.0 ** (1 - self.digits)
-
-    @property
-    def smallest(self) -> float:
+    def __init__(self, exponent: int, digits: int, *, flushes: bool) -> None:
+        self.exponent, self.digits, self.flushes = exponent, digits, flushes
+        self.epsilon = 2.0 ** (1 - digits)
+        self.largest = (2 - self.epsilon) * 2.0 ** (2 ** (exponent - 1) - 1)
+        self.normal = 2.0 ** (2 - 2 ** (exponent - 1))
+        self.smallest = self.normal if flushes else self.normal * self.epsilon
         """That a kernel does not take for zero."""
-        return self.normal if self.flushes else self.normal * self.epsilon
 
 
 FORMATS = {
@@ -118,12 +106,11 @@ FORMATS = {
     "float32": Format(8, 24, flushes=True),
     "float64": Format(11, 53, flushes=True),
 }
-SMALLEST = {dtype: kind.smallest for dtype, kind in FORMATS.items()}
 
 
 def number(x: Scalar) -> float:
     """A float constant, as arithmetic sees it."""
-    return 0.0 if abs(x.tag) < SMALLEST[x.dtype] else x.tag
+    return 0.0 if abs(x.tag) < FORMATS[x.dtype].smallest else x.tag
 
 
 def elementwise_kernel(operation: Operation, operands: Operands) -> np.ndarray:
@@ -136,9 +123,8 @@ def operation_named(op: str, dtypes: Sequence[str], **attrs: Any) -> Operation:
 
 
 def computed(op: str, operands: Operands, **attrs: Any) -> np.ndarray:
-    return elementwise_kernel(
-        operation_named(op, [kind for _, kind in operands], **attrs), operands
-    )
+    operation = operation_named(op, [kind for _, kind in operands], **attrs)
+    return elementwise_kernel(operation, operands)
 
 
 @lru_cache(4096)

@@ -1,14 +1,10 @@
 """What a proof of ROUNDING may rest on beside algebra. docs/proofs.md explains each."""
 
-from enum import StrEnum
+from typing import Literal
 
+Limit = Literal["headroom", "enumeration"]
 
-class Limit(StrEnum):
-    HEADROOM = "headroom"
-    ENUMERATION = "enumeration"
-
-
-LIMITS = {
-    Limit.HEADROOM: "for values that leave headroom",
-    Limit.ENUMERATION: "with NaN and overflow tried on 65,536 values",
+LIMITS: dict[Limit, str] = {
+    "headroom": "for values that leave headroom",
+    "enumeration": "with NaN and overflow tried on 65,536 values",
 }

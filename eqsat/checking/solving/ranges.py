@@ -6,7 +6,7 @@ from math import inf, isfinite, isnan, sqrt
 
 from eqsat.checking.solving.coefficients import LAST_DIGITS
 from eqsat.checking.solving.forms import Forms, shift_of, varying
-from eqsat.checking.solving.kernels import FORMATS, SMALLEST, direction, number, value_at
+from eqsat.checking.solving.kernels import FORMATS, direction, number, value_at
 from rewrites.meanings.kinds import Curve
 from rewrites.meanings.scalars import FLOATS, Scalar, by_age, cone, make
 from rewrites.ops import MEANINGS, STEEP, names
@@ -75,11 +75,11 @@ class Ranges:
             return True
         low, high = (2 * end for end in self._range(pole))
         if x.op == "RealDiv":
-            return max(low, -high) >= SMALLEST[x.dtype]
+            return max(low, -high) >= FORMATS[x.dtype].smallest
         if not isinstance(curve := MEANINGS.get(kind), Curve):
             return False
         start, end = curve.domain
-        return low - start >= SMALLEST[x.dtype] and (high < end or end == inf)
+        return low - start >= FORMATS[x.dtype].smallest and (high < end or end == inf)
 
     @cached_property
     def _poles(self) -> set[tuple[Scalar, str]]:
@@ -158,7 +158,7 @@ class Ranges:
                 is_square = x.op == "Mul" and x.args[0] is x.args[1]
                 return 0 if is_square else sum(t[0] for t in terms), sum(t[1] for t in terms)
             case "RealDiv":
-                least = max(2 * args[1][0], -2 * args[1][1], SMALLEST[x.dtype])
+                least = max(2 * args[1][0], -2 * args[1][1], FORMATS[x.dtype].smallest)
                 return -_size(args[0]) / least, _size(args[0]) / least
         return self._of_function(x, args[0]) if len(args) == 1 else ANY
 
@@ -169,7 +169,7 @@ class Ranges:
         if not direction(x.op):
             return ANY
         low, high = curve.domain if isinstance(curve, Curve) else ANY
-        low += SMALLEST[x.dtype] * (low == 0 and not isfinite(value_at(x.op, 0.0)))
+        low += FORMATS[x.dtype].smallest * (low == 0 and not isfinite(value_at(x.op, 0.0)))
         ends = [value_at(x.op, min(max(2 * end, low), high), x.dtype) for end in given]
         # An infinite argument may give a finite value too.
         ends += [value for end in ANY if isfinite(value := value_at(x.op, end, x.dtype))]

@@ -150,9 +150,8 @@ class Reals(Bits):
                 return a._replace(value=f"(ite (< {p} 0) (- {p}) {p})")
             case "Floor" | "Ceil":
                 sign = "-" if x.op == "Ceil" else "+"
-                return a._replace(
-                    value=f"(ite {a.inf} {p} ({sign} 0 (to_real (to_int ({sign} 0 {p})))))"
-                )
+                whole = f"({sign} 0 (to_real (to_int ({sign} 0 {p}))))"
+                return a._replace(value=f"(ite {a.inf} {p} {whole})")
             case "AddV2":
                 clash = f"(and {a.inf} {b.inf} (distinct (> {p} 0) (> {q} 0)))"
                 value = f"(ite {a.inf} {p} (ite {b.inf} {q} {self._sum(p, q)}))"
@@ -199,9 +198,8 @@ class Reals(Bits):
         self._describe(x, curve, within, a.value, value)
         found = _constant(nan)
         for end in curve.domain:
-            found = _either(
-                f"(and (not {a.nan}) {a.at(end)})", _constant(value_at(x.op, end, x.dtype)), found
-            )
+            is_there = f"(and (not {a.nan}) {a.at(end)})"
+            found = _either(is_there, _constant(value_at(x.op, end, x.dtype)), found)
         return _either(within, Real("false", "false", value), found)
 
     def _describe(self, x: Scalar, curve: Curve, within: str, at: str, value: str) -> None:

@@ -263,13 +263,9 @@ class _Use:
             wanted = signature(meaning.formula).parameters
             given = {k: str(v) if k == "DstT" else v for k, v in self.attrs.items() if k in wanted}
             return partial(meaning.formula, **given)
-        is_complex = is_real and self.dtype in PARTS
-        if (
-            isinstance(meaning, Curve)
-            and is_complex
-            and (f := meaning.of_complex or meaning.definition)
-        ):
-            return f
+        spelled = isinstance(meaning, Curve) and (meaning.of_complex or meaning.definition)
+        if spelled and is_real and self.dtype in PARTS:
+            return spelled
         attrs = repr(self._operation.attrs) if self._operation.attrs else None
         return lambda *xs: make(self.op, self.dtype, xs, attrs)
 

@@ -90,10 +90,8 @@ def witnesses(
         return None
     with np.errstate(all="ignore"):
         wrong = np.flatnonzero(np.broadcast_to(is_wrong(values), len(next(iter(given.values())))))
-    chosen = dict.fromkeys(
-        wrong[np.linspace(0, len(wrong) - 1, WITNESSES if wrong.size else 0, dtype=int)]
-    )
-    return [{x: column[at] for x, column in given.items()} for at in chosen]
+    spread = np.linspace(0, len(wrong) - 1, WITNESSES if wrong.size else 0, dtype=int)
+    return [{x: column[at] for x, column in given.items()} for at in dict.fromkeys(wrong[spread])]
 
 
 def filled_in(
