@@ -100,9 +100,9 @@ def _show_node(
 
     record, eclass = find_class(name, records)
     console.print(plain(f"{name}: {kind(eclass)}", "bold"), soft_wrap=True)
-    for form in alternatives(record, eclass, limit):
-        console.print(plain(f"  {form.formula}", "green" * form.is_chosen), soft_wrap=True)
-        console.print(plain(f"    {form.origin}; {form.cost} itself; {form.fate}"), soft_wrap=True)
+    for formula, remark, is_chosen in alternatives(record, eclass, limit):
+        console.print(plain(f"  {formula}", "green" * is_chosen), soft_wrap=True)
+        console.print(plain(f"    {remark}"), soft_wrap=True)
     for rule, reason in refusals_at(record, eclass).items():
         console.print(plain(f"  {rule} declined: {reason}", "dim"), soft_wrap=True)
     if dot:

@@ -122,9 +122,7 @@ def _judge(
 ) -> None:
     from eqsat.authoring.isolated import Shelf, judge_apart
 
-    shelf = Shelf(
-        tuple(files or ()), tuple(names(only or [])), tuple(libraries or ()), load_tensorflow
-    )
+    shelf = Shelf(tuple(files or ()), tuple(names(only or [])), tuple(libraries or ()))
     colours, width = dict(zip(judge.statuses, COLOURS, strict=True)), len(judge.statuses[2]) + 1
     verdicts = []
     for verdict in judge_apart(shelf, judge, settings, lambda name: errors.status(plain(name))):
