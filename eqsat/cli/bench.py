@@ -36,15 +36,13 @@ def bench(
 ) -> None:
     """Time two models under TensorFlow's default runtime, on the CPU, and weigh their loading."""
     load_tensorflow()
-    from eqsat.files import read_model, using_layers
-    from eqsat.models import load_op_libraries
+    from eqsat.files import read_model
     from eqsat.options import Options
     from eqsat.tuning.bench import footprint_of, time_models
 
     options = Options.of(**settings)
-    load_op_libraries(options.op_libraries)
-    with working("Timing"), using_layers(options.custom_layers):
-        first, second = read_model(a), read_model(b)
+    with working("Timing"):
+        first, second = read_model(a, options), read_model(b, options)
         (latency,) = time_models(first, [second], options, seconds, sessions)
         footprint = footprint_of(first, second, options)
     if as_json:

@@ -66,7 +66,7 @@ def check(
         raise InputError(f"--range {' '.join(ranges or [])}: it takes NAME=LOW,HIGH") from None
     load_tensorflow()
     from eqsat.checking.equivalence import check_equivalence, save_reference
-    from eqsat.models import load_op_libraries
+    from eqsat.files.read import load_op_libraries
 
     load_op_libraries(settings.pop("op_libraries", ()))
     if reference:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,7 +15,7 @@ from eqsat.cli.terminal import console, plain
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
-    from eqsat.models.description import Description, Endpoints
+    from eqsat.models.description import Endpoints
 
 _SHARED = ("op_libraries", "custom_layers")
 
@@ -27,34 +28,33 @@ def inspect(
 ) -> None:
     """Show a model's format, signatures or likely inputs and outputs, ops and weights."""
     load_tensorflow()
-    from eqsat.files import read_model, using_layers
-    from eqsat.models import load_op_libraries
-    from eqsat.models.description import describe
+    from eqsat.files import read_model
+    from eqsat.files.checkpoints import stored_bytes
+    from eqsat.models.description import endpoints_of
     from eqsat.options import Options
+    from eqsat.tfapi import registered_op
 
-    options = Options.of(**settings)
-    load_op_libraries(options.op_libraries)
-    with using_layers(options.custom_layers):
-        _show(describe(read_model(model)))
+    read = read_model(model, Options.of(**settings))
+    endpoints = endpoints_of(read)
+    functions = [function for graph in read.graphs for function in graph.library.function]
+    nodes = [node for graph in read.graphs for node in graph.node]
+    nodes += [node for function in functions for node in function.node_def]
+    counts = Counter(node.op for node in nodes)
+    called = {function.signature.name for function in functions}
+    unknown = sorted(op for op in counts if op not in called and not registered_op(op))
+    constants = sum(node.attr["value"].tensor.ByteSize() for node in nodes if node.op == "Const")
+    variables = stored_bytes(read.checkpoint) if read.checkpoint else 0
 
-
-def _show(description: Description) -> None:
-    counts = description.op_counts
-    size = f"{counts.total():,} nodes, {description.functions:,} functions"
-    console.print(plain(f"{description.format}: {size}", "bold"))
-    console.print(
-        f"Weights: {decimal(description.constant_bytes)} in constants, "
-        f"{decimal(description.variable_bytes)} in variables"
-    )
-    console.print(plain(f"Unknown ops: {', '.join(description.unknown_ops) or 'none'}"))
-    for endpoints in description.endpoints:
-        console.print()
-        console.print(plain(endpoints.title, "bold"))
-        console.print(_table(endpoints))
-    console.print()
-    console.print(plain("Ops", "bold"))
+    size = f"{len(nodes):,} nodes, {len(functions):,} functions"
+    console.print(plain(f"{read.format}: {size}", "bold"))
+    console.print(f"Weights: {decimal(constants)} in constants, {decimal(variables)} in variables")
+    console.print(plain(f"Unknown ops: {', '.join(unknown) or 'none'}"))
     ranked = sorted(counts, key=lambda op: (-counts[op], op))
-    console.print(plain(", ".join(f"{op} {counts[op]}" for op in ranked)))
+    ops = plain(", ".join(f"{op} {counts[op]}" for op in ranked))
+    for title, body in (*((each.title, _table(each)) for each in endpoints), ("Ops", ops)):
+        console.print()
+        console.print(plain(title, "bold"))
+        console.print(body)
 
 
 def _table(endpoints: Endpoints) -> Table:

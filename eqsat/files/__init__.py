@@ -1,9 +1,8 @@
 """Models on disk: GraphDefs, MetaGraphs, SavedModels and Keras files."""
 
 from eqsat.atomic import atomic_path
-from eqsat.files.keras.custom import using_layers
 from eqsat.files.model import Model
-from eqsat.files.read import naming, read_keras_object, read_model
+from eqsat.files.read import naming, read_model
 from eqsat.files.signatures import Signature, initializers
 from eqsat.files.write import check_target, write_model
 
@@ -14,8 +13,6 @@ __all__ = [
     "check_target",
     "initializers",
     "naming",
-    "read_keras_object",
     "read_model",
-    "using_layers",
     "write_model",
 ]

@@ -1,9 +1,10 @@
-"""From a path as a person gives it to a valid Model. None of its ops is run."""
+"""From a model as a person gives it to a valid Model. None of its ops is run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -20,20 +21,49 @@ from eqsat.files.model import Model
 from eqsat.files.signatures import assets_of, signatures_of
 from eqsat.graphs.names import Edge
 from eqsat.graphs.validate import validate
-from eqsat.paths import SAVED_MODEL_FILES, SOURCE, reads, reads_checkpoint
-from eqsat.tfapi import GraphDef, MetaGraphDef
+from eqsat.options import Options
+from eqsat.paths import SAVED_MODEL_FILES, SOURCE, reads, reads_checkpoint, reads_layers
+from eqsat.tfapi import GraphDef, MetaGraphDef, tf
 from eqsat.tfapi.saved_models import SavedModel
 from rewrites.ops import VARIABLES
 
 COPIED_FOLDERS = ("assets", "assets.extra")
 
 
-def read_model(path: Path | str, checkpoint: Path | None = None) -> Model:
-    """Read and validate a graph file, a Keras file, a SavedModel, or a serving folder's newest."""
-    path = Path(path)
+def read_model(source: Any, options: Options = Options()) -> Model:
+    """Read and validate a GraphDef, a Keras model, or what a path holds."""
+    load_op_libraries(options.op_libraries)
+    reads_layers(options.custom_layers)
+    if isinstance(source, str | PathLike):
+        return _read_path(Path(source), options)
+    if isinstance(source, GraphDef):
+        validate(source)
+        return Model(source)
+    name = f"the Keras model {source.name!r}"
     try:
-        if not saved_model_file(path) and (suffix := format_of(path)):
-            model = _exported(str(path), partial(export_file, path, suffix))
+        return _exported(name, partial(export_model, source))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error.__cause__
+
+
+def load_op_libraries(paths: Iterable[Path]) -> None:
+    """Register the custom ops in these shared libraries, for the rest of the process."""
+    for path in paths:
+        reads(path, "an op library")
+        if not path.is_file():
+            raise InputError(f"{path}: no such op library")
+        try:
+            tf.load_op_library(str(path.resolve()))
+        except (tf.errors.OpError, RuntimeError) as error:
+            raise InputError(f"{path}: cannot be loaded: {' '.join(str(error).split())}") from None
+
+
+def _read_path(path: Path, options: Options) -> Model:
+    """A graph file, a Keras file, a SavedModel, or a serving folder's newest."""
+    checkpoint = options.checkpoint
+    try:
+        if not _saved_model_file(path) and (suffix := format_of(path)):
+            model = _exported(str(path), partial(export_file, path, suffix, options.custom_layers))
         else:
             model = _read(_model_file(path))
         model = replace(model, checkpoint=find_checkpoint(checkpoint)) if checkpoint else model
@@ -47,14 +77,6 @@ def read_model(path: Path | str, checkpoint: Path | None = None) -> Model:
     if model.checkpoint and (checkpoint or not model.export):
         reads_checkpoint(model.checkpoint)
     return model
-
-
-def read_keras_object(model: Any) -> Model:
-    name = f"the Keras model {model.name!r}"
-    try:
-        return _exported(name, partial(export_model, model))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error.__cause__
 
 
 @contextmanager
@@ -75,7 +97,7 @@ def _exported(name: str, write: Callable[[Path], None]) -> Model:
     return replace(_read(_model_file(export.folder)), export=export)
 
 
-def saved_model_file(folder: Path) -> Path | None:
+def _saved_model_file(folder: Path) -> Path | None:
     return next((folder / name for name in SAVED_MODEL_FILES if (folder / name).is_file()), None)
 
 
@@ -91,7 +113,7 @@ def _model_file(path: Path) -> Path:
         raise InputError("this is not a regular file")
     versions = [folder for folder in path.iterdir() if folder.name.isdecimal()]
     for folder in [path, *sorted(versions, key=lambda folder: -int(folder.name))]:
-        if file := saved_model_file(folder):
+        if file := _saved_model_file(folder):
             return file
     if any(path.glob("*.index")):
         raise InputError(f"this is {CHECKPOINT}")

@@ -1,12 +1,10 @@
-"""What a model holds, for a person who has to choose its inputs, outputs or signatures."""
+"""The ways into a model, for a person who has to choose its inputs, outputs or signatures."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import starmap
 
 from eqsat.files import Model, Signature
-from eqsat.files.checkpoints import stored_bytes
 from eqsat.files.objects import object_graph
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
@@ -15,7 +13,7 @@ from eqsat.graphs.names import Edge
 from eqsat.models.objects.traces import Traces
 from eqsat.ops.attrs import dims_of, dtype_named
 from eqsat.ops.definitions import REF, output_dtypes
-from eqsat.tfapi import GraphDef, NodeDef, registered_op
+from eqsat.tfapi import GraphDef, NodeDef
 from eqsat.tfapi.saved_models import TensorInfo
 from rewrites.ops import CONTROL_FLOW, PLACEHOLDERS
 
@@ -40,35 +38,7 @@ class Endpoints:
     outputs: list[Tensor]
 
 
-@dataclass(frozen=True)
-class Description:
-    format: str
-    endpoints: list[Endpoints]
-    functions: int
-    op_counts: Counter[str]
-    constant_bytes: int
-    variable_bytes: int
-    unknown_ops: list[str]
-
-
-def describe(model: Model) -> Description:
-    functions = [function for graph in model.graphs for function in graph.library.function]
-    nodes = [node for graph in model.graphs for node in graph.node]
-    nodes += [node for function in functions for node in function.node_def]
-    counts = Counter(node.op for node in nodes)
-    called = {function.signature.name for function in functions}
-    return Description(
-        format=model.format,
-        endpoints=_endpoints(model),
-        functions=len(functions),
-        op_counts=counts,
-        constant_bytes=sum(n.attr["value"].tensor.ByteSize() for n in nodes if n.op == "Const"),
-        variable_bytes=stored_bytes(model.checkpoint) if model.checkpoint else 0,
-        unknown_ops=sorted(op for op in counts if op not in called and not registered_op(op)),
-    )
-
-
-def _endpoints(model: Model) -> list[Endpoints]:
+def endpoints_of(model: Model) -> list[Endpoints]:
     found = [
         _declared(f"Signature {s.key} (tags: {','.join(s.tags)})", s) for s in model.signatures
     ]
@@ -79,15 +49,14 @@ def _endpoints(model: Model) -> list[Endpoints]:
 
 
 def _declared(title: str, signature: Signature) -> Endpoints:
-    def tensors(infos: Mapping[str, TensorInfo]) -> list[Tensor]:
-        return [Tensor(key, dtype_named(info.dtype), _dims(info)) for key, info in infos.items()]
-
-    return Endpoints(title, tensors(signature.inputs), tensors(signature.outputs))
+    inputs, outputs = signature.inputs.items(), signature.outputs.items()
+    return Endpoints(title, list(starmap(_tensor, inputs)), list(starmap(_tensor, outputs)))
 
 
-def _dims(info: TensorInfo) -> tuple[int | None, ...] | None:
+def _tensor(key: str, info: TensorInfo) -> Tensor:
     sizes = dims_of(info.tensor_shape) if info.HasField("tensor_shape") else None
-    return None if sizes is None else tuple(None if size < 0 else size for size in sizes)
+    dims = None if sizes is None else tuple(None if size < 0 else size for size in sizes)
+    return Tensor(key, dtype_named(info.dtype), dims)
 
 
 def _likely(graph: GraphDef) -> Endpoints:

@@ -19,7 +19,8 @@ import tensorflow as tf
 import eqsat
 from eqsat.config import read_config
 from eqsat.errors import InputError
-from eqsat.files import read_keras_object, read_model, using_layers
+from eqsat.files import read_model
+from eqsat.options import Options
 from eqsat.testing import assert_equivalent, save_reference
 
 X = np.float32([[1, -2, 3, 0.5], [0, 1, -1, 2]])
@@ -100,8 +101,7 @@ def test_a_subclassed_model_is_left_as_it_is(k):
     eqsat.optimize_file(model, "out", verify=False)
     np.testing.assert_array_equal(model(given)["y"], before)
     assert_serves("out", model, given)
-    with using_layers([Path("layers.py")]):
-        loaded = read_model("m.keras")
+    loaded = read_model("m.keras", Options.of(custom_layers="layers.py"))
     assert_serves(loaded.path, model, given)
     assert set(loaded.signatures[0].inputs) == set(read_model("out").signatures[0].inputs)
 
@@ -121,10 +121,10 @@ def test_a_built_model_needs_no_call_but_all_its_weights():
     model = Built()
     model.build((None, 4))
     with pytest.raises(InputError, match="no weights yet"):
-        read_keras_object(model)
+        read_model(model)
     assert not model.weights
     model.dense.build((None, 4))
-    exported = read_keras_object(model)
+    exported = read_model(model)
     assert_serves(exported.path, model, X)
 
 

@@ -15,8 +15,9 @@ import tensorflow as tf
 import tf_keras
 
 from eqsat.errors import InputError
-from eqsat.files import read_model, using_layers
+from eqsat.files import read_model
 from eqsat.files.keras import loading
+from eqsat.options import Options
 
 X = np.float32([[1, -2, 3, 0.5], [0, 1, -1, 2]])
 ON_X = [["x", 0, 0, {}]]
@@ -150,14 +151,14 @@ def test_custom_layers_lend_a_file_only_their_own_names(version):
         (borrowed, "m.keras"),
         (layer("mkdir") | {"config": {"path": "written"}}, "m.h5"),
     ):
-        with using_layers([Path("own.py")]), pytest.raises(InputError, match=r"needs '(Own|mkdir)"):
-            read_model(write(odd, version, name))
+        with pytest.raises(InputError, match=r"needs '(Own|mkdir)"):
+            read_model(write(odd, version, name), Options.of(custom_layers="own.py"))
 
 
 def test_a_file_of_keras_2_takes_no_layer_of_keras_3():
     Path("own.py").write_text("import keras\nclass Own(keras.Layer): pass")
-    with using_layers([Path("own.py")]), pytest.raises(InputError, match="built on tf_keras"):
-        read_model(write(layer("Own")))
+    with pytest.raises(InputError, match="built on tf_keras"):
+        read_model(write(layer("Own")), Options.of(custom_layers="own.py"))
 
 
 def linked(group, name):

@@ -2,9 +2,7 @@
 
 import runpy
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -16,24 +14,11 @@ from eqsat.options import Module
 from eqsat.paths import reads_layers
 from eqsat.tfapi.keras import PACKAGES
 
-_named: ContextVar[tuple[Module, ...]] = ContextVar("custom_layers", default=())
 
-
-@contextmanager
-def using_layers(modules: Iterable[Module]) -> Iterator[None]:
-    """Keras files that are read within take their custom layers from these modules."""
-    token = _named.set(tuple(modules))
-    try:
-        reads_layers(_named.get())
-        yield
-    finally:
-        _named.reset(token)
-
-
-def custom_objects() -> dict[str, Any]:
+def custom_objects(modules: Iterable[Module]) -> dict[str, Any]:
     return {
         name: value
-        for module in _named.get()
+        for module in modules
         for name, value in _contents(module).items()
         if callable(value) and not _is_borrowed(value)
     }

@@ -3,7 +3,7 @@
 import re
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +14,7 @@ from eqsat.files.keras.custom import custom_objects
 from eqsat.files.keras.guard import check_config, missing
 from eqsat.files.keras.stand_in import unknown_to_agree
 from eqsat.files.keras.stored import HDF5, Stored, read_stored, zip_folder
+from eqsat.options import Module
 from eqsat.scratch import Scratch
 from eqsat.tfapi import keras
 from eqsat.tfapi.api import import_whole
@@ -23,7 +24,7 @@ _UNKNOWN = re.compile(
 )
 
 
-def export_file(path: Path, suffix: str, folder: Path) -> None:
+def export_file(path: Path, suffix: str, layers: Iterable[Module], folder: Path) -> None:
     with _named_for_keras(path, suffix) as file:
         stored = read_stored(file, suffix)
         has_keras_2 = stored.is_keras_2 and find_spec(keras.KERAS_2) is not None
@@ -35,7 +36,7 @@ def export_file(path: Path, suffix: str, folder: Path) -> None:
         elif suffix == HDF5 and not stored.is_keras_2:
             advice = "; Keras 3 keeps some models whole only in a .keras file"
         import_whole()  # The guard looks names up among what is imported.
-        objects = custom_objects()
+        objects = custom_objects(layers)
         check_config(stored, package, objects | keras.registered_objects(package))
         try:
             model = _loaded(package, file, stored, objects)
