@@ -13,21 +13,11 @@ from typing import Any
 from eqsat.checking.inputs.keys import check_keys
 from eqsat.checking.verify import verified_pairs
 from eqsat.errors import InputError, VerificationError
-from eqsat.files import (
-    Model,
-    check_target,
-    naming,
-    read_keras_object,
-    read_model,
-    using_layers,
-    write_model,
-)
+from eqsat.files import Model, check_target, naming, read_model, write_model
 from eqsat.files.keras.stored import is_meant_for_keras
 from eqsat.forks import fork_safe
 from eqsat.graphs.interface import sinks
-from eqsat.graphs.validate import validate
 from eqsat.logs import logging_to
-from eqsat.models import load_op_libraries
 from eqsat.models.weights import checkpoint_bytes
 from eqsat.ops.targets import TOOLS, lacking_ops
 from eqsat.options import Options
@@ -125,15 +115,9 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
     return run(source, None if target is None else Path(target), Options.of(**settings))
 
 
+@rarely_collecting()
 def read(source: Any, options: Options) -> Model:
-    load_op_libraries(options.op_libraries)
-    with rarely_collecting(), using_layers(options.custom_layers):
-        if isinstance(source, str | PathLike):
-            return read_model(Path(source), options.checkpoint)
-        if isinstance(source, GraphDef):
-            validate(source)
-            return Model(source)
-        return read_keras_object(source)
+    return read_model(source, options)
 
 
 def _check_files(model: Model, target: Path | None, options: Options) -> None:

@@ -62,7 +62,7 @@ def judge_apart(
 @cache
 def _rules_of(shelf: Shelf) -> list["Rule"]:
     shelf.load_tensorflow()
-    from eqsat.models import load_op_libraries
+    from eqsat.files.read import load_op_libraries
     from eqsat.rulebook import known_rules, named
     from eqsat.rulebook.loading import load_rules
 

@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from eqsat.errors import InputError, suggestion
-from eqsat.files import Model, naming, read_keras_object, read_model, using_layers
+from eqsat.files import Model, naming, read_model
 from eqsat.files.signatures import DEFAULT_SIGNATURE
-from eqsat.graphs.validate import validate
 from eqsat.models.objects.traces import with_methods
 from eqsat.options import Options
 from eqsat.running.pairing import Pair, pair_by_order, pair_graphs, pair_signatures
@@ -28,20 +26,14 @@ _UNNAMED = re.compile(r"(?:keras_tensor|input_layer|input)(?:_(\d+))?")
 
 
 def load_source(given: Any, options: Options) -> Source:
-    if isinstance(given, str | PathLike):
-        with using_layers(options.custom_layers):
-            return read_model(Path(given))
-    if package_of(given):
-        return read_keras_object(given)
     if isinstance(optimized := getattr(given, "_model", None), Model):  # That of a Result.
         return optimized
     if isinstance(given, tf.Graph):
         given = given.as_graph_def()
     if isinstance(given, MetaGraphDef):
         given = given.graph_def
-    if isinstance(given, GraphDef):
-        validate(given)
-        return Model(given)
+    if isinstance(given, str | PathLike | GraphDef) or package_of(given):
+        return read_model(given, options)
     if isinstance(signatures := getattr(given, "signatures", None), Mapping):
         key = options.signatures[0] if options.signatures else DEFAULT_SIGNATURE
         if key not in signatures:
