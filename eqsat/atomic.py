@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from eqsat.errors import InputError
-from eqsat.paths import check_unread
+from eqsat.paths import check_unread, real_path
 from eqsat.scratch import Scratch
 
 
@@ -22,7 +22,7 @@ def atomic_path(target: Path, workshop: Path | None = None) -> Iterator[Path]:
     try:
         if target.exists() and not (target.is_file() or target.is_dir()):
             raise InputError(f"cannot write {target}: it is not a regular file")
-        real = Path(os.path.realpath(target))
+        real = real_path(target)
         workshop = workshop or real.parent
         workshop.mkdir(parents=True, exist_ok=True)
         with Scratch(".eqsat-", ".partial", workshop) as scratch:

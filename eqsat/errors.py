@@ -28,6 +28,12 @@ class UnverifiedError(VerificationError):
     """The optimized model could not be compared with the original, in a strict run."""
 
 
+def listed(names: Iterable[str], most: int) -> str:
+    """The first few, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
+
+
 def suggestion(wanted: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the near ones, or nothing."""
     names = list(known)

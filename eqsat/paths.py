@@ -37,22 +37,23 @@ class _Claims:
     """The folders that hold a place, or a link on the way to one."""
 
     def add(self, path: Path, what: str) -> None:
-        real = _real(path)
+        real = real_path(path)
         for key in _identities(real):
             self.places.setdefault(key, what)
         links = [step for step in (path, *path.parents) if os.path.islink(step)]  # noqa: PTH114
-        for step in (real, *(_real(link.parent) / link.name for link in links)):
+        for step in (real, *(real_path(link.parent) / link.name for link in links)):
             for folder in step.parents:
                 self.holders.setdefault(folder, what)
 
-    def clash(self, path: Path, *, may_lie_within: bool = False) -> str | None:
-        real = _real(path)
+    def check(self, target: Path, *, may_lie_within: bool = False) -> None:
+        """Raise if writing the target would change one of them."""
+        real = real_path(target)
         same = (self.places[key] for key in _identities(real) if key in self.places)
         if what := next(same, None) or self.holders.get(real):
-            return f"that would replace {what}"
-        around = (self.places[folder] for folder in real.parents if folder in self.places)
-        what = None if may_lie_within else next(around, None)
-        return what and f"it lies inside {what}"
+            raise InputError(f"cannot write {target}: that would replace {what}")
+        for folder in () if may_lie_within else real.parents:
+            if folder in self.places:
+                raise InputError(f"cannot write {target}: it lies inside {self.places[folder]}")
 
 
 @dataclass
@@ -62,10 +63,6 @@ class Ledger:
     inputs: set[Path] = field(default_factory=set)
     outputs: dict[tuple[Path, str], Path] = field(default_factory=dict)
     """As the user spelled them, by real path and role."""
-
-    def check(self, target: Path) -> None:
-        if fault := self.read.clash(target):
-            raise InputError(f"cannot write {target}: {fault}")
 
 
 _current: ContextVar[Ledger | None] = ContextVar("ledger", default=None)
@@ -91,26 +88,25 @@ def reads(path: Path, what: str) -> None:
             for file in path.rglob("*"):  # It may be a link, as in a download cache.
                 ledger.read.add(file, f"a file of {what} ({path})")
         for target in ledger.outputs.values():
-            ledger.check(target)
+            ledger.read.check(target)
 
 
 def will_write(path: Path, what: str, *, is_last: bool = False) -> None:
     """An output that `is_last` may go into an earlier one's folder, which is in place by then."""
     ledger = _ledger()
-    if (_real(path), what) in ledger.outputs:
+    if (real_path(path), what) in ledger.outputs:
         return
-    ledger.check(path)
-    if fault := ledger.written.clash(path, may_lie_within=is_last):
-        raise InputError(f"cannot write {path}: {fault}")
-    ledger.outputs[_real(path), what] = path
+    ledger.read.check(path)
+    ledger.written.check(path, may_lie_within=is_last)
+    ledger.outputs[real_path(path), what] = path
     if is_last:
-        ledger.written.places[_real(path)] = f"{what} ({path})"
+        ledger.written.places[real_path(path)] = f"{what} ({path})"
     else:
         ledger.written.add(path, f"{what} ({path})")
 
 
 def check_unread(path: Path) -> None:
-    _ledger().check(path)
+    _ledger().read.check(path)
 
 
 def reads_checkpoint(path: Path) -> None:
@@ -148,7 +144,7 @@ def uses_settings(settings: dict[str, Any]) -> None:
     if log := settings.get("log_file"):
         will_write(log, "the log")
     if debug := settings.get("debug"):
-        named = [real for real, _ in _ledger().outputs if real.parent == _real(debug)]
+        named = [real for real, _ in _ledger().outputs if real.parent == real_path(debug)]
         graphs = [real for real in named if real.match(DEBUG_GRAPHS)]
         for graph in (debug / DEBUG_GRAPHS, *graphs, *debug.glob(DEBUG_GRAPHS)):
             will_write(graph, "a graph for debugging")
@@ -163,7 +159,7 @@ def _flat(values: Any) -> list[Any]:
     return [item for value in values for item in _flat(value)] if is_many else [values]
 
 
-def _real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 

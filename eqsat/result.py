@@ -4,10 +4,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from eqsat.files import (
-    Model,
-    write_model,
-)
+from eqsat.files import Model, write_model
 from eqsat.paths import REPORT, RESULT, Ledger, guarded, will_write
 from eqsat.reports.data import report_data
 from eqsat.reports.page import notebook_html
@@ -21,11 +18,11 @@ from eqsat.tfapi import GraphDef
 class Result:
     graph_def: GraphDef
     report: Report
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
     """What a SavedModel has lost or had to change: methods, attributes, warm-up requests."""
-    _files: Ledger | None = field(default=None, compare=False)
+    _files: Ledger = field(compare=False)
     """What the optimization has read, which its report must not replace."""
-    _model: Model | None = field(default=None, compare=False)
+    _model: Model = field(compare=False)
 
     def __repr__(self) -> str:
         return repr(self.report).replace("Report", "Result", 1)
@@ -38,7 +35,7 @@ class Result:
         """Write the optimized model, as `optimize_file` does."""
         with guarded(self._files):
             will_write(Path(target), RESULT)
-            write_model(self._model or Model(self.graph_def), Path(target), force=force)
+            write_model(self._model, Path(target), force=force)
 
     @naming_shortages()
     def write_report(self, path: str | PathLike[str]) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 
 from eqsat.batch.jobs import Job, SettingsError
@@ -21,14 +21,11 @@ Submit = Callable[[Job], Future[Outcome | SettingsError]]
 @contextmanager
 def on_this_machine(batch: str, threads: int) -> Iterator[Submit]:
     over = Event()
-    try:
-        with ThreadPoolExecutor(threads) as executor:
-            try:
-                yield lambda job: executor.submit(supervise, job, over.is_set)
-            finally:
-                over.set()
-    finally:
-        dismiss(batch)
+    with ExitStack() as ending:
+        ending.callback(dismiss, batch)
+        executor = ending.enter_context(ThreadPoolExecutor(threads))
+        ending.callback(over.set)
+        yield lambda job: executor.submit(supervise, job, over.is_set)
 
 
 @contextmanager
@@ -41,7 +38,11 @@ def on_cluster(batch: str, address: str) -> Iterator[Submit]:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with _without_tracebacks(), client:
+    dask_log = logging.getLogger("distributed.client")
+    with ExitStack() as ending, client:
+        # A client that has lost its scheduler logs a traceback as it closes. DROPPED says as much.
+        dask_log.addFilter(is_shown := lambda record: not record.exc_info)
+        ending.callback(dask_log.removeFilter, is_shown)
         if not client.nthreads():
             log.warning("the scheduler at %s has no workers yet; waiting for one", address)
         executor = client.get_executor(pure=False)
@@ -59,21 +60,6 @@ def on_cluster(batch: str, address: str) -> Iterator[Submit]:
                 with suppress(OSError):
                     executor.shutdown(wait=False)
                     client.run(dismiss, batch, on_error="ignore")
-
-
-@contextmanager
-def _without_tracebacks() -> Iterator[None]:
-    """A client that has lost its scheduler logs one as it closes. DROPPED says as much."""
-
-    def is_shown(record: logging.LogRecord) -> bool:
-        return not record.exc_info
-
-    dask_log = logging.getLogger("distributed.client")
-    dask_log.addFilter(is_shown)
-    try:
-        yield
-    finally:
-        dask_log.removeFilter(is_shown)
 
 
 def _supervise_on_cluster(job: Job) -> Outcome | SettingsError:

@@ -10,7 +10,7 @@ from pathlib import Path
 from eqsat.batch.manifest import Entry, read_manifest
 from eqsat.config import Config
 from eqsat.errors import InputError
-from eqsat.paths import KERAS_PARTS, KERAS_SUFFIXES, SAVED_MODEL_FILES
+from eqsat.paths import KERAS_PARTS, KERAS_SUFFIXES, SAVED_MODEL_FILES, real_path
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +29,11 @@ class Placed:
 def lay_out(paths: Sequence[Path], output: Path) -> list[Placed]:
     """The models in files, folders and manifests. One that is missing fails later, by itself."""
     entries = [entry for path in paths for entry in _entries(path, is_alone=len(paths) == 1)]
-    models: list[Placed] = []
-    seen = set()
+    distinct: dict[object, Placed] = {}
     for model in (model for entry in entries for model in _models(entry, output)):
-        if (key := (model.source, model.is_chosen and model.name, repr(model.config))) not in seen:
-            seen.add(key)
-            models.append(model)
+        key = (model.source, model.is_chosen and model.name, repr(model.config))
+        distinct.setdefault(key, model)
+    models = list(distinct.values())
     if not any(os.path.lexists(model.source) for model in models):
         if models:
             raise InputError(f"{models[0].source}: no such file or folder")
@@ -59,7 +58,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
     """Links keep their names, except before a `..`, which leads to the parent of their target."""
     parts = Path(path).absolute().parts
     end = max((at + 1 for at, part in enumerate(parts) if part == ".."), default=1)
-    return Path(os.path.realpath(Path(*parts[:end])), *parts[end:])
+    return real_path(Path(*parts[:end])).joinpath(*parts[end:])
 
 
 def _entries(path: Path, is_alone: bool) -> list[Entry]:
@@ -155,10 +154,10 @@ def _as_saved_models(models: list[Placed]) -> list[Placed]:
 
 
 def _check_sources_survive(models: Sequence[Placed], output: Path) -> None:
-    sources = {Path(os.path.realpath(model.source)): model.source for model in models}
+    sources = {real_path(model.source): model.source for model in models}
     holders = {folder: source for real, source in sources.items() for folder in real.parents}
     for model in models:
-        target = Path(os.path.realpath(output / model.name))
+        target = real_path(output / model.name)
         around = (sources[place] for place in (target, *target.parents) if place in sources)
         if source := holders.get(target) or next(around, None):
             raise InputError(

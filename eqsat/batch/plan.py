@@ -3,7 +3,7 @@
 import pickle
 import sys
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,15 @@ def plan(paths: Sequence[Path], output: Path, config: Config, limits: Limits) ->
     shared: dict[bytes, bytes] = {}  # Example inputs may be large, and the same for all.
     jobs = []
     models = lay_out(paths, output)
-    chosen = [_settings(model, config) for model in models]
+    merged = (model.config.merged(config).settings for model in models)
+    chosen = [{name: _anchored(name, value) for name, value in each.items()} for each in merged]
     _enter_files(models, chosen, output)
     for model, settings in zip(models, chosen, strict=True):
-        pickled = _pickled(settings)
+        try:
+            pickled = cloudpickle.dumps(settings)
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(f"the settings cannot be sent to a worker: {error}") from None
+        layers = map(str, settings.get("custom_layers", ()))
         job = Job(
             batch=batch,
             source=model.source,
@@ -35,10 +40,7 @@ def plan(paths: Sequence[Path], output: Path, config: Config, limits: Limits) ->
             name=model.name.as_posix(),
             settings=shared.setdefault(pickled, pickled),
             import_path=import_path,
-            extensions=(
-                *settings.get("op_libraries", ()),
-                *map(str, settings.get("custom_layers", ())),
-            ),
+            extensions=(*settings.get("op_libraries", ()), *layers),
             is_tuned=settings.get("tune", False),
             limits=limits,
         )
@@ -58,20 +60,8 @@ def _enter_files(models: Sequence[Placed], chosen: Sequence[dict[str, Any]], out
     will_write(output / STATE_FOLDER, "the records of the batch")
 
 
-def _settings(model: Placed, config: Config) -> dict[str, Any]:
-    settings = model.config.merged(config).settings
-    return {name: _anchored(name, value) for name, value in settings.items()}
-
-
 def _anchored(name: str, value: Any) -> Any:
     """A worker on a cluster has another working directory."""
     if isinstance(value, tuple | list):
         return tuple(_anchored(name, item) for item in value)
     return absolute(value) if is_path(name, value) else value
-
-
-def _pickled(settings: Mapping[str, Any]) -> bytes:
-    try:
-        return cloudpickle.dumps(settings)
-    except (pickle.PicklingError, TypeError) as error:
-        raise InputError(f"the settings cannot be sent to a worker: {error}") from None

@@ -52,15 +52,19 @@ def optimize_batch(
             raise InputError(f"a batch takes paths, not a {type(path).__name__}; save it first")
     limits = Limits.of(timeout, memory_limit)
     planned = plan(list(map(Path, paths)), Path(output), Config.of(settings), limits)
+    batch, output = planned[0].batch, planned[0].output
     if scheduler is None:
         at_a_time = jobs or _fitting(planned, limits)
-        executor = on_this_machine(planned[0].batch, at_a_time)
+        executor = on_this_machine(batch, at_a_time)
     else:
         at_a_time = jobs or len(planned)
-        executor = on_cluster(planned[0].batch, scheduler)
+        executor = on_cluster(batch, scheduler)
     outcomes: dict[str, Outcome] = {}
     with executor as submit:
-        _prepare(planned[0].output)
+        try:
+            (output / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write to the folder {output}: {error.strerror}") from None
         if progress:
             progress(None, 0, len(planned))
         for outcome in _outcomes(planned, submit, at_a_time):
@@ -68,7 +72,7 @@ def optimize_batch(
             if progress:
                 progress(outcome, len(outcomes), len(planned))
     in_order = tuple(outcomes[job.name] for job in planned)
-    return BatchReport(planned[0].output, in_order, time.monotonic() - began)
+    return BatchReport(output, in_order, time.monotonic() - began)
 
 
 def _fitting(jobs: Sequence[Job], limits: Limits) -> int:
@@ -77,13 +81,6 @@ def _fitting(jobs: Sequence[Job], limits: Limits) -> int:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, min(cores or 1, psutil.virtual_memory().total // (limits.memory or USUAL_MEMORY)))
-
-
-def _prepare(output: Path) -> None:
-    try:
-        (output / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to the folder {output}: {error.strerror}") from None
 
 
 def _outcomes(jobs: Sequence[Job], submit: Submit, at_a_time: int) -> Iterator[Outcome]:

@@ -34,8 +34,7 @@ def supervise(job: Job, is_cancelled: Callable[[], bool]) -> Outcome | SettingsE
 
 def dismiss(batch: str) -> None:
     """Stop the workers that wait for more of this batch."""
-    while worker := _take(lambda worker: worker.job.batch == batch):
-        worker.stop()
+    _stop(lambda worker: worker.job.batch == batch)
 
 
 @contextmanager
@@ -76,7 +75,7 @@ def _attempt(job: Job, is_cancelled: Callable[[], bool], worker: Worker) -> Outc
 
 
 def _release(worker: Worker) -> None:
-    timer = Timer(IDLE_SECONDS, _retire, [worker])
+    timer = Timer(IDLE_SECONDS, _stop, [lambda other: other is worker])
     timer.daemon = True
     with _idle_lock:
         _idle[worker] = timer
@@ -92,8 +91,8 @@ def _reused(job: Job) -> Worker | None:
     return worker
 
 
-def _retire(worker: Worker) -> None:
-    if _take(lambda other: other is worker):
+def _stop(is_wanted: Callable[[Worker], bool]) -> None:
+    while worker := _take(is_wanted):
         worker.stop()
 
 

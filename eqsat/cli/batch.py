@@ -3,46 +3,42 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Exit, Option
 
 from eqsat.cli.batch_summary import print_batch, showing_progress
 from eqsat.cli.flags import with_settings
-from eqsat.cli.reporting import ReportFlag, will_report
+from eqsat.cli.optimize import ReportFlag
 from eqsat.cli.terminal import errors, say
 from eqsat.paths import REPORT, will_write
-from eqsat.reports.write import write_report
+from eqsat.reports.write import will_report, write_report
 
 REPORT_NAME = "eqsat-report.json"
 INTERRUPTED = 130
 
 
-def _option(*names: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
-
-
 @with_settings(without=("force",))
 def batch(
     models: Annotated[
-        list[Path], typer.Argument(help="Models, folders to search, or a manifest (.json).")
+        list[Path], Argument(help="Models, folders to search, or a manifest (.json).")
     ],
     output: Annotated[
-        Path, _option("--output", "-o", help="The folder for the results.", metavar="FOLDER")
+        Path, Option("--output", "-o", help="The folder for the results.", metavar="FOLDER")
     ],
     jobs: Annotated[
         int | None,
-        _option("--jobs", "-j", help="Models at a time (one for each core).", metavar="N"),
+        Option("--jobs", "-j", help="Models at a time (one for each core).", metavar="N"),
     ] = None,
     timeout: Annotated[
-        float | None, _option(help="Fail a model that takes longer (3600).", metavar="SECONDS")
+        float | None, Option(help="Fail a model that takes longer (3600).", metavar="SECONDS")
     ] = None,
     memory_limit: Annotated[
-        str | None, _option(help="Fail a model that takes more, such as 4GB.", metavar="SIZE")
+        str | None, Option(help="Fail a model that takes more, such as 4GB.", metavar="SIZE")
     ] = None,
     scheduler: Annotated[
-        str | None, _option(help="Run on the Dask cluster of this scheduler.", metavar="ADDRESS")
+        str | None, Option(help="Run on the Dask cluster of this scheduler.", metavar="ADDRESS")
     ] = None,
     force: Annotated[
-        bool, _option("--force", help="Skip nothing, and replace SavedModels that no batch made.")
+        bool, Option("--force", help="Skip nothing, and replace SavedModels that no batch made.")
     ] = False,
     report: ReportFlag = None,
     *,
@@ -68,10 +64,10 @@ def batch(
             )
     except KeyboardInterrupt:
         errors.print("Interrupted. Run it again to resume.")
-        raise typer.Exit(INTERRUPTED) from None
+        raise Exit(INTERRUPTED) from None
     print_batch(done)
     for path in filter(None, (output / REPORT_NAME, report)):
         write_report(done.to_dict(), path)
         say(f"Wrote {path}.")
     if done.failed:
-        raise typer.Exit(1)
+        raise Exit(1)

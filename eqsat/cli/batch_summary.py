@@ -16,7 +16,7 @@ from eqsat.reports.precision import lines
 
 STYLES = {"optimized": "green", "skipped": "dim", "failed": "bold red"}
 WIDE = 120
-"""A narrower terminal has no room for sizes and times."""
+"""A smaller terminal has no room for sizes and times."""
 
 
 @contextmanager

@@ -13,10 +13,10 @@ from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
 from eqsat.cli.terminal import console, plain, say, working
+from eqsat.reports.latency import Latency, duration
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
-    from eqsat.reports.latency import Latency
     from eqsat.running.footprint import Footprint
 
 JSON_VERSION = 1
@@ -53,8 +53,6 @@ def bench(
 
 
 def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessions: int) -> None:
-    from eqsat.reports.latency import duration
-
     columns = {
         "latency": map(duration, (latency.before, latency.after)),
         "first call": map(duration, (latency.first_call_before, latency.first_call_after)),
@@ -72,5 +70,4 @@ def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessi
     is_clear = latency.is_gain or latency.is_loss
     verdict = "." if is_clear else ", which is within the noise."
     style = "green" if latency.is_gain else "red" if is_clear else ""
-    line = f"B is {latency.ratio:.2f} times as fast as A ({spread}){verdict}"
-    say(line, style)
+    say(f"B is {latency.ratio:.2f} times as fast as A ({spread}){verdict}", style)

@@ -15,7 +15,6 @@ def demo() -> None:
     console.print(f"A ranking model with nested concats and {TOWERS} towers, at batch {BATCH}.")
     with working("Optimizing"):
         graph, request = ranking_model()
-        result = run(
-            graph, None, Options(outputs=("score",), example_inputs=request), is_timed=True
-        )
+        options = Options(outputs=("score",), example_inputs=request)
+        result = run(graph, None, options, is_timed=True)
     print_summary(result.report)

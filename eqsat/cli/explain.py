@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Column, Table
 
+from eqsat.atomic import atomic_path
 from eqsat.cli.flags import with_settings
-from eqsat.cli.terminal import console, plain, working
+from eqsat.cli.terminal import console, plain, say, working
 from eqsat.errors import InputError
 from eqsat.paths import uses_settings, will_write
 from eqsat.startup import load_tensorflow
@@ -66,12 +67,12 @@ def explain(
     if rule and not asked:
         console.print(plain(f"{rule} is no rule: the e-graph merges equal nodes by itself."))
     for each in (r for r in known if r in asked):
-        console.print(plain(f"{each.name}: {each.rewrite!r}", "bold"), soft_wrap=True)
+        say(f"{each.name}: {each.rewrite!r}", "bold")
         ran = selected.get(each.name)
         lines = list(explain_rule(ran, records, limit)) if ran else [why_off(each, options)]
         is_idle_member = ran and len(asked) > 1 and not any(tally(ran, records))
         for line in lines[:1] if is_idle_member else lines:
-            console.print(plain(f"  {line}"), soft_wrap=True)
+            say(f"  {line}")
     if node:
         _show_node(node, records, limit, dot, depth)
     if not (rule or node):
@@ -96,16 +97,15 @@ def _show_node(
 ) -> None:
     from eqsat.authoring.explaining.drawing import draw
     from eqsat.authoring.explaining.nodes import alternatives, find_class, kind, refusals_at
-    from eqsat.files import atomic_path
 
     record, eclass = find_class(name, records)
-    console.print(plain(f"{name}: {kind(eclass)}", "bold"), soft_wrap=True)
+    say(f"{name}: {kind(eclass)}", "bold")
     for form in alternatives(record, eclass, limit):
-        console.print(plain(f"  {form.formula}", "green" * form.is_chosen), soft_wrap=True)
-        console.print(plain(f"    {form.origin}; {form.cost} itself; {form.fate}"), soft_wrap=True)
+        say(f"  {form.formula}", "green" * form.is_chosen)
+        say(f"    {form.origin}; {form.cost} itself; {form.fate}")
     for rule, reason in refusals_at(record, eclass).items():
-        console.print(plain(f"  {rule} declined: {reason}", "dim"), soft_wrap=True)
+        say(f"  {rule} declined: {reason}", "dim")
     if dot:
         with atomic_path(dot) as staged:
             staged.write_text(draw(record, eclass, depth), encoding="utf-8")
-        console.print(plain(f"Wrote {dot}; render it with `dot -Tsvg`."), soft_wrap=True)
+        say(f"Wrote {dot}; render it with `dot -Tsvg`.")

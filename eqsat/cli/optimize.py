@@ -6,11 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from eqsat.cli.flags import with_settings
-from eqsat.cli.reporting import ReportFlag, will_report
 from eqsat.cli.summary import print_summary
-from eqsat.cli.terminal import console, plain, working
+from eqsat.cli.terminal import say, working
 from eqsat.errors import InputError
+from eqsat.reports.write import will_report
 from eqsat.startup import load_tensorflow
+
+ReportFlag = Annotated[
+    Path | None,
+    typer.Option("--report", help="Write a page (.html) or its data (.json).", metavar="FILE"),
+]
 
 
 @with_settings()
@@ -37,7 +42,7 @@ def optimize(
     with working("Optimizing"):
         result = run(model, output, Options.of(**settings), is_timed=True)
     print_summary(result.report)
-    console.print(plain(f"Wrote {output} in {result.report.seconds:.1f} s."), soft_wrap=True)
+    say(f"Wrote {output} in {result.report.seconds:.1f} s.")
     if report:
         result.write_report(report)
-        console.print(plain(f"Wrote {report}."), soft_wrap=True)
+        say(f"Wrote {report}.")

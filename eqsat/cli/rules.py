@@ -11,7 +11,7 @@ from rich.text import Text
 
 from eqsat.cli.explain import NOT_FOR_DRY_RUNS
 from eqsat.cli.flags import names, with_settings
-from eqsat.cli.terminal import console, errors, plain, working
+from eqsat.cli.terminal import console, errors, plain, say, working
 from eqsat.errors import InputError
 from eqsat.startup import load_tensorflow
 
@@ -68,7 +68,7 @@ def listing(
             console.print(
                 Text.assemble(plain(f"  {rule.name}", "cyan"), (f"  {terms(rule)}", "dim"))
             )
-            console.print(plain(f"    {identity(rule)}"), soft_wrap=True)
+            say(f"    {identity(rule)}")
 
 
 @commands.command()
@@ -133,7 +133,7 @@ def _judge(
             status = (verdict.status.ljust(width), colours[verdict.status])
             console.print(Text.assemble(status, plain(verdict.headline)), soft_wrap=True)
             for line in verdict.details:
-                console.print(plain(" " * width + line), soft_wrap=True)
+                say(" " * width + line)
     counts = Counter(verdict.status for verdict in verdicts)
     if as_json:
         print(json.dumps({verdict.name: verdict.to_dict() for verdict in verdicts}, indent=2))

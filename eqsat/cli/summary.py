@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.filesize import decimal
-from rich.table import Table
-from rich.text import Text
+from rich.table import Column, Table
 
 from eqsat.cli.terminal import console, plain
+from eqsat.errors import listed
 from eqsat.reports import precision, wording
 from eqsat.reports.latency import duration
 
@@ -21,6 +21,9 @@ MAX_OPS, SIDES = 15, ("before", "after")
 STYLES = {"New ops": "", "Misserved": "bold yellow"}
 """Of warnings. The others are yellow."""
 
+Row = tuple[str, ...]
+"""A label, a text, and maybe its style."""
+
 
 def print_summary(report: Report) -> None:
     from eqsat.reports.data import report_data  # It imports TensorFlow.
@@ -28,38 +31,33 @@ def print_summary(report: Report) -> None:
     data = report_data(report, with_regions=False)
     console.print(_grid(_latency(report)))
     if report.precision:
-        console.print(_grid((a, plain(b)) for a, b in precision.summary(report.precision)))
+        console.print(_grid(precision.summary(report.precision)))
     console.print(_op_counts(data))
     console.print(_grid(_facts(report, data)))
 
 
-def _grid(rows: Iterable[tuple[str, Text]]) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="bold", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for label, text in rows:
-        grid.add_row(label, text)
+def _grid(rows: Iterable[Row]) -> Table:
+    grid = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, text, *style in rows:
+        grid.add_row(label, plain(text, *style))
     return grid
 
 
-def _latency(report: Report) -> Iterator[tuple[str, Text]]:
+def _latency(report: Report) -> Iterator[Row]:
     if speed := report.speed:
         latency, mark = report.latency, "" if speed.measured else "about "
         style = "green" if latency and latency.is_gain else "yellow"
-        yield "Latency", plain(f"{mark}{speed.times()}, {speed.outcome}", f"bold {style}")
-        yield "", plain(speed.basis)
+        yield "Latency", f"{mark}{speed.times()}, {speed.outcome}", f"bold {style}"
+        yield "", speed.basis
     elif report.tuning and report.tuning.kept_original:
-        yield "Latency", plain("unchanged, since the original was kept")
+        yield "Latency", "unchanged, since the original was kept"
     else:
-        yield (
-            "Latency",
-            plain("not measured" + (f": {report.timing.remark}" if report.timing else "")),
-        )
+        yield "Latency", "not measured" + (f": {report.timing.remark}" if report.timing else "")
     if served := report.footprint:
         memory = f"{decimal(served.memory_before)} → {decimal(served.memory_after)}"
-        yield "Memory", plain(f"{memory} to serve, beyond TensorFlow's own")
+        yield "Memory", f"{memory} to serve, beyond TensorFlow's own"
         times = f"{duration(served.load_before)} → {duration(served.load_after)}"
-        yield "Load time", plain(f"{times}, with the first call")
+        yield "Load time", f"{times}, with the first call"
 
 
 def _op_counts(data: dict[str, Any]) -> Table:
@@ -78,16 +76,16 @@ def _op_counts(data: dict[str, Any]) -> Table:
     return table
 
 
-def _facts(report: Report, data: dict[str, Any]) -> Iterator[tuple[str, Text]]:
-    yield from ((label, plain(text)) for label, text in wording.remarks(data))
-    used = wording.listed(f"{name} ({count})" for name, count in report.rules.items())
-    yield "Rules", plain(used or "none")
-    yield "Stopped", plain(report.stop_reason, "yellow" * (report.stop_reason != "saturated"))
+def _facts(report: Report, data: dict[str, Any]) -> Iterator[Row]:
+    yield from wording.remarks(data)
+    used = (f"{name} ({count})" for name, count in report.rules.items())
+    yield "Rules", listed(used, wording.MAX_NAMES) or "none"
+    yield "Stopped", report.stop_reason, "yellow" * (report.stop_reason != "saturated")
     if report.verified:
-        yield "Verified", plain(f"yes, {wording.verification(data)}", "green")
+        yield "Verified", f"yes, {wording.verification(data)}", "green"
     else:
-        yield "Verified", plain(f"no, UNVERIFIED: {wording.verification(data)}", "bold yellow")
+        yield "Verified", f"no, UNVERIFIED: {wording.verification(data)}", "bold yellow"
     for note in () if report.verdict is None else report.verdict.notes:
-        yield "Note", plain(note, "yellow")
+        yield "Note", note, "yellow"
     for label, text in wording.warnings(data):
-        yield label, plain(text, STYLES.get(label, "yellow"))
+        yield label, text, STYLES.get(label, "yellow")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eqsat.errors import InputError
+from eqsat.errors import InputError, listed
 from eqsat.paths import CHECKPOINT_SUFFIX
 from eqsat.tfapi import tf
 
@@ -30,8 +30,7 @@ def find_checkpoint(path: Path) -> Path:
     """The prefix of a complete checkpoint, from the prefix, one of its files, or their folder."""
     if path.is_dir():
         indexes = sorted(path.glob("*.index"))
-        latest = indexes[0] if len(indexes) == 1 else _latest(path)
-        if not latest:
+        if not (latest := indexes[0] if len(indexes) == 1 else _latest(path)):
             raise InputError(f"{path} does not hold one checkpoint; it has {listing(path)}")
         path = latest
     prefix = Path(re.sub(CHECKPOINT_SUFFIX, "", str(path)))
@@ -61,9 +60,7 @@ def _latest(folder: Path) -> Path | None:
 
 def listing(folder: Path) -> str:
     """What a folder holds, for a message about what it lacks."""
-    names = sorted(file.name for file in folder.glob("*"))
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return ", ".join(names[:8]) + more or "nothing"
+    return listed(sorted(file.name for file in folder.glob("*")), 8) or "nothing"
 
 
 def stored_shapes(prefix: Path) -> dict[str, list[int]]:
@@ -78,11 +75,8 @@ def stored_slices(prefix: Path) -> list[Slice]:
 
 
 def stored_bytes(prefix: Path) -> int:
-    return sum(
-        f.stat().st_size
-        for f in prefix.parent.iterdir()
-        if f.name.startswith(f"{prefix.name}.data-")
-    )
+    shards = (f for f in prefix.parent.iterdir() if f.name.startswith(f"{prefix.name}.data-"))
+    return sum(shard.stat().st_size for shard in shards)
 
 
 def read_slice(prefix: Path, wanted: Slice) -> tf.Tensor:

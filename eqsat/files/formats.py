@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -65,12 +66,9 @@ def parse_file(path: Path) -> Message:
 
 def _parse_binary(data: bytes) -> Message | None:
     for kind in _MESSAGES:
-        try:
-            message = kind.FromString(data)
-        except DecodeError:
-            continue
-        if _has_nodes(message):
-            return message
+        with suppress(DecodeError):
+            if _has_nodes(message := kind.FromString(data)):
+                return message
     return None
 
 
@@ -80,18 +78,15 @@ def _parse_text(data: bytes) -> Message | None:
     for kind in _MESSAGES:
         if first and first[1] in kind.DESCRIPTOR.fields_by_name:
             try:
-                return text_format.Parse(_within_limit(data.decode(encoding)), kind())
+                text = data.decode(encoding)
+                # Parsing so many nodes would take minutes, only for them to be refused.
+                if (count := sum(1 for _ in _TEXT_NODE.finditer(text))) > MAX_NODES:
+                    raise InputError(f"the graph has {count:,} nodes; the limit is {MAX_NODES:,}")
+                return text_format.Parse(text, kind())
             except (text_format.ParseError, ValueError, RecursionError) as error:
                 cause = " ".join(str(error).split())[:200]
                 raise InputError(f"the text graph is cut off or malformed: {cause}") from None
     return None
-
-
-def _within_limit(text: str) -> str:
-    """Parsing so many nodes would take minutes, only for them to be refused."""
-    if (count := sum(1 for _ in _TEXT_NODE.finditer(text))) > MAX_NODES:
-        raise InputError(f"the graph has {count:,} nodes; the limit is {MAX_NODES:,}")
-    return text
 
 
 def _has_nodes(message: Message) -> bool:

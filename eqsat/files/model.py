@@ -7,10 +7,27 @@ from typing import Any
 
 from eqsat.errors import InputError
 from eqsat.files.checkpoints import Slice
-from eqsat.files.exports import Export
 from eqsat.files.signatures import Signature, signatures_of
+from eqsat.scratch import Scratch
 from eqsat.tfapi import GraphDef, MetaGraphDef
 from eqsat.tfapi.saved_models import SavedModel
+
+
+class Export(Scratch):
+    """Holds a Keras model's export, or a result's variables, for as long as a model reads them."""
+
+    def __init__(self, name: str, files: dict[Path, bytes] | None = None) -> None:
+        super().__init__()
+        self.name = name
+        """What its user calls the Keras model."""
+        for file, content in (files or {}).items():
+            (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / file).write_bytes(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process may outlive this one, and gets a folder of its own."""
+        files = filter(Path.is_file, self.folder.rglob("*"))
+        return Export, (self.name, {f.relative_to(self.folder): f.read_bytes() for f in files})
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,11 @@ from google.protobuf.message import DecodeError
 
 from eqsat.errors import EqsatError, InputError, suggestion
 from eqsat.files.checkpoints import find_checkpoint, listing
-from eqsat.files.exports import Export
 from eqsat.files.formats import CHECKPOINT, parse_file
 from eqsat.files.keras.loading import export_file, export_model
 from eqsat.files.keras.stored import format_of
 from eqsat.files.links import own_files
-from eqsat.files.model import Model
+from eqsat.files.model import Export, Model
 from eqsat.files.signatures import assets_of, signatures_of
 from eqsat.graphs.names import Edge
 from eqsat.graphs.validate import validate

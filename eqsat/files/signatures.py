@@ -32,14 +32,9 @@ class Signature:
 def signatures_of(meta: MetaGraphDef) -> list[Signature]:
     """The signatures that a client can call, the default one first."""
     keys = set(meta.signature_def) - {INIT_SIGNATURE, TRAIN_SIGNATURE}
-    tags = tuple(meta.meta_info_def.tags)
+    tags, defined = tuple(meta.meta_info_def.tags), meta.signature_def
     return [
-        Signature(
-            tags,
-            key,
-            _parts(meta.signature_def[key].inputs),
-            _parts(meta.signature_def[key].outputs),
-        )
+        Signature(tags, key, _parts(defined[key].inputs), _parts(defined[key].outputs))
         for key in sorted(keys, key=lambda key: (key != DEFAULT_SIGNATURE, key))
     ]
 
@@ -72,9 +67,8 @@ def assets_of(meta: MetaGraphDef) -> dict[str, str]:
     """The tensors that a loader feeds with a path, and the file in `assets/` for each."""
     assets = list(meta.asset_file_def)
     if not assets and ASSETS in meta.collection_def:
-        assets = [
-            AssetFileDef.FromString(a.value) for a in meta.collection_def[ASSETS].any_list.value
-        ]
+        packed = meta.collection_def[ASSETS].any_list.value
+        assets = [AssetFileDef.FromString(asset.value) for asset in packed]
     return {asset.tensor_info.name: asset.filename for asset in assets}
 
 

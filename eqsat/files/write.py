@@ -16,7 +16,7 @@ from eqsat.files.read import COPIED_FOLDERS
 from eqsat.files.warmup import write_warmup
 from eqsat.graphs.encoding import encoded_without, graph_pieces, header
 from eqsat.graphs.limits import MAX_FILE_BYTES
-from eqsat.paths import KERAS_SUFFIXES, SOURCE, check_unread, guarded, reads
+from eqsat.paths import KERAS_SUFFIXES, SOURCE, check_unread, guarded, reads, real_path
 from eqsat.tfapi.objects import fingerprint_of
 from eqsat.tfapi.saved_models import SavedModel
 
@@ -56,7 +56,7 @@ def write_model(model: Model, target: Path | str, *, force: bool = False) -> Non
 
 
 def _target_fault(model: Model, target: Path, force: bool) -> str | None:
-    real = Path(os.path.realpath(target))
+    real = real_path(target)
     parent = next(folder for folder in real.parents if folder.exists()) if real.name else real
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         return f"{parent} is not a folder that can be written to"

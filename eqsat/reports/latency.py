@@ -33,11 +33,12 @@ class Latency:
     def is_loss(self) -> bool:
         return self.high < 1 and self.ratio < 1 / LEAST_GAIN
 
+    @property
+    def outcome(self) -> str:
+        return f"{self.ratio:.2f} times as fast ({self.low:.2f} to {self.high:.2f})"
+
     def __str__(self) -> str:
-        return (
-            f"{duration(self.before)} → {duration(self.after)}, "
-            f"{self.ratio:.2f} times as fast ({self.low:.2f} to {self.high:.2f})"
-        )
+        return f"{duration(self.before)} → {duration(self.after)}, {self.outcome}"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Speed:
 
     @classmethod
     def timed(cls, latency: Latency, remark: str) -> "Speed":
-        outcome = f"{latency.ratio:.2f} times as fast ({latency.low:.2f} to {latency.high:.2f})"
+        outcome = latency.outcome
         if not latency.is_gain:
             outcome += ", which is SLOWER" if latency.is_loss else ", which is within the noise"
         return cls(latency.before, latency.after, latency.ratio, True, outcome, remark)
@@ -97,7 +98,7 @@ class Tuning:
     """Which model was kept and why, in a sentence."""
     kept_original: bool = False
     latency: Latency | None = None
-    """Of the original and the fastest finalist; None if they could not be timed."""
+    """Of the original and the fastest candidate; None if they could not be timed."""
     kernels: int = 0
     """How many candidate ops and fused groups could be measured."""
     measured: int = 0

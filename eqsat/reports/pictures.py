@@ -51,19 +51,17 @@ def _boxes(piece: Piece) -> list[Box]:
     boxes = []
     for name in sorted(changed | read | set(piece.results), key=side.order.__getitem__):
         node, sources = side.nodes[name], side.sources[name]
-        boxes.append(
-            Box(
-                name,
-                node.op,
-                shape="" if node.shape is None else str(list(node.shape)),
-                role="changed" if name in changed else "context",
-                rule=node.rule if name in changed else None,
-                constants=sum(
-                    s in side.literal and s not in at for s in sources if name in changed
-                ),
-                inputs=list(dict.fromkeys(at[source] for source in sources if source in at)),
-            )
+        is_changed = name in changed
+        box = Box(
+            name,
+            node.op,
+            shape="" if node.shape is None else str(list(node.shape)),
+            role="changed" if is_changed else "context",
+            rule=node.rule if is_changed else None,
+            constants=sum(s in side.literal and s not in at for s in sources if is_changed),
+            inputs=list(dict.fromkeys(at[source] for source in sources if source in at)),
         )
+        boxes.append(box)
         at[name] = len(at)
     return boxes
 

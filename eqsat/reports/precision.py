@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from eqsat.errors import listed
+
 INT8_NEEDS = "an x86 CPU with AVX2, and TensorFlow's x86 build with its oneDNN int8 kernels"
 BFLOAT16_NEEDS = "a CPU with avx512_bf16 or amx_bf16, and oneDNN on, or it is much slower"
+DEFAULT_MEASURE = "worst output: relative RMS, or share of changed decisions"
 LISTED = 3
 
 
@@ -62,21 +65,11 @@ def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
         (part["precision"], "table lookup" if part["kind"] == "table" else "layer")
         for part in data["parts"]
     )
-    ranked = counts.most_common()
-    yield (
-        "Precision",
-        "; ".join(f"{n} {kind}{'s' * (n > 1)} in {form}" for (form, kind), n in ranked),
-    )
-    measure = (
-        "by the metric"
-        if data["has_metric"]
-        else "worst output: relative RMS, or share of changed decisions"
-    )
-    yield (
-        "Error",
-        f"{data['error']:.3g} of {data['max_error']:g} allowed ({measure}), "
-        f"as served on {data['held_out']} held-out requests",
-    )
+    forms = (f"{n} {kind}{'s' * (n > 1)} in {form}" for (form, kind), n in counts.most_common())
+    yield "Precision", "; ".join(forms)
+    measure = "by the metric" if data["has_metric"] else DEFAULT_MEASURE
+    error = f"{data['error']:.3g} of {data['max_error']:g} allowed ({measure})"
+    yield "Error", f"{error}, as served on {data['held_out']} held-out requests"
     ratio = data["speedup"]
     yield "Gain", f"{ratio:.2f} times as fast as float32" if ratio else "speed was NOT MEASURED"
     yield "Server needs", "; ".join(data["needs"]) or "nothing more than for float32"
@@ -90,5 +83,4 @@ def summary(precision: Precision) -> Iterator[tuple[str, str]]:
     yield from lines(precision.to_dict())
     for form in dict.fromkeys(part.precision for part in precision.parts if not precision.declined):
         names = [part.name for part in precision.parts if part.precision == form]
-        more = f" and {len(names) - LISTED} more, as --report shows" * (len(names) > LISTED)
-        yield f"In {form}", ", ".join(names[:LISTED]) + more
+        yield f"In {form}", listed(names, LISTED) + ", as --report shows" * (len(names) > LISTED)

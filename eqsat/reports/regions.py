@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.order import reached
 from eqsat.graphs.outline import Node, Outline
 
 
@@ -19,6 +20,7 @@ class Side:
         self.nodes = {node.name: node for node in nodes}
         self.sources = {node.name: self._sources(node) for node in nodes}
         self.order = self._inputs_first()
+        self.changed = [self.nodes[name] for name in self.order if not self.nodes[name].is_kept]
         self.producers: dict[int, str] = {}
         self.constant: set[str] = set()
         """The nodes that compute on constants alone."""
@@ -33,21 +35,14 @@ class Side:
                 if node.op in ("Const", "Identity") and self.literal.issuperset(sources):
                     self.literal.add(name)
 
-    def changed(self) -> Iterator[Node]:
-        return (node for node in map(self.nodes.__getitem__, self.order) if not node.is_kept)
-
     def with_constants(self, names: Iterable[str]) -> list[str]:
         """These nodes, and the changed ones that compute constants for them, inputs first."""
-        found, pending = set(), list(names)
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                computed = (s for s in self.sources[name] if s in self.constant)
-                pending += [s for s in computed if s not in self.literal and not self.is_kept(s)]
+        found = reached(names, self._changed_constants)
         return sorted(found, key=self.order.__getitem__)
 
-    def is_kept(self, name: str) -> bool:
-        return self.nodes[name].is_kept
+    def _changed_constants(self, reader: str) -> Iterator[str]:
+        computed = (s for s in self.sources[reader] if s in self.constant and s not in self.literal)
+        return (name for name in computed if not self.nodes[name].is_kept)
 
     def _sources(self, node: Node) -> list[str]:
         edges = map(Edge.parse, node.inputs)
@@ -135,9 +130,9 @@ def _connected(
     links: dict[object, list[object]] = defaultdict(list)
     starts = []
     for at, side in enumerate(sides):
-        inner = {n.name for n in side.changed() if not any(v in borders for v in n.values)}
+        inner = {n.name for n in side.changed if not any(v in borders for v in n.values)}
         aside = inner & side.constant
-        for node in side.changed():
+        for node in side.changed:
             if node.name not in aside:
                 starts.append((at, node.name))
                 sources = (s for s in side.sources[node.name] if s in inner and s not in aside)

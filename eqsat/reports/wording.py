@@ -3,9 +3,10 @@
 That of an early release lacks some keys, which are therefore read with `get`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from eqsat.errors import listed
 from eqsat.reports.latency import Latency, Speed
 
 MAX_NAMES = 12
@@ -40,7 +41,8 @@ def remarks(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if signature := counts_of(report).get("signature"):
         yield "Request", f"one call of {signature}"
     if report["sinks"]:
-        yield "Outputs", f"{listed(report['sinks'])} (none were named; nothing reads these)"
+        sinks = listed(report["sinks"], MAX_NAMES)
+        yield "Outputs", f"{sinks} (none were named; nothing reads these)"
     if tuning := report["tuning"]:
         kernels = f"{tuning['measured']} of {tuning['kernels']} kernels measured"
         yield "Tuned", f"{kernels}; {tuning['outcome']}"
@@ -56,7 +58,7 @@ def warnings(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         ("Forbidden", "forbidden_left", "left in the graph"),
     ):
         if report[key]:
-            yield label, f"{listed(report[key])} ({why})"
+            yield label, f"{listed(report[key], MAX_NAMES)} ({why})"
     yield from (("Failed rule", f"{name} {cause}") for name, cause in report["faults"].items())
     for reason, rules in _by_value(report.get("unused_rules", {})).items():
         yield "Not used", f"{', '.join(rules)}: {reason}"
@@ -66,12 +68,6 @@ def warnings(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "New ops", f"{lack}; to convert it, optimize with --target {' or '.join(tools)}"
     yield from (("Note", note) for note in report.get("notes", ()))
     yield from (("Misserved", finding["message"]) for finding in report.get("misserved", ()))
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    more = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
-    return ", ".join(names[:MAX_NAMES]) + more
 
 
 def _by_value(texts: Mapping[str, str]) -> dict[str, list[str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from eqsat.atomic import atomic_path
 from eqsat.errors import InputError
+from eqsat.paths import REPORT, will_write
 from eqsat.reports.page import page_html
 
 FORMATS: dict[str, Callable[[dict[str, Any]], str]] = {
@@ -16,7 +17,7 @@ FORMATS: dict[str, Callable[[dict[str, Any]], str]] = {
 }
 
 
-def check_path(path: Path) -> None:
+def _check_path(path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"{path}: the name of a report ends in {' or '.join(FORMATS)}")
     if os.path.isdir(path):  # noqa: PTH112, as pathlib raises where it may not look.
@@ -26,8 +27,15 @@ def check_path(path: Path) -> None:
         raise InputError(f"cannot write {path}: {parent} is not a folder that may be written to")
 
 
+def will_report(path: Path | None) -> None:
+    """Refuse a bad path before the work is done."""
+    if path:
+        _check_path(path)
+        will_write(path, REPORT, is_last=True)
+
+
 def write_report(data: dict[str, Any], path: Path) -> None:
-    check_path(path)
+    _check_path(path)
     text = FORMATS[path.suffix.lower()](data)
     with atomic_path(path) as staged:
         staged.write_text(text, encoding="utf-8", errors="backslashreplace")

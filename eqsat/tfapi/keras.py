@@ -16,7 +16,11 @@ from eqsat.errors import InputError
 from eqsat.tfapi import tf
 
 KERAS_3, KERAS_2 = PACKAGES = ("keras", "tf_keras")
+_API = "keras.src.api_export"
 _NEVER_CALLED = "the model's inputs are not known; give it a keras.Input, or call it once"
+
+tensorflow_symbol = tf_export.get_symbol_from_name
+"""By its public name. Those of tf-keras are among them, once it is imported."""
 
 
 def package_of(value: object) -> str | None:
@@ -29,11 +33,6 @@ def registered_objects(package: str) -> dict[str, Any]:
     return dict(import_module(package).saving.get_custom_objects())
 
 
-def tensorflow_symbol(name: str) -> Any:
-    """By its public name. Those of tf-keras are among them, once it is imported."""
-    return tf_export.get_symbol_from_name(name)
-
-
 def layer_named(package: str, name: str) -> Any:
     """What Keras takes for a layer whose module it is not told, or None."""
     layers = import_module(f"{package}.src.layers")
@@ -44,7 +43,7 @@ def layer_named(package: str, name: str) -> Any:
 
 def imported(package: str, module: str, name: str) -> Any:
     """What Keras would find in its own modules or TensorFlow's with no import, or None."""
-    public = tensorflow_symbol if package == KERAS_2 else _api().get_symbol_from_name
+    public = tensorflow_symbol if package == KERAS_2 else import_module(_API).get_symbol_from_name
     if module == "builtins":  # Where Keras files its own functions.
         areas = import_module(f"{package}.src.saving.serialization_lib").BUILTIN_MODULES
         return next(filter(None, (public(f"keras.{area}.{name}") for area in areas)), None)
@@ -63,19 +62,11 @@ def function_name(function: Any) -> str:
     if hasattr(function, dispatch.FALLBACK_DISPATCH_ATTR):
         name_in = partial(tf_export.get_canonical_name_for_symbol, add_prefix_to_v1_names=True)
         return name_in(function) or name_in(function, "keras") or ""
-    return (isfunction(function) and _api().get_name_from_symbol(function)) or ""
-
-
-def is_type_spec(kind: type) -> bool:
-    return issubclass(kind, tf.TypeSpec)
+    return (isfunction(function) and import_module(_API).get_name_from_symbol(function)) or ""
 
 
 def is_layer_of_keras_3(kind: Any) -> bool:
     return isinstance(kind, type) and issubclass(kind, import_module(KERAS_3).Layer)
-
-
-def _api() -> Any:
-    return import_module("keras.src.api_export")
 
 
 def load(package: str, file: Path, custom_objects: Mapping[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from eqsat.errors import InputError
 from eqsat.files.keras.stored import Stored, settings_of
 from eqsat.ops.purity import is_pure
-from eqsat.tfapi import keras
+from eqsat.tfapi import keras, tf
 from rewrites.ops import DRAWS
 
 
@@ -121,7 +121,7 @@ def _fault(part: dict[str, Any], layer: str, package: str, custom: Mapping[str, 
 
 def _is_harmless(found: Any) -> bool:
     if isinstance(found, type):
-        return keras.is_type_spec(found) or bool(_CLASS_MODULES.match(found.__module__))
+        return issubclass(found, tf.TypeSpec) or bool(_CLASS_MODULES.match(found.__module__))
     name = keras.function_name(found).removeprefix("compat.v1.")
     return bool(_FUNCTIONS.fullmatch(name)) and not _NOT_FUNCTIONS.fullmatch(name)
 
