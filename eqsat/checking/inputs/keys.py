@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from eqsat.errors import InputError, suggestion
+from eqsat.errors import InputError, listed, suggestion
 from eqsat.files import Model
 from eqsat.files.objects import object_graph
 from eqsat.graphs.names import Edge
@@ -49,6 +49,5 @@ def _listed(name: str, keys: Collection[str]) -> str:
     keys = list(dict.fromkeys(keys))
     if not keys:
         return ", which has none"
-    more = f" and {len(keys) - LISTED} more" if len(keys) > LISTED else ""
     near = suggestion(name, keys)
-    return f"; its inputs are {', '.join(map(repr, keys[:LISTED]))}{more}{near}"
+    return f"; its inputs are {listed(map(repr, keys), LISTED)}{near}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, read_slice, stored_slices, write_checkpoint
-from eqsat.files.exports import Export
+from eqsat.files.model import Export
 from eqsat.graphs.edits import after, make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant, placeholder
