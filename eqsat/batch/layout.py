@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from eqsat.batch.manifest import Entry, read_manifest
+from eqsat.batch.manifest import Listed, read_manifest
 from eqsat.config import Config
 from eqsat.errors import InputError
 from eqsat.paths import KERAS_PARTS, KERAS_SUFFIXES, SAVED_MODEL_FILES, real_path
@@ -61,13 +61,13 @@ def absolute(path: str | os.PathLike[str]) -> Path:
     return real_path(Path(*parts[:end])).joinpath(*parts[end:])
 
 
-def _entries(path: Path, is_alone: bool) -> list[Entry]:
+def _entries(path: Path, is_alone: bool) -> list[Listed]:
     if path.suffix.lower() == ".json" and not path.is_dir():
         return read_manifest(path)
-    return [Entry(path, root=path if is_alone else None)]
+    return [Listed(path, root=path if is_alone else None)]
 
 
-def _models(entry: Entry, output: Path) -> Iterator[Placed]:
+def _models(entry: Listed, output: Path) -> Iterator[Placed]:
     path = absolute(entry.path)
     if path.name in SAVED_MODEL_FILES and path.is_file():
         path = path.parent

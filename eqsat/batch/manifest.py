@@ -14,7 +14,7 @@ EXAMPLE = '{"version": 1, "models": ["a.pb", {"model": "b.pb", "level": 1}]}'
 
 
 @dataclass(frozen=True)
-class Entry:
+class Listed:
     """A model or a folder of models, as a user has named it."""
 
     path: Path
@@ -25,12 +25,12 @@ class Entry:
     """The folder whose layout is mirrored, if the path lies in it."""
 
 
-def read_manifest(path: Path) -> list[Entry]:
+def read_manifest(path: Path) -> list[Listed]:
     """Paths in the file count from its own folder."""
     return read_json(path, _entries)
 
 
-def _entries(manifest: Any, folder: Path) -> list[Entry]:
+def _entries(manifest: Any, folder: Path) -> list[Listed]:
     if isinstance(manifest, dict) and manifest.get("version", VERSION) != VERSION:
         raise InputError(f"version {manifest['version']!r} is not known; this is version {VERSION}")
     if not isinstance(manifest, dict) or not isinstance(manifest.get("models"), list):
@@ -48,14 +48,14 @@ def _entries(manifest: Any, folder: Path) -> list[Entry]:
     return entries
 
 
-def _entry(given: Any, shared: Config, folder: Path) -> Entry:
+def _entry(given: Any, shared: Config, folder: Path) -> Listed:
     settings = dict(given) if isinstance(given, dict) else {"model": given}
     model, name = settings.pop("model", None), settings.pop("name", None)
     if not _is_path(model):
         raise InputError('it must be a path, or have one under "model"')
     if name is not None and not (_is_path(name) and _stays_inside(name)):
         raise InputError(f"the name must be a path within the output folder: {name!r}")
-    return Entry(folder / model, shared.merged(_config(settings, folder)), name, folder)
+    return Listed(folder / model, shared.merged(_config(settings, folder)), name, folder)
 
 
 def _is_path(value: Any) -> bool:

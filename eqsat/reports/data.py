@@ -6,7 +6,7 @@ from typing import Any
 
 from eqsat.reports.pictures import picture_of
 from eqsat.reports.regions import Region, regions_of
-from eqsat.reports.report import Census, Part, Report
+from eqsat.reports.report import Census, GraphRuns, Report
 
 FORMAT_VERSION = 1
 
@@ -71,7 +71,7 @@ def _rules(report: Report, changes: list[list[Region]]) -> list[dict[str, Any]]:
     ]
 
 
-def _part(part: Part) -> dict[str, Any]:
+def _part(part: GraphRuns) -> dict[str, Any]:
     return {
         "kind": part.origin.kind,
         "name": part.origin.name,

@@ -14,7 +14,7 @@ LISTED = 3
 
 
 @dataclass(frozen=True)
-class Part:
+class SitePrecision:
     """A layer, a lookup or a product."""
 
     name: str
@@ -29,7 +29,7 @@ class Precision:
     asked: str
     max_error: float
     has_metric: bool
-    parts: list[Part]
+    parts: list[SitePrecision]
     declined: str | None = None
     """Why the result is float32, if it is."""
     error: float | None = None
@@ -41,7 +41,7 @@ class Precision:
     """The signatures and methods that no request fits, and that stay float32."""
 
     @property
-    def narrow(self) -> list[Part]:
+    def narrow(self) -> list[SitePrecision]:
         return [part for part in self.parts if part.precision != "float32"]
 
     @property

@@ -10,7 +10,7 @@ from eqsat.graphs.interface import Origin
 from eqsat.graphs.runs import Run
 from eqsat.reports.latency import Latency, Speed, Timing, Tuning
 from eqsat.reports.precision import Precision
-from eqsat.reports.requests import Request
+from eqsat.reports.requests import RequestOps
 from eqsat.running.footprint import Footprint
 from eqsat.tfapi import GraphDef
 
@@ -24,7 +24,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Part:
+class GraphRuns:
     """A model's graph, a signature or a function's body, with the runs that it took."""
 
     runs: tuple[Run, ...]
@@ -40,13 +40,13 @@ class Part:
         return Cost(after + sum(run.cost_before - run.cost_after for run in self.runs), after)
 
 
-def parts_of(runs: Iterable[Run]) -> list[Part]:
+def parts_of(runs: Iterable[Run]) -> list[GraphRuns]:
     groups: list[list[Run]] = []
     for run in runs:
         if not run.origin.is_rerun:
             groups.append([])
         groups[-1].append(run)
-    return [Part(tuple(group)) for group in groups]
+    return [GraphRuns(tuple(group)) for group in groups]
 
 
 def cost_of(runs: Iterable[Run]) -> Cost:
@@ -100,7 +100,7 @@ class Report:
     left_out: tuple[str, ...]
     """Rules that changed this model's results, so that it was optimized again without them."""
     seconds: float
-    request: Request
+    request: RequestOps
     tuning: Tuning | None = None
     timing: Timing | None = None
     """None if nobody asked for one."""
@@ -120,7 +120,7 @@ class Report:
         return f"<Report: {nodes}, {self.stop_reason}, {verdict}>"
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[GraphRuns]:
         return parts_of(self.runs)
 
     @property

@@ -16,7 +16,7 @@ from rewrites.ops import CALLS
 
 
 @dataclass(frozen=True)
-class Request:
+class RequestOps:
     """The count of each op in one call of the main signature, or in one run of a graph."""
 
     signature: str | None
@@ -24,7 +24,7 @@ class Request:
     after: dict[str, int]
 
     @classmethod
-    def of(cls, original: Model, result: Model, options: Options) -> "Request":
+    def of(cls, original: Model, result: Model, options: Options) -> "RequestOps":
         if not result.is_saved_model:
             ends = resolve_interface(original.graph, options.inputs, options.outputs)
             counts = (_ops(m.graph, ends.fetches, set(ends.feeds)) for m in (original, result))
