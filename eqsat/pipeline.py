@@ -26,7 +26,7 @@ from eqsat.precision.settings import goal_of
 from eqsat.precision.stage import Source, narrowed, with_precision
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Report
-from eqsat.reports.requests import Request
+from eqsat.reports.requests import RequestOps
 from eqsat.resources import naming_shortages
 from eqsat.result import Result
 from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
@@ -163,7 +163,7 @@ def _report(
         verdict=attempt.verdict,
         left_out=attempt.left_out,
         seconds=0,
-        request=Request.of(*callable_alike(model, result, options, every=False)),
+        request=RequestOps.of(*callable_alike(model, result, options, every=False)),
         tuning=tuning,
         footprint=attempt.footprint,
         notes=result.notes,

@@ -8,15 +8,15 @@ from eqsat.precision.forms.lowering import lowered
 from eqsat.precision.forms.recipes import Form, Plan
 from eqsat.precision.forms.sites import LayerSite, Lookup, Site, sites_of
 from eqsat.precision.forms.view import FloatGraph
-from eqsat.reports.precision import Part
+from eqsat.reports.precision import SitePrecision
 from eqsat.stages.context import Context
 
 
-def parts_of(sites: Collection[Site], plan: Plan, where: str = "") -> list[Part]:
+def parts_of(sites: Collection[Site], plan: Plan, where: str = "") -> list[SitePrecision]:
     """A product without weights is only of note once it is narrow."""
     forms = {site: plan[site.key].form if site.key in plan else Form.FLOAT32 for site in sites}
     return [
-        Part(site.name, _kind(site), form.value, where)
+        SitePrecision(site.name, _kind(site), form.value, where)
         for site, form in forms.items()
         if isinstance(site, LayerSite | Lookup) or form != Form.FLOAT32
     ]
@@ -33,7 +33,7 @@ class Finisher:
 
     def __init__(self, plan: Plan, entries: Collection[str]) -> None:
         self._plan, self._entries = plan, entries
-        self.parts: list[Part] = []
+        self.parts: list[SitePrecision] = []
         self.unmeasured: dict[str, None] = {}
         """The signatures and methods that stay float32 for want of requests."""
 
