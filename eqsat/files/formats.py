@@ -11,8 +11,7 @@ from google.protobuf.message import DecodeError
 
 from eqsat.errors import InputError
 from eqsat.graphs.limits import MAX_FILE_BYTES, MAX_NODES
-from eqsat.tfapi import GraphDef, MetaGraphDef
-from eqsat.tfapi.saved_models import SavedModel
+from eqsat.tfapi import GraphDef, MetaGraphDef, SavedModel
 
 Message: TypeAlias = GraphDef | MetaGraphDef | SavedModel
 _MESSAGES = (GraphDef, MetaGraphDef, SavedModel)

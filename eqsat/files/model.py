@@ -9,8 +9,7 @@ from eqsat.errors import InputError
 from eqsat.files.checkpoints import Slice
 from eqsat.files.signatures import Signature, signatures_of
 from eqsat.scratch import Scratch
-from eqsat.tfapi import GraphDef, MetaGraphDef
-from eqsat.tfapi.saved_models import SavedModel
+from eqsat.tfapi import GraphDef, MetaGraphDef, SavedModel
 
 
 class Export(Scratch):

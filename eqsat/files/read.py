@@ -22,8 +22,7 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.validate import validate
 from eqsat.options import Options
 from eqsat.paths import SAVED_MODEL_FILES, SOURCE, reads, reads_checkpoint, reads_layers
-from eqsat.tfapi import GraphDef, MetaGraphDef, tf
-from eqsat.tfapi.saved_models import SavedModel
+from eqsat.tfapi import GraphDef, MetaGraphDef, SavedModel, tf
 from rewrites.ops import VARIABLES
 
 COPIED_FOLDERS = ("assets", "assets.extra")

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from eqsat.graphs.names import Edge
-from eqsat.tfapi import MetaGraphDef
-from eqsat.tfapi.saved_models import AssetFileDef, TensorInfo
+from eqsat.tfapi import AssetFileDef, MetaGraphDef, TensorInfo
 
 DEFAULT_SIGNATURE = "serving_default"
 INIT_SIGNATURE = "__saved_model_init_op"

@@ -17,8 +17,8 @@ from eqsat.files.warmup import write_warmup
 from eqsat.graphs.encoding import encoded_without, graph_pieces, header
 from eqsat.graphs.limits import MAX_FILE_BYTES
 from eqsat.paths import KERAS_SUFFIXES, SOURCE, check_unread, guarded, reads, real_path
+from eqsat.tfapi import SavedModel
 from eqsat.tfapi.objects import fingerprint_of
-from eqsat.tfapi.saved_models import SavedModel
 
 _TOO_LARGE = "the graph is larger than protobuf's 2 GB"
 

@@ -13,8 +13,7 @@ from eqsat.graphs.names import Edge
 from eqsat.models.objects.traces import Traces
 from eqsat.ops.attrs import dims_of, dtype_named
 from eqsat.ops.definitions import REF, output_dtypes
-from eqsat.tfapi import GraphDef, NodeDef
-from eqsat.tfapi.saved_models import TensorInfo
+from eqsat.tfapi import GraphDef, NodeDef, TensorInfo
 from rewrites.ops import CONTROL_FLOW, PLACEHOLDERS
 
 _SOURCES = ("IteratorGetNext", "QueueDequeue")

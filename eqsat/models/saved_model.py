@@ -21,8 +21,7 @@ from eqsat.models.placement.saving import add_restoring, with_checkpoint
 from eqsat.models.weights import read_only, within_budget
 from eqsat.ops.store import fill_in
 from eqsat.options import Options
-from eqsat.tfapi import MetaGraphDef
-from eqsat.tfapi.saved_models import SavedModel
+from eqsat.tfapi import MetaGraphDef, SavedModel
 
 
 @dataclass(frozen=True)

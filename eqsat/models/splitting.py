@@ -17,8 +17,7 @@ from eqsat.models.placement.placer import Placer
 from eqsat.models.saved_model import Blank, SignatureAssembly
 from eqsat.models.weights import FROZEN_BYTES
 from eqsat.options import Options
-from eqsat.tfapi import MetaGraphDef
-from eqsat.tfapi.saved_models import SavedModel
+from eqsat.tfapi import MetaGraphDef, SavedModel
 
 Chosen = list[tuple[MetaGraphDef, list[Signature]]]
 

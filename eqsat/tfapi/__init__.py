@@ -7,20 +7,26 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
-from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
+from tensorflow.core.framework.variable_pb2 import VariableDef
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, TensorInfo
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from eqsat.tfapi.api import tf
 from eqsat.tfapi.registry import registered_op
 
 __all__ = [
+    "AssetFileDef",
     "AttrValue",
     "FunctionDef",
     "GraphDef",
     "MetaGraphDef",
     "NodeDef",
     "OpDef",
+    "SavedModel",
+    "TensorInfo",
     "TensorProto",
     "TensorShapeProto",
+    "VariableDef",
     "registered_op",
     "tf",
 ]

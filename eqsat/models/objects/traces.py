@@ -34,9 +34,8 @@ from eqsat.models.objects.arguments import (
     tensor_specs,
 )
 from eqsat.models.weights import variables_in
-from eqsat.tfapi import NodeDef, tf
+from eqsat.tfapi import NodeDef, SavedModel, TensorInfo, tf
 from eqsat.tfapi.objects import SavedObjectGraph
-from eqsat.tfapi.saved_models import SavedModel, TensorInfo
 from rewrites.ops import CALLS, PLACEHOLDERS
 
 KERAS_2 = "_tf_keras"

@@ -14,8 +14,7 @@ from eqsat.graphs.specialize import constant, placeholder
 from eqsat.graphs.union import Union
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
-from eqsat.tfapi import MetaGraphDef, tf
-from eqsat.tfapi.saved_models import VariableDef
+from eqsat.tfapi import MetaGraphDef, VariableDef, tf
 
 VALUE = "VARIABLE_VALUE"
 
