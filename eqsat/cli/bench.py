@@ -13,10 +13,10 @@ from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
 from eqsat.cli.terminal import console, plain, say, working
+from eqsat.reports.latency import Latency, duration
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
-    from eqsat.reports.latency import Latency
     from eqsat.running.footprint import Footprint
 
 JSON_VERSION = 1
@@ -36,16 +36,14 @@ def bench(
 ) -> None:
     """Time two models under TensorFlow's default runtime, on the CPU, and weigh their loading."""
     load_tensorflow()
-    from eqsat.files import read_model, using_layers
-    from eqsat.models import load_op_libraries
+    from eqsat.files import read_model
     from eqsat.options import Options
     from eqsat.running.race import Race
     from eqsat.tuning.bench import time_models
 
     options = Options.of(**settings)
-    load_op_libraries(options.op_libraries)
-    with working("Timing"), using_layers(options.custom_layers):
-        first, second = read_model(a), read_model(b)
+    with working("Timing"):
+        first, second = read_model(a, options), read_model(b, options)
         race = Race(seconds, sessions)
         (latency,), (footprint,) = time_models(first, [second], options, race, weighed=True)
     if as_json:
@@ -56,8 +54,6 @@ def bench(
 
 
 def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessions: int) -> None:
-    from eqsat.reports.latency import duration
-
     columns = {
         "latency": map(duration, (latency.before, latency.after)),
         "first call": map(duration, (latency.first_call_before, latency.first_call_after)),
@@ -75,5 +71,4 @@ def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessi
     is_clear = latency.is_gain or latency.is_loss
     verdict = "." if is_clear else ", which is within the noise."
     style = "green" if latency.is_gain else "red" if is_clear else ""
-    line = f"B is {latency.ratio:.2f} times as fast as A ({spread}){verdict}"
-    say(line, style)
+    say(f"B is {latency.ratio:.2f} times as fast as A ({spread}){verdict}", style)

@@ -28,8 +28,7 @@ from eqsat.models.placement.saving import add_restoring
 from eqsat.models.signatures import SignatureGraph, input_key
 from eqsat.models.weights import read_only, within_budget
 from eqsat.options import Options
-from eqsat.tfapi import MetaGraphDef, registered_op
-from eqsat.tfapi.saved_models import SavedModel
+from eqsat.tfapi import MetaGraphDef, SavedModel, registered_op
 
 _ASSET_PATHS = "asset_filepaths"
 

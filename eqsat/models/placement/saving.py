@@ -7,15 +7,14 @@ import numpy as np
 
 from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, read_slice, stored_slices, write_checkpoint
-from eqsat.files.exports import Export
+from eqsat.files.model import Export
 from eqsat.graphs.edits import after, make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant, placeholder
 from eqsat.graphs.union import Union
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
-from eqsat.tfapi import MetaGraphDef, tf
-from eqsat.tfapi.saved_models import VariableDef
+from eqsat.tfapi import MetaGraphDef, VariableDef, tf
 
 VALUE = "VARIABLE_VALUE"
 
