@@ -13,7 +13,7 @@ from keras import layers
 import eqsat
 from eqsat.ops.targets import TOOLS, lacking_ops
 
-MANUAL = (Path(__file__).parents[1] / "docs/targets.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/targets.md").read_text()
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter")
 

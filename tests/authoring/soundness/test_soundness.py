@@ -10,7 +10,7 @@ from eqsat.rules import EXACT, FAST_MATH, ROUNDING, Axis, Const, Many, Op, case,
 from eqsat.testing import assert_sound
 from rewrites.layers.widths import pad_aliased_width
 
-FILE = Path(__file__).with_name("unsound_rules.py")
+FILE = Path(__file__).parents[1] / "unsound_rules.py"
 UNSOUND = {unsound.name: unsound for unsound in load_rules([FILE])}
 
 EVIDENCE = {

@@ -142,7 +142,7 @@ def test_a_file_equals_its_objects_export_though_inputs_are_numbered_anew():
 
 def test_the_manual_runs_and_so_do_the_other_commands(eqsat_command):
     dense(keras, own_layers(keras)["Shifted"]()).save("model.keras")
-    page = (Path(__file__).parents[2] / "docs/keras.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/keras.md").read_text()
     exec(re.search(r"(?s)```python\n(.*?)```", page)[1], {})
     flag = "model.keras --custom-layers layers.py"
     others = [
