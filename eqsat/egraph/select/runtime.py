@@ -38,9 +38,9 @@ class Scene(Trail):
 class _SceneView(View):
     trail: Scene
 
-    def nodes(self, *ops: str) -> list[Node]:
+    def _nodes(self, ops: tuple[str, ...]) -> Iterator[Node]:
         scene = self.trail
-        return [scene.node(t) for t in self.eclass.terms if t.call.op in ops and scene.shows(t)]
+        return (scene.node(t) for t in self.eclass.terms if t.call.op in ops and scene.shows(t))
 
     @property
     def readers(self) -> list[Node]:
