@@ -15,7 +15,6 @@ from eqsat.egraph.emit.edges import wire
 from eqsat.egraph.emit.nodes import emit
 from eqsat.egraph.emit.outline import outline
 from eqsat.egraph.lift.graph import Lifted, lift
-from eqsat.egraph.lift.second_run import drops_step, frees_waiting
 from eqsat.egraph.select.prices import original_cost
 from eqsat.egraph.select.selection import Selection, select
 from eqsat.egraph.terms.enodes import Firing, Term
@@ -23,6 +22,7 @@ from eqsat.files import Model, write_model
 from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.runs import Run
+from eqsat.ops.rounding import amplifies
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef
 from rewrites.language import Declined, Rule
@@ -90,7 +90,7 @@ class Engine:
         )
         self.runs.append(run)
         may_round = self.options.level > 1
-        is_cleared = frees_waiting(lifted, result) or (may_round and drops_step(lifted, result))
+        is_cleared = _frees_waiting(lifted, result) or (may_round and _drops_step(lifted, result))
         if self.witness:
             self.witness.extracted(lifted, saturation, after)
         else:
@@ -119,3 +119,25 @@ class Engine:
                 name = f"graph{len(self.runs)}-priority{priority:03}.pb"
                 write_model(Model(emit(lifted, wire(lifted, best))), options.debug / name)
         return saturator.saturation
+
+
+def _frees_waiting(lifted: Lifted, result: GraphDef) -> bool:
+    """Whether a node has lost the control edges that hid it from the patterns."""
+    hidden = lifted.calls.keys() & _waiting(lifted.graph)
+    return bool(hidden and hidden - _waiting(result))
+
+
+def _drops_step(lifted: Lifted, result: GraphDef) -> bool:
+    """Whether an op such as Floor is gone, for whose sake a value had to keep its last bit."""
+    steps = {
+        name
+        for name, call in lifted.calls.items()
+        if call.operation.amplifies
+        and any(x.eclass.must_be_exact and not x.eclass.facts.constant for x in call.inputs)
+    }
+    return bool(steps and steps - {node.name for node in result.node if amplifies(node)})
+
+
+def _waiting(graph: GraphDef) -> set[str]:
+    waiting = (node for node in graph.node if node.input and node.input[-1].startswith("^"))
+    return {node.name for node in waiting if node.op not in ("Const", "NoOp")}

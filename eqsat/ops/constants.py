@@ -160,9 +160,8 @@ class Constant:
             return self.dtype.size
         if self.dtype == "string":
             return sum(len(text) + 2 for text in self.array.flat)
-        expanded = self.size * self.dtype.size
-        is_short = isinstance(self.key[2], tuple) and self._stored is not None
-        return self._stored.ByteSize() if is_short and self._stored else expanded
+        is_short = isinstance(self.key[2], tuple)
+        return self._stored.ByteSize() if is_short and self._stored else self.size * self.dtype.size
 
     @cached_property
     def magnitude(self) -> float:

@@ -2,7 +2,7 @@
 
 from functools import cache
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any
 
 from eqsat.tfapi import AttrValue, NodeDef, registered_op
 
@@ -37,16 +37,6 @@ def likeness_of(node: NodeDef) -> bytes:
     return blank.SerializeToString(deterministic=True)
 
 
-class Argument(NamedTuple):
-    """An OpDef's argument, out of its protobuf, whose fields are slow to read."""
-
-    type: int
-    type_attr: str
-    type_list_attr: str
-    number_attr: str
-    is_ref: bool
-
-
 def input_dtypes(node: NodeDef) -> tuple[int, ...] | None:
     """The DataType of each data input, or None if the op is not registered."""
     return _dtypes(node, "input_arg") if registered_op(node.op) else None
@@ -58,8 +48,10 @@ def output_dtypes(node: NodeDef) -> tuple[int, ...] | None:
 
 
 @cache
-def _arguments(op: str, side: str) -> list[Argument]:
-    return [Argument(*attrgetter(*Argument._fields)(a)) for a in getattr(registered_op(op), side)]
+def _arguments(op: str, side: str) -> list[tuple[Any, ...]]:
+    """Out of their protobufs, whose fields are slow to read."""
+    fields = attrgetter("type", "type_attr", "type_list_attr", "number_attr", "is_ref")
+    return list(map(fields, getattr(registered_op(op), side)))
 
 
 def _dtypes(node: NodeDef, side: str) -> tuple[int, ...]:

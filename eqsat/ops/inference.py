@@ -10,7 +10,7 @@ from eqsat.ops.facts import Facts
 from eqsat.ops.folding import MAX_UNIFORM_BYTES, fold
 from eqsat.ops.operations import Operation
 from eqsat.ops.probing import probed_shapes
-from eqsat.ops.shapes import SHAPE_RULES, Dims, index_of, ints_of, rank_fault, shape_of
+from eqsat.ops.shapes import Dims, index_of, ints_of, output_shape, rank_fault, shape_of
 from rewrites.language import Declined, DType
 from rewrites.language.dims import Symbol, Unknown, estimate, is_static
 from rewrites.ops import (
@@ -87,7 +87,7 @@ class Inference:
         key = (operation, follows, *[_relevant(operation, x) for x in inputs])
         if (known := self._known.get(key)) is not None:
             return list(known)
-        outputs = self._shaped(operation, inputs, origin)
+        outputs = _shaped(operation, inputs, origin)
         if follows:
             outputs = [_with_content(operation, inputs, at, out) for at, out in enumerate(outputs)]
         unknowns = (dim for out in outputs for dim in out.shape or () if isinstance(dim, Unknown))
@@ -101,32 +101,31 @@ class Inference:
             return facts
         return self._shared.setdefault((facts.dtype, facts.shape, facts.example), facts)
 
-    def _shaped(self, operation: Operation, inputs: Sequence[Facts], origin: int) -> list[Facts]:
-        shapes = examples = self._shapes(operation, inputs)
-        if any(dims is None or None in dims for dims in shapes):
-            examples = self._shapes(operation, [x.as_example() for x in inputs])
-        likeliest = inputs[0].example if inputs else ()
-        return [
-            described(dtype, dims, likeliest if example is None else example, (origin, port))
-            for port, (dtype, dims, example) in enumerate(
-                zip(operation.dtypes or (), shapes, examples, strict=True)
-            )
-        ]
 
-    def _shapes(self, operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:
-        if not operation.dtypes:
-            return []
-        if rank_fault(operation.node, inputs):
-            return [None]
-        if rule := SHAPE_RULES.get(operation.op):
-            try:
-                dims = rule(operation.attrs, inputs)
-                factors = (d.factor if isinstance(d, Unknown) else d or 0 for d in dims)
-                return [None if any(factor < 0 for factor in factors) else dims]
-            except Declined:
-                if operation.op in UNARY or operation.op in BINARY:
-                    return [None]
-        return probed_shapes(operation, inputs)
+def _shaped(operation: Operation, inputs: Sequence[Facts], origin: int) -> list[Facts]:
+    shapes = examples = _shapes(operation, inputs)
+    if any(dims is None or None in dims for dims in shapes):
+        examples = _shapes(operation, [x.as_example() for x in inputs])
+    likeliest = inputs[0].example if inputs else ()
+    outputs = zip(operation.dtypes or (), shapes, examples, strict=True)
+    return [
+        described(dtype, dims, likeliest if example is None else example, (origin, port))
+        for port, (dtype, dims, example) in enumerate(outputs)
+    ]
+
+
+def _shapes(operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:
+    if not operation.dtypes:
+        return []
+    if rank_fault(operation.node, inputs):
+        return [None]
+    try:
+        dims = output_shape(operation.op, operation.attrs, inputs)
+    except Declined:
+        is_elementwise = operation.op in UNARY or operation.op in BINARY
+        return [None] if is_elementwise else probed_shapes(operation, inputs)
+    factors = (d.factor if isinstance(d, Unknown) else d or 0 for d in dims)
+    return [None if any(factor < 0 for factor in factors) else dims]
 
 
 def _relevant(operation: Operation, x: Facts) -> Hashable:
@@ -177,10 +176,8 @@ def _merged(operation: Operation, inputs: Sequence[Facts], origin: int) -> list[
 
 def checks_indices(operation: Operation, inputs: Sequence[Facts]) -> bool:
     """Whether the node can fail on an index that is out of range."""
-    if operation.op not in INDEX_CHECKS:
-        return False
     try:
-        return not _is_in_range(operation, inputs)
+        return operation.op in INDEX_CHECKS and not _is_in_range(operation, inputs)
     except (Declined, IndexError, ValueError):
         return True
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import Any
@@ -29,21 +28,15 @@ HINTS = frozenset({"grad_a", "grad_b", "grad_x", "grad_y", "use_cudnn_on_gpu", "
 """Attrs that a pattern need not mention, since no result on a CPU depends on them."""
 
 
-@dataclass(eq=False)
 class Operation:
     """Operations are interned, so `is` compares them."""
 
-    id: int
-    node: NodeDef
-    """With every default filled in, and without name or inputs."""
-    constant: Constant | None = None
-    op: str = field(init=False)
-    device: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.op, self.device = self.node.op, self.node.device
-        if self.constant:  # There is one operation for each weight, so decoding would add up.
-            self.dtypes, self.all_attrs = (self.constant.dtype,), {"dtype": self.constant.dtype}
+    def __init__(self, id: int, node: NodeDef, constant: Constant | None = None) -> None:
+        """The node has every default filled in, and neither name nor inputs."""
+        self.id, self.node, self.constant = id, node, constant
+        self.op, self.device = node.op, node.device
+        if constant:  # There is one operation for each weight, so decoding would add up.
+            self.dtypes, self.all_attrs = (constant.dtype,), {"dtype": constant.dtype}
             self.is_pure, self.ref_ports = True, ()
             self.calls_function = self.amplifies = False
 
@@ -63,7 +56,8 @@ class Operation:
     @cached_property
     def attrs(self) -> dict[str, Any]:
         """Those that neither follow from the inputs nor are hints."""
-        skipped = HINTS | _derived(self.definition)
+        inputs = self.definition.input_arg if self.definition else ()
+        skipped = HINTS.union(*[(a.type_attr, a.number_attr, a.type_list_attr) for a in inputs])
         return {k: v for k, v in self.all_attrs.items() if k not in skipped and k[:1] != "_"}
 
     @cached_property
@@ -111,11 +105,6 @@ class Operation:
     def _allows(self, attr: str, dtypes: Sequence[int]) -> bool:
         value = self.node.attr.get(attr, AttrValue())
         return all(dtype in dtypes for dtype in ([value.type] if value.type else value.list.type))
-
-
-def _derived(definition: OpDef | None) -> frozenset[str]:
-    arguments = definition.input_arg if definition else ()
-    return frozenset(n for a in arguments for n in (a.type_attr, a.number_attr, a.type_list_attr))
 
 
 def input_arguments(definition: OpDef, inputs: int) -> list[OpDef.ArgDef]:

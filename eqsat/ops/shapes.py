@@ -1,7 +1,7 @@
 """Shapes of the ops for which TensorFlow loses track of which unknown dimensions are equal."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eqsat.ops.facts import Facts, Items
@@ -22,20 +22,10 @@ from rewrites.ops import (
 
 Dims = Sequence[Dim | None]
 Attrs = Mapping[str, Any]
-ShapeRule = Callable[[Attrs, Sequence[Facts]], Dims]
 
 MAY_ABORT = frozenset({"GatherV2"})
 
-SHAPE_RULES: dict[str, ShapeRule] = {}
-"""For ops of one output. A rule that declines leaves the op to TensorFlow."""
-
-
-def _rule(ops: Iterable[str]) -> Callable[[ShapeRule], ShapeRule]:
-    def register(function: ShapeRule) -> ShapeRule:
-        SHAPE_RULES.update(dict.fromkeys(ops, function))
-        return function
-
-    return register
+SHAPED_AS_FIRST = UNARY | COPIES | SOFTMAXES | names("BiasAdd ZerosLike OnesLike CheckNumerics")
 
 
 def shape_of(x: Facts) -> Shape:
@@ -70,6 +60,59 @@ def rank_fault(node: NodeDef, inputs: Sequence[Facts]) -> str | None:
     return f"batch_dims is {count}, but the ids have rank {rank}" if abs(count) > rank else None
 
 
+def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
+    """For ops of one output. To decline is to leave the op to TensorFlow."""
+    match op:
+        case _ if op in SHAPED_AS_FIRST:
+            return shape_of(inputs[0])
+        case _ if op in BINARY or op == "SelectV2":
+            return _broadcast(attrs, inputs)
+        case _ if op in AGGREGATES:
+            return _common_to(inputs)
+        case "Pack":
+            dims = _common_to(inputs)
+            dims.insert(_axis(attrs["axis"], len(dims) + 1), len(inputs))
+            return dims
+        case "ConcatV2":
+            return _concatenated(inputs[:-1], inputs[-1])
+        case "Concat":
+            return _concatenated(inputs[1:], inputs[0])
+        case "Reshape":
+            return _reshaped(*inputs)
+        case "Fill":
+            return items_of(inputs[0])
+        case "Conv2DBackpropInput":
+            require(len(items_of(inputs[0])) == 4, "only the height and the width are given")
+            return items_of(inputs[0])
+        case "BroadcastTo" | "SparseToDense":
+            return items_of(inputs[1])
+        case "Tile":
+            shape, multiples = shape_of(inputs[0]), items_of(inputs[1])
+            require(len(shape) == len(multiples), "the multiples do not fit the rank")
+            return [None if m is None else d * m for d, m in zip(shape, multiples, strict=True)]
+        case _ if op in TRANSPOSES:
+            shape, permutation = shape_of(inputs[0]), ints_of(inputs[1])
+            require(sorted(permutation) == list(range(len(shape))), "that is no permutation")
+            return [shape[axis] for axis in permutation]
+        case "StridedSlice":
+            return sliced_shape(shape_of(inputs[0]), index_of(attrs, inputs))
+        case "Slice":
+            return _sliced(shape_of(inputs[0]), ints_of(inputs[1]), items_of(inputs[2]))
+        case _ if op in MATRIX_PRODUCTS and op != "MatMul":
+            return _batch_multiplied(attrs, *map(shape_of, inputs))
+        case "Einsum":
+            return _contracted(attrs["equation"], list(map(shape_of, inputs)))
+        case scans.STEP | scans.LOOP:
+            return ()
+        case scans.STATE | scans.LAST | scans.FINAL:
+            return shape_of(inputs[0])
+        case scans.ITEM:
+            return shape_of(inputs[0])[1:]
+        case scans.STACK:
+            return [*(inputs[2].items or [None]), *shape_of(inputs[0])]
+    raise Declined("the op is not followed")
+
+
 def _axis(axis: int, rank: int) -> int:
     require(-rank <= axis < rank, "the axis is out of range")
     return axis % rank
@@ -82,13 +125,10 @@ def _common(shapes: Sequence[Shape]) -> list[Dim | None]:
     return [next((dim for dim in dims if isinstance(dim, int)), dims[0]) for dims in columns]
 
 
-@_rule(UNARY | COPIES | SOFTMAXES | names("BiasAdd ZerosLike OnesLike CheckNumerics"))
-@_rule({scans.STATE, scans.LAST, scans.FINAL})
-def _as_first(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return shape_of(inputs[0])
+def _common_to(inputs: Sequence[Facts]) -> list[Dim | None]:
+    return _common([x.shape for x in inputs if x.shape is not None])
 
 
-@_rule(BINARY | {"SelectV2"})
 def _broadcast(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
     result: list[Any] = []
     for x in inputs:
@@ -100,22 +140,8 @@ def _broadcast(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
     return result
 
 
-@_rule(AGGREGATES)
-def _summed(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return _common([x.shape for x in inputs if x.shape is not None])
-
-
-@_rule({"Pack"})
-def _packed(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    dims = list(_summed(attrs, inputs))
-    dims.insert(_axis(attrs["axis"], len(dims) + 1), len(inputs))
-    return dims
-
-
-@_rule({"ConcatV2"})
-def _concatenated(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    *parts, axis = inputs
-    dims = list(_summed(attrs, parts))
+def _concatenated(parts: Sequence[Facts], axis: Facts) -> Dims:
+    dims = _common_to(parts)
     require(len(ints_of(axis)) == 1, "the axis is not a scalar")
     at = _axis(ints_of(axis)[0], len(dims))
     sizes: list[Any] = [None if part.shape is None else part.shape[at] for part in parts]
@@ -124,14 +150,7 @@ def _concatenated(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
     return dims
 
 
-@_rule({"Concat"})
-def _concatenated_axis_first(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return _concatenated(attrs, [*inputs[1:], inputs[0]])
-
-
-@_rule({"Reshape"})
-def _reshaped(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    x, target = inputs
+def _reshaped(x: Facts, target: Facts) -> Dims:
     dims = [None if isinstance(d, int) and d < 0 else d for d in items_of(target)]
     given = [d for d in dims if d is not None]
     # The kernel leaves sizes of 0 out of its division, so an unknown one must cancel as it stands,
@@ -144,77 +163,22 @@ def _reshaped(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
     return dims
 
 
-@_rule({"Fill"})
-def _filled(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return items_of(inputs[0])
-
-
-@_rule({"Conv2DBackpropInput"})
-def _deconvolved(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    require(len(items_of(inputs[0])) == 4, "only the height and the width are given")
-    return items_of(inputs[0])
-
-
-@_rule({"BroadcastTo", "SparseToDense"})
-def _broadcast_to(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return items_of(inputs[1])
-
-
-@_rule({"Tile"})
-def _tiled(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    shape, multiples = shape_of(inputs[0]), items_of(inputs[1])
-    require(len(shape) == len(multiples), "the multiples do not fit the rank")
-    return [None if m is None else d * m for d, m in zip(shape, multiples, strict=True)]
-
-
-@_rule(TRANSPOSES)
-def _transposed(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    shape, permutation = shape_of(inputs[0]), ints_of(inputs[1])
-    require(sorted(permutation) == list(range(len(shape))), "that is no permutation")
-    return [shape[axis] for axis in permutation]
-
-
-@_rule({"StridedSlice"})
-def _strided(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return sliced_shape(shape_of(inputs[0]), index_of(attrs, inputs))
-
-
-@_rule({"Slice"})
-def _sliced(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    shape, begin, sizes = shape_of(inputs[0]), ints_of(inputs[1]), items_of(inputs[2])
+def _sliced(shape: Shape, begin: list[int], sizes: Items) -> Dims:
     require(len(shape) == len(begin) == len(sizes), "the slice does not fit the rank")
     rests = sliced_shape(shape, [slice(at or None, None, 1) for at in begin])
     return [rest if size == -1 else size for rest, size in zip(rests, sizes, strict=True)]
 
 
-@_rule(MATRIX_PRODUCTS - {"MatMul"})
-def _batch_multiplied(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    a, b = map(shape_of, inputs)
+def _batch_multiplied(attrs: Attrs, a: Shape, b: Shape) -> Dims:
     require(min(len(a), len(b)) >= 2, "an operand is not a matrix")
     rows, columns = a[-1 if attrs["adj_x"] else -2], b[-2 if attrs["adj_y"] else -1]
     return [*broadcast(a[:-2], b[:-2]), rows, columns]
 
 
-@_rule({"Einsum"})
-def _contracted(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    operands, _, result = attrs["equation"].partition("->")
-    terms, shapes = operands.split(","), list(map(shape_of, inputs))
+def _contracted(equation: str, shapes: list[Shape]) -> Dims:
+    operands, _, result = equation.partition("->")
+    terms = operands.split(",")
     require(list(map(len, terms)) == list(map(len, shapes)), "the equation does not fit")
     require("." not in operands and set(result) <= set(operands), "the equation has an ellipsis")
     labelled = list(zip("".join(terms), [dim for shape in shapes for dim in shape], strict=True))
     return [_common([(dim,) for at, dim in labelled if at == label])[0] for label in result]
-
-
-@_rule({scans.STEP, scans.LOOP})
-def _scalar(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return ()
-
-
-@_rule({scans.ITEM})
-def _row(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return shape_of(inputs[0])[1:]
-
-
-@_rule({scans.STACK})
-def _rows(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
-    return [*(inputs[2].items or [None]), *shape_of(inputs[0])]

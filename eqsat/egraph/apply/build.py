@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from eqsat.egraph.terms.enodes import AFTER, Call, Term
-from eqsat.egraph.terms.table import TermTable
-from eqsat.egraph.terms.views import Literal, View
+from eqsat.egraph.terms.views import Literal, Trail, View
 from eqsat.graphs.names import CONTROL
 from eqsat.ops.constants import Constant
 from eqsat.ops.literals import as_constant, typed_literals
 from eqsat.ops.operations import Operation
 from eqsat.ops.targets import dtype_of, is_available
-from eqsat.options import Options
-from rewrites.language import EXACT, Declined, DType, Expr, Op, Rule, require
+from rewrites.language import EXACT, Declined, DType, Expr, Op, require
 from rewrites.language.scans import SCANS
 
 GROWTH = 8
@@ -25,29 +23,24 @@ precomputed table are. Extraction sees to it that the file as a whole keeps its 
 class Builder:
     """Builds the results of one firing, on the device and in the branch of its root."""
 
-    def __init__(
-        self, table: TermTable, options: Options, rule: Rule, root: Term, checks: int
-    ) -> None:
+    def __init__(self, trail: Trail, root: Term, checks: int) -> None:
         """`checks` are the matched index checks, which those that the rule builds take over."""
-        self._table, self._options, self._rule, self._root = table, options, rule, root
-        self._checks = checks
-        self._device = root.call.operation.device
+        self._table, self._rule, self._target = trail.table, trail.rule, trail.options.target
+        self._root, self._checks, self._device = root, checks, root.call.operation.device
         self._calls: dict[int, tuple[Op, Call]] = {}
 
     def build(self, result: Any) -> Term:
-        if type(result) is View:
-            return result.eclass.terms[0]
         if not isinstance(result, Expr):
             return self._term(Literal(as_constant(result, self._root.eclass.facts.dtype)))
         pending = [result] if isinstance(result, Op) else []
         while pending:
-            op = pending[-1]
-            unbuilt = [x for x in op.inputs if isinstance(x, Op) and id(x.attrs) not in self._calls]
-            if unbuilt and id(op.attrs) not in self._calls:
-                pending += unbuilt
+            op = pending.pop()
+            if id(op.attrs) in self._calls:
                 continue
-            pending.pop()
-            if id(op.attrs) not in self._calls:
+            unbuilt = [x for x in op.inputs if isinstance(x, Op) and id(x.attrs) not in self._calls]
+            if unbuilt:
+                pending += op, *unbuilt
+            else:
                 # The outputs of one op share its attrs. Keeping the op keeps the id from reuse.
                 self._calls[id(op.attrs)] = (op, self._call(op))
         return self._term(result)
@@ -81,9 +74,8 @@ class Builder:
         require(len({x.eclass.loop for x in inputs} - {None}) < 2, "the inputs are of two loops")
         dtypes = [x.eclass.facts.dtype for x in inputs]
         operation = table.operations.applied(op.type, op.attrs, dtypes, self._device)
-        if op.type == "Const" and (
-            constant := Constant.of_proto(operation.node.attr["value"].tensor)
-        ):
+        node = operation.node
+        if op.type == "Const" and (constant := Constant.of_proto(node.attr["value"].tensor)):
             operation = table.operations.of_constant(constant, self._device)
         self._check_usable(operation, inputs)
         call = table.call(
@@ -95,12 +87,12 @@ class Builder:
     def _check_usable(self, operation: Operation, inputs: Sequence[Term]) -> None:
         if self._rule.literal:
             return
-        op, attrs, target = operation.op, operation.all_attrs, self._options.target
+        op, attrs, target = operation.op, operation.all_attrs, self._target
         rank = max((len(x.eclass.facts.shape or ()) for x in inputs), default=0)
         if not is_available(op, dtype_of(attrs), target, attrs.get("padding"), rank):
             raise Declined(f"the target {target} does not allow {op}")
         if operation.definition and op not in SCANS and not operation.has_kernel:
-            types = ", ".join(v for v in operation.all_attrs.values() if isinstance(v, DType))
+            types = ", ".join(v for v in attrs.values() if isinstance(v, DType))
             raise Declined(f"{op} has no kernel for {types}")
 
     def _gates(self, inputs: Sequence[Term]) -> list[Term]:
@@ -110,10 +102,7 @@ class Builder:
             return []
         if root.frame and not any(x.eclass.frame for x in inputs):
             return anchors.covering(root.needs & ~self._checks & ~anchors.own(self._root))
-        missing = root.needs & anchors.gates
-        for x in inputs:
-            missing &= ~x.eclass.needs
-        return anchors.covering(missing)
+        return anchors.covering(root.needs & anchors.gates & ~self._table.needs_of(inputs))
 
     def _inputs(self, op: Op) -> list[Term]:
         terms = {at: self._term(x) for at, x in enumerate(op.inputs) if isinstance(x, Expr)}

@@ -6,7 +6,7 @@ from typing import Any
 
 from eqsat.egraph.apply.build import Builder
 from eqsat.egraph.match.binding import Binding
-from eqsat.egraph.terms.enodes import EClass, Firing, Term
+from eqsat.egraph.terms.enodes import Firing, Term
 from eqsat.egraph.terms.exactness import mark_amplified
 from eqsat.egraph.terms.table import DOORS, TermTable
 from eqsat.egraph.terms.views import Trail, View
@@ -28,17 +28,16 @@ def fire(answer: Evaluator, binding: Binding, trail: Trail) -> tuple[Firing, lis
 
     Raises `Declined`, or whatever the rule raises, and then leaves the e-graph as it was.
     """
-    table, options, rule = trail.table, trail.options, trail.rule
+    table, rule = trail.table, trail.rule
     for root in binding.roots:
-        _check_place(rule, root, options)
+        _check_place(rule, root, trail.options)
     since, walked = len(table.terms), len(trail.walked)
     results = answer(binding.match)
     if results is binding.match.result:
         return None
-    firing = Firing(rule, binding.terms + trail.walked[walked:], [])
+    firing = Firing(rule, binding.terms + trail.walked[walked:])
     try:
-        found = list(_results(table, options, firing, binding, results))
-        for root, result, is_bare in found:
+        for root, result, is_bare in list(_results(trail, firing, binding, results)):
             _equate(table, firing, root, result, is_bare)
         loaded = table.load([result for _, result in firing.equalities])
     finally:
@@ -64,21 +63,19 @@ def _check_place(rule: Rule, root: Term, options: Options) -> None:
 
 
 def _results(
-    table: TermTable, options: Options, firing: Firing, binding: Binding, results: Any
+    trail: Trail, firing: Firing, binding: Binding, results: Any
 ) -> Iterator[tuple[Term, Term, bool]]:
     """Each root with a term that equals it, and whether that term was simply part of the match."""
-    rule, roots, anchors = firing.rule, binding.roots, table.anchors
-    is_single = len(roots) == 1
+    rule, roots, table = firing.rule, binding.roots, trail.table
+    anchors, is_single = table.anchors, len(roots) == 1
     # A rule answers for the ops that its pattern names. Whatever else it drops is handed on.
-    named = checks = needs = 0
-    for root in roots:
-        needs |= root.eclass.needs
+    named, checks, needs = 0, 0, table.needs_of(roots)
     for term in binding.terms if needs else ():
         named |= anchors.own(term)
     for term in firing.matched if needs & anchors.index_checks else ():
         if term.call.op in INDEX_CHECKS:
             checks |= term.call.needs & ~table.needs_of(term.call.inputs)
-    builder = Builder(table, options, rule, roots[0], checks & needs & anchors.index_checks)
+    builder = Builder(trail, roots[0], checks & needs & anchors.index_checks)
     for alternative in results if isinstance(results, Either) else [results]:
         if alternative is None:
             continue
@@ -90,29 +87,25 @@ def _results(
             except Declined as declined:
                 # A pass has spelled its nodes out, so it must hear if they are no graph.
                 raise Rejected(str(declined)) if rule.literal else declined from None
-            if term.eclass is root.eclass:
+            if term.eclass is (old := root.eclass):
                 continue
             _check_fit(root, term)
-            require(term.eclass.loop in (None, root.eclass.loop), "the result is within a loop")
+            require(term.eclass.loop in (None, old.loop), "the result is within a loop")
             if root.call.op in MERGES and root.port == 0 and not rule.literal:
                 live = (x for x in root.call.inputs if not x.eclass.facts.dead)
                 kept = term.eclass.needs | named | anchors.gates | anchors.void
                 require(not table.needs_of(live) & ~kept, "a branch does more than the result")
-            if dropped := root.eclass.needs & ~term.eclass.needs & ~named:
-                term = table.after(term, _covering(table, root, dropped))
-            if root.eclass.frame and not term.eclass.frame:
+            if dropped := old.needs & ~term.eclass.needs & ~named:
+                waits = anchors.covering(dropped)
+                require(all(t.eclass is not old for t in waits), "the result would lose a check")
+                term = table.after(term, waits)
+            if old.frame and not term.eclass.frame:
                 term = table.after(term, anchors.covering(table.needs_of(root.call.inputs)))
             if term.is_loaded and is_single and root.call.op not in DOORS:
-                extra = term.eclass.needs & ~root.eclass.needs & ~anchors.void
+                extra = term.eclass.needs & ~old.needs & ~anchors.void
                 require(not extra, "the result waits for something that the pattern does not")
-            if term.eclass is not root.eclass:
+            if term.eclass is not old:
                 yield root, term, isinstance(result, View)
-
-
-def _covering(table: TermTable, root: Term, dropped: int) -> list[Term]:
-    found = table.anchors.covering(dropped)
-    require(all(t.eclass is not root.eclass for t in found), "the result would lose a check")
-    return found
 
 
 def _check_fit(root: Term, result: Term) -> None:
@@ -123,9 +116,7 @@ def _check_fit(root: Term, result: Term) -> None:
 
 
 def _equate(table: TermTable, firing: Firing, root: Term, result: Term, is_bare: bool) -> None:
-    rewrite = firing.rule.rewrite
-    old: EClass = root.eclass
-    new: EClass = result.eclass
+    rewrite, old, new = firing.rule.rewrite, root.eclass, result.eclass
     if root.call.op in DOORS:
         old.needs = new.needs = old.needs | new.needs
     else:

@@ -116,9 +116,8 @@ class Saturator:
 
     def _round(self) -> StopReason | None:
         found = self._matcher.occurrences()
-        for search in sorted(
-            found, key=lambda s: (self._order[s.query.rule], s.query.skips_repeat)
-        ):
+        order = self._order
+        for search in sorted(found, key=lambda s: (order[s.query.rule], s.query.skips_repeat)):
             rule = search.query.rule
             is_quiet = rule.is_built_in and not self._observer
             answer = answering(rule.rewrite, searches_first=is_quiet)
@@ -156,10 +155,10 @@ class Saturator:
                     self._record(rule, root, *news)
             except Declined as declined:
                 if isinstance(declined, Rejected):
-                    self._report(rule, root, str(declined), declined)
+                    self._report(rule, root, declined)
                 decline(root, declined)
             except Exception as error:  # A rule is a user's code, and must not end the run.
-                self._report(rule, root, f"{type(error).__name__}: {error}", error)
+                self._report(rule, root, error)
         for eclass in trail.opened:
             eclass.node_watchers.append(occurrence)
         for eclass in trail.views if may_apply_later else ():
@@ -173,8 +172,7 @@ class Saturator:
             yield from found
         except Exception as error:
             root = self._table.terms[next(iter(occurrence.rows))[0]]
-            rule = occurrence.search.query.rule
-            self._report(rule, root, f"{type(error).__name__}: {error}", error)
+            self._report(occurrence.search.query.rule, root, error)
 
     def _record(self, rule: Rule, at: Term, firing: Firing, loaded: list[Term]) -> None:
         for root, result in firing.equalities:
@@ -188,8 +186,9 @@ class Saturator:
         if self._observer:
             self._observer(rule, at, firing)
 
-    def _report(self, rule: Rule, root: Term, cause: str, error: Exception) -> None:
+    def _report(self, rule: Rule, root: Term, error: Exception) -> None:
         raise_if_short(error)
+        cause = error if isinstance(error, Rejected) else f"{type(error).__name__}: {error}"
         message = f"at node {root.eclass.name!r}: {cause}"
         if self._options.strict:
             raise RuleError(f"rule {rule.name!r} failed {message}") from error

@@ -49,7 +49,6 @@ class Wiring:
     ports: dict[EClass, Port] = field(default_factory=dict)
     steps: dict[Any, Step] = field(default_factory=dict)
     """In an order in which inputs come first, back edges aside."""
-    roots: list[Step] = field(default_factory=list)
     has_frames: bool = False
 
     def add(self, term: Term, fused: dict[EClass, Port]) -> Port:
@@ -73,26 +72,25 @@ class Wiring:
             inputs, controls = [port._replace(controls=()) for port in inputs], []
             waiter = 0 if self._source_to_keep(call) == "Const" else 1
             inputs[waiter] = self.settled(inputs[waiter]._replace(controls=waits))
-        return Port(
-            self._step(call.operation, inputs, controls, term.eclass, call), term.port, term.eclass
-        )
+        step = self._step(call.operation, inputs, controls, term.eclass, call)
+        return Port(step, term.port, term.eclass)
 
     def settled(self, port: Port) -> Port:
         """The value on a node that does the waiting itself."""
-        return self._copy(port) if port.controls else port
+        if not port.controls:
+            return port
+        return Port(self._copy(port), 0 if port.step else CONTROL, port.eclass)
 
-    def fetch(self, edge: Edge, term: Term) -> None:
+    def fetch(self, edge: Edge, term: Term) -> Step:
         """Make a node that has the fetch's name and device."""
         port = self.settled(self.ports[term.eclass])
         original = self.lifted.calls[edge.node]
         step = port.step
-        if original.is_pinned:
-            assert step
-        elif not (step and port.port == 0 and _can_stand_for(step, original)):
-            step = self._copy(port, original.operation.device, key=edge).step
+        if not (original.is_pinned or (step and port.port == 0 and _can_stand_for(step, original))):
+            step = self._copy(port, original.operation.device, key=edge)
         assert step
         step.name = edge.node
-        self.roots.append(step)
+        return step
 
     def _source_to_keep(self, call: Call | None) -> str | None:
         """The op that gave an input such as a filter, where the last bit depends on it."""
@@ -110,28 +108,25 @@ class Wiring:
         )
         return port._replace(controls=tuple(kept))
 
-    def _copy(self, port: Port, device: str | None = None, key: Any = None) -> Port:
+    def _copy(self, port: Port, device: str | None = None, key: Any = None) -> Step:
         """An Identity of the value, or another Const, that takes over its control edges."""
         operations, facts = self.lifted.table.operations, port.eclass.facts
         if port.step is None:
             operation = operations.applied("NoOp", {}, [], device or "")
-            return Port(
-                self._step(operation, [], port.controls, port.eclass, key=key), CONTROL, port.eclass
-            )
+            return self._step(operation, [], port.controls, port.eclass, key=key)
         device = port.step.operation.device if device is None else device
         constant = port.step.operation.constant
         is_framed = any(control.pivot for control in port.controls) and not port.step.pivot
         if facts.constant and (is_framed or (constant and constant.stored_bytes < 256)):
             operation = operations.of_constant(facts.constant, device)
             waits = [*port.controls, *(port.step.controls if constant else ())]
-            step = self._step(operation, [], waits, port.eclass, key=key)
-            return Port(step, 0, port.eclass)
+            return self._step(operation, [], waits, port.eclass, key=key)
         return self._identity(port, device, key)
 
-    def _identity(self, port: Port, device: str, key: Any = None) -> Port:
+    def _identity(self, port: Port, device: str, key: Any = None) -> Step:
         dtypes = [port.eclass.facts.dtype]
         operation = self.lifted.table.operations.applied("Identity", {}, dtypes, device)
-        return Port(self._step(operation, [port], [], port.eclass, key=key), 0, port.eclass)
+        return self._step(operation, [port], [], port.eclass, key=key)
 
     def _waits(self, ports: Iterable[Port]) -> list[Step]:
         waits: list[Step] = []
@@ -140,7 +135,7 @@ class Wiring:
             is_partial = step and (step.operation.op in SWITCHES or step.operation.calls_function)
             if is_partial and port.port != CONTROL:
                 # An edge from the node itself would fire in both branches, or without the result.
-                step = self._copy(port._replace(controls=())).step
+                step = self._copy(port._replace(controls=()))
             waits += port.controls
             waits += [] if step is None else step.controls if step.operation.constant else [step]
         return list(dict.fromkeys(waits))
@@ -163,7 +158,8 @@ class Wiring:
         if self._source_to_keep(call) not in (None, "Const"):
             inputs, at = list(inputs), HEEDS_CONST[operation.op]
             if (source := inputs[at].step) and source.operation.constant:
-                inputs[at] = self._identity(inputs[at], source.operation.device)
+                copy = self._identity(inputs[at], source.operation.device)
+                inputs[at] = Port(copy, 0, copy.eclass)
         reads = []
         for port in inputs:
             reads += [(port.step, port.port)] if port.step else []
@@ -187,16 +183,14 @@ class Wiring:
         """The way round the hazard `awaited_input`."""
         if step.operation.op not in MERGED:
             return step
-        copy = self._identity(Port(step, 0, step.eclass), step.operation.device).step
-        assert copy
-        return copy
+        return self._identity(Port(step, 0, step.eclass), step.operation.device)
 
     def _in_frame(self, port: Port, pivot: Step) -> Port:
         """Constants belong to no frame in the e-graph. In a graph, a control edge puts them in."""
         if port.step is None or port.step.pivot or not port.eclass.facts.constant:
             return port
         is_placed = any(control.pivot for control in port.controls)
-        return self._copy(port if is_placed else port._replace(controls=(*port.controls, pivot)))
+        return self.settled(port if is_placed else port._replace(controls=(*port.controls, pivot)))
 
 
 def _is_biased_convolution(call: Call, inputs: Sequence[Port]) -> bool:
@@ -210,10 +204,9 @@ def _is_biased_convolution(call: Call, inputs: Sequence[Port]) -> bool:
 
 def _can_stand_for(step: Step, original: Call) -> bool:
     """Whether the step may take the name of a fetched node, without robbing another of its own."""
-    is_other = (
-        step.call and step.call.source is not None and step.operation is not original.operation
-    )
-    is_free = not step.name and not (step.call and step.call.is_pinned)
+    call = step.call
+    is_other = call and call.source is not None and step.operation is not original.operation
+    is_free = not step.name and not (call and call.is_pinned)
     return is_free and not is_other and step.operation.device == original.operation.device
 
 
@@ -232,9 +225,7 @@ def wire(lifted: Lifted, selection: Selection, *, keeps_bits: bool = False) -> l
                 source = wiring.ports[end.eclass].step
                 assert source
                 port.step.inputs.insert(position, (source, 0))
-    for edge, term in lifted.fetches.items():
-        wiring.fetch(edge, term)
-    kept = (wiring.ports[term.eclass].step for term in lifted.kept)
-    roots = [*wiring.roots, *filter(None, kept)]
+    roots = [wiring.fetch(edge, term) for edge, term in lifted.fetches.items()]
+    roots += filter(None, (wiring.ports[term.eclass].step for term in lifted.kept))
     live = reached(roots, lambda step: [source for source, _ in step.inputs] + step.controls)
     return [step for step in wiring.steps.values() if step in live]

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 
 from eqsat.egraph.emit.edges import Step
 from eqsat.egraph.lift.graph import Lifted
+from eqsat.graphs.edits import recolocate
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.store import tensor_of
 from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.language import DType
 
-COLOCATION = b"loc:@"
-
 
 def emit(lifted: Lifted, steps: Sequence[Step]) -> GraphDef:
     """Name the steps and write them. The function library and the versions stay as they were."""
     _name(lifted, steps)
-    names = {step.name.encode() for step in steps}
+    names = {step.name: step.name for step in steps}
     graph = GraphDef()
     for step in steps:
         node = graph.node.add()
@@ -69,16 +68,12 @@ def _own_name(step: Step, taken: set[str]) -> str:
     return ""
 
 
-def _copy(source: NodeDef, node: NodeDef, names: set[bytes], *, keeps_shapes: bool) -> None:
+def _copy(source: NodeDef, node: NodeDef, names: dict[str, str], *, keeps_shapes: bool) -> None:
     node.CopyFrom(source)
     node.ClearField("input")
     if not keeps_shapes and "_output_shapes" in node.attr:
         del node.attr["_output_shapes"]  # They may be stale, and clash with what is now known.
-    if "_class" in node.attr:
-        groups = node.attr["_class"].list.s
-        groups[:] = [group for group in groups if group.removeprefix(COLOCATION) in names]
-        if not groups:
-            del node.attr["_class"]
+    recolocate(node, names)
 
 
 def _create(step: Step, node: NodeDef) -> None:

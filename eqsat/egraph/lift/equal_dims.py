@@ -4,11 +4,12 @@ A ranker has a batch dimension for each of its inputs, and only the Concat that 
 that these are one.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from eqsat.egraph.terms.enodes import Call, EClass
-from eqsat.egraph.terms.rebuild import Changes, propagate
+from eqsat.egraph.terms.rebuild import propagate
 from eqsat.egraph.terms.table import TermTable
 from rewrites.language.dims import Dim, Symbol, Unknown
 from rewrites.ops import JOINS, SHAPE_QUERIES, SLICES, SPLITS
@@ -25,23 +26,19 @@ def identify_dimensions(table: TermTable) -> None:
     joins = [term for term in table.terms if term.call.op in AGREEING]
     if not joins:
         return
-    reach = {term.call.id: 0 for term in table.terms}
+    reach: dict[int, int] = defaultdict(int)
     for term in table.terms:
         reach[term.call.id] |= term.eclass.reach
     oldest: dict[Symbol, Symbol] = {}
-    has_asserts = any(term.call.op == "Assert" for term in table.terms)
     for term in joins:
         eclass = term.eclass
         if eclass.frame or eclass.branch or eclass.loop or not eclass.reach:
             continue
-        if has_asserts and _is_only_taken_apart(eclass):
+        if table.census["Assert"] and _is_only_taken_apart(eclass):
             continue  # The node may go, and an Assert on these sizes would have gone before it.
         for dims in _demands(term.call):
-            symbols = [
-                s for s in map(_symbol, dims) if s and reach.get(s.origin[0]) == eclass.reach
-            ]
-            roots = sorted({_root(oldest, symbol) for symbol in symbols})
-            if roots:
+            symbols = [s for s in map(_symbol, dims) if s and reach[s.origin[0]] == eclass.reach]
+            if roots := sorted({_root(oldest, symbol) for symbol in symbols}):
                 oldest |= dict.fromkeys(roots[1:], roots[0])
     stale: set[Call] = set()
     for eclass in (term.eclass for term in table.terms if oldest):
@@ -50,7 +47,7 @@ def identify_dimensions(table: TermTable) -> None:
         if shape != facts.shape:
             eclass.facts = facts.joined(replace(facts, shape=shape))
             stale.update(eclass.readers)
-    propagate(table, stale, Changes())
+    propagate(table, stale)
 
 
 def _is_only_taken_apart(eclass: EClass) -> bool:

@@ -45,37 +45,27 @@ class Lifted:
         loop_ends = [term for ends in self.back_edges.values() for term in ends.values()]
         return [*self.fetches.values(), *self.kept, *loop_ends]
 
-    @property
-    def constant_bytes(self) -> int:
-        constants = (call.operation.constant for call in self.calls.values())
-        return sum(constant.stored_bytes for constant in constants if constant)
-
 
 def lift(
-    graph: GraphDef,
-    interface: Interface,
-    options: Options,
-    examples: Mapping[str, np.ndarray],
-    table: TermTable | None = None,
+    graph: GraphDef, interface: Interface, options: Options, examples: Mapping[str, np.ndarray]
 ) -> Lifted:
-    """Lift what the interface needs, into a new table or beside another graph."""
-    lifted = Lifted(graph, table or TermTable(options.fold_limit))
-    _Lifter(lifted, interface, options, examples).run()
-    return lifted
+    """Lift what the interface needs."""
+    return _Lifter(graph, interface, options, examples).run()
 
 
 class _Lifter:
     def __init__(
         self,
-        lifted: Lifted,
+        graph: GraphDef,
         interface: Interface,
         options: Options,
         examples: Mapping[str, np.ndarray],
     ) -> None:
-        self.lifted, self.table = lifted, lifted.table
+        self.table = TermTable(options.fold_limit)
+        self.lifted = Lifted(graph, self.table)
         self.interface, self.options = interface, options
         self.examples = {Edge.parse(name): array for name, array in examples.items()}
-        self.nodes = live_nodes(lifted.graph, interface)
+        self.nodes = live_nodes(graph, interface)
         self.fed: dict[str, list[int]] = {}
         for feed in interface.feeds:
             self.fed.setdefault(feed.node, []).append(feed.port)
@@ -90,8 +80,8 @@ class _Lifter:
         self.aliases_variable: set[Call] = set()
         self.named: list[Call] = []
 
-    def run(self) -> None:
-        lifted, table, first = self.lifted, self.table, len(self.table.terms)
+    def run(self) -> Lifted:
+        lifted, table = self.lifted, self.table
         for node in self.nodes:
             self._lift(node)
         for node in self.nodes if self.loop_ends else ():
@@ -105,7 +95,8 @@ class _Lifter:
             lifted.fetches[fetch] = term
         lifted.kept = list(map(self._any_term, self.named))
         table.load(lifted.roots)
-        self._trace_back(table.terms[first:])
+        self._trace_back()
+        return lifted
 
     def _lift(self, node: NodeDef) -> None:
         name, op = node.name, node.op  # A protobuf makes each string anew when it is read.
@@ -172,9 +163,8 @@ class _Lifter:
         return {at: edge for at, edge in edges if edge.node in self.loop_ends}
 
     def _value(self, edge: Edge) -> Term:
-        return self.guarded.get(edge.node) or self.table.term(
-            self.lifted.calls[edge.node], edge.port
-        )
+        name, port = edge
+        return self.guarded.get(name) or self.table.term(self.lifted.calls[name], port)
 
     def _any_term(self, call: Call) -> Term:
         return next(iter(call.terms.values()), None) or self.table.completion(call)
@@ -195,14 +185,14 @@ class _Lifter:
             self.waits[term] = (term,) if behind is None or gathers else found
         return self.waits[start]
 
-    def _trace_back(self, terms: list[Term]) -> None:
+    def _trace_back(self) -> None:
         """Tell each class its name, and what depends on it."""
         for name, call in self.lifted.calls.items():
             for term in (self.guarded[name],) if name in self.guarded else call.terms.values():
                 term.eclass.name = term.eclass.name or name
         protected = [self._any_term(self.lifted.calls[name]) for name in self.interface.protected]
         fetches = [*self.lifted.fetches.values(), *protected]
-        calls = sorted({term.call for term in terms}, key=lambda call: call.id)
+        calls = [call for call in self.table.made if call.terms]
         trace_reach(calls, fetches, range(len(fetches)))
         identify_dimensions(self.table)
         if len(fetches) > 1:
@@ -222,10 +212,7 @@ def _learn_dtypes(node: NodeDef, inputs: list[Term]) -> None:
 def _behind(term: Term) -> tuple[Term, ...] | None:
     """All that the term waits for, if waiting is all that it does."""
     call = term.call
-    if (
-        call.op == AFTER
-        or call.operation.constant
-        or (call.op == "Identity" and not call.is_unique)
-    ):
+    is_copy = call.op == "Identity" and not call.is_unique
+    if call.op == AFTER or call.operation.constant or is_copy:
         return call.inputs
     return call.controls if call.op == "NoOp" or call.op in SOURCES else None

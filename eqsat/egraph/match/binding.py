@@ -7,6 +7,7 @@ shapes and the content of constants. A pattern is read once, into steps that eac
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from eqsat.egraph.match.queries import ANY_ARITY, ANY_OP, Query, arity, op_types
@@ -14,34 +15,25 @@ from eqsat.egraph.terms.enodes import EClass, Term
 from eqsat.egraph.terms.views import Trail
 from eqsat.ops.operations import Operation
 from rewrites import language
-from rewrites.language import (
-    Attr,
-    Axis,
-    Declined,
-    Like,
-    Many,
-    Op,
-    Variadic,
-    require,
-)
+from rewrites.language import Attr, Axis, Declined, Like, Many, Op, Variadic, require
 from rewrites.language.declined import Mismatch
 from rewrites.language.evaluation import Match
 from rewrites.language.leaves import counted, is_same, leaf
 
 
+@dataclass(eq=False, slots=True)
 class Binding:
-    __slots__ = ("device", "flips", "match", "member", "position", "roots", "row", "span", "terms")
-
-    def __init__(self, match: Match, roots: list[Term], terms: list[Term]) -> None:
-        self.match, self.roots, self.terms = match, roots, terms
-        self.row: Sequence[int] = ()
-        self.device: str | None = None
-        self.flips = 0
-        self.member: Binding | None = None
-        """What the row's member of the run of ops binds."""
-        self.position = 0
-        self.span = _NOTHING
-        """The inputs that the run of ops must cover."""
+    match: Match
+    roots: list[Term]
+    terms: list[Term]
+    row: Sequence[int] = ()
+    device: str | None = None
+    flips: int = 0
+    member: Binding | None = None
+    """What the row's member of the run of ops binds."""
+    position: int = 0
+    span: range = range(0)
+    """The inputs that the run of ops must cover."""
 
     def assign(self, alias: str | None, value: Any) -> None:
         if alias:
@@ -49,8 +41,6 @@ class Binding:
             if bound is not value and not is_same(bound, value):
                 raise Declined(f"`{alias}` would stand for two different things")
 
-
-_NOTHING = range(0)
 
 Step = Callable[[Binding, Trail, EClass, Term], None]
 """Binds a pattern to a class that a term reads."""
@@ -61,19 +51,12 @@ class Binder:
 
     def __init__(self, query: Query) -> None:
         self._roots = [
-            (
-                query.columns["term", id(pattern), 0],
-                isinstance(pattern, Op),
-                _OpStep(pattern, query, is_root=True).take
-                if isinstance(pattern, Op)
-                else _leaf(pattern),
-            )
-            for pattern in query.rule.rewrite.patterns
+            (query.columns["term", id(x), 0], isinstance(x, Op), _step(x, query, is_root=True))
+            for x in query.rule.rewrite.patterns
         ]
 
     def bind(self, row: Sequence[int], trail: Trail) -> Binding:
-        binding = Binding(Match(None, {}, {}), [], [])
-        binding.row = row
+        binding = Binding(Match(None, {}, {}), [], [], row)
         for column, is_op, step in self._roots:
             root = trail.table.terms[row[column]]
             root = root if is_op else root.eclass.terms[0]
@@ -82,12 +65,12 @@ class Binder:
         return binding
 
 
-def _step(pattern: Any, query: Query) -> Step:
-    return _OpStep(pattern, query).take if isinstance(pattern, Op) else _leaf(pattern)
+def _step(pattern: Any, query: Query, *, is_root: bool = False) -> Step:
+    return _OpStep(pattern, query, is_root).take if isinstance(pattern, Op) else _leaf(pattern)
 
 
 class _OpStep:
-    def __init__(self, pattern: Op, query: Query, *, is_root: bool = False) -> None:
+    def __init__(self, pattern: Op, query: Query, is_root: bool) -> None:
         self._pattern, self._id, self._rule = pattern, id(pattern), query.rule
         self._column = query.columns["term", id(pattern), 0]
         self._flip = query.columns.get(("flip", id(pattern), 0))
@@ -208,8 +191,8 @@ class _Runs:
             raise Mismatch
         outer.span = span
         if column is not None:
-            member = outer.member = Binding(Match(), [], [])
-            member.row, member.device, outer.position = outer.row, outer.device, outer.row[column]
+            member = outer.member = Binding(Match(), [], [], outer.row, outer.device)
+            outer.position = outer.row[column]
             eclass = term.call.inputs[outer.position].eclass
             self._steps[at](member, trail, eclass, term)
             member.assign(self._operands[at].alias, trail.view(eclass))

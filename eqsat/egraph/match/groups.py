@@ -36,13 +36,11 @@ def bindings(occurrence: Occurrence, trail: Trail, on_decline: OnDecline) -> lis
             found.append(search.binder.bind(row, trail))
         except Declined as declined:
             on_decline(trail.table.terms[row[0]], declined)
-    if found and search.query.repeats:
+    if found and repeat_of(rule) is not None:
         found = list(_runs(rule, found, on_decline))
     for binding in found:
-        roots = binding.roots
-        binding.match.result = (
-            [trail.view(r.eclass) for r in roots] if len(roots) > 1 else trail.view(roots[0].eclass)
-        )
+        views = [trail.view(root.eclass) for root in binding.roots]
+        binding.match.result = views if len(views) > 1 else views[0]
     return found
 
 
@@ -147,13 +145,7 @@ def sibling_bindings(
             return None
 
     occurrence.groups = occurrence.groups or Groups()
-    for rows in occurrence.groups.update(
-        occurrence.rows,
-        state,
-        owner=lambda row: terms[row[0]].eclass,
-        rough_key=rough_key,
-        key=key,
-    ):
+    for rows in occurrence.groups.update(occurrence.rows, terms, state, rough_key, key):
         group: dict[EClass, Binding] = {}
         for binding in sorted(filter(None, map(member, rows)), key=lambda m: (_ids(m), m.flips)):
             group.setdefault(binding.roots[0].eclass, binding)

@@ -126,10 +126,14 @@ class Matcher:
         self._changed += table.unsent
         table.unsent = []
         moves = store.rebuild()
-        changes = absorb(table, moves, self._newest)
-        self._woken += changes.woken
-        self._changed += [eclass.terms[0] for eclass in changes.informed]
-        self._changed += [table.terms[term] for term, _ in moves]
+        for eclass in absorb(table, moves, self._newest):
+            self._changed.append(eclass.terms[0])
+            self._woken += eclass.fact_watchers
+            eclass.fact_watchers = []
+        for eclass in {table.terms[term].eclass for term, _ in moves}:
+            self._changed.append(eclass.terms[0])
+            self._woken += eclass.node_watchers
+            eclass.node_watchers = []
         self._newest = len(table.terms)
 
     def occurrences(self) -> dict[Search, list[Occurrence]]:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -96,10 +96,6 @@ class Query:
     terms: list[int] = field(default_factory=list)
     """The columns that hold the term of an op."""
 
-    @cached_property
-    def repeats(self) -> bool:
-        return repeat_of(self.rule) is not None
-
 
 @lru_cache(MANY_RULES)
 def compile_query(rule: Rule, *, skips_repeat: bool, is_screened: bool) -> Query:
@@ -157,9 +153,8 @@ class _Compiler:
     def operand(self, pattern: Any) -> str:
         """The variable for the class that the pattern matches."""
         is_named = isinstance(pattern, Op | language.Any) and pattern.alias
-        eclass = self.variable(
-            pattern.alias if is_named else id(pattern) if isinstance(pattern, Op) else None
-        )
+        key = pattern.alias if is_named else id(pattern) if isinstance(pattern, Op) else None
+        eclass = self.variable(key)
         if isinstance(pattern, Op):
             if ("term", id(pattern), 0) not in self.query.columns:
                 self._op(pattern, eclass)

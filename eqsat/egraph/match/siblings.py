@@ -1,10 +1,11 @@
 """Sorting the rows of a `siblings` pattern into groups, as they arrive."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from eqsat.egraph.match.store import Row
+from eqsat.egraph.terms.enodes import Term
 
 Key = Callable[[Row], Hashable | None]
 
@@ -20,11 +21,11 @@ class Groups:
     _members: dict[Hashable, set[Row]] = field(default_factory=lambda: defaultdict(set))
 
     def update(
-        self, rows: Iterable[Row], state: Key, *, owner: Key, rough_key: Key, key: Key
+        self, rows: Iterable[Row], terms: Sequence[Term], state: Key, rough_key: Key, key: Key
     ) -> list[list[Row]]:
         """File each row that is new or in a new state under its keys, if it has them.
 
-        The dearer `key` is not asked for until rows of two owners share the rough one. Returns the
+        The dearer `key` is not asked for until rows of two classes share the rough one. Returns the
         groups that a row joined.
         """
         due: set[Row] = set()
@@ -37,7 +38,8 @@ class Groups:
             if (rough := rough_key(row)) is None:
                 continue
             lonely = self._lonely.setdefault(rough, [])
-            if lonely is not None and (not lonely or owner(lonely[0]) is owner(row)):
+            eclass = terms[row[0]].eclass
+            if lonely is not None and (not lonely or terms[lonely[0][0]].eclass is eclass):
                 lonely.append(row)
             else:
                 due.update(lonely or (), [row])

@@ -41,27 +41,17 @@ def select(
 ) -> Selection:
     """The cheapest acyclic choice that does not make the file grow beyond the limit."""
     offers = Offers(lifted, costs, options)
-    allowed = lifted.constant_bytes + options.fold_limit + FREE_BYTES
+    constants = (call.operation.constant for call in lifted.calls.values())
+    allowed = sum(c.stored_bytes for c in constants if c) + options.fold_limit + FREE_BYTES
     for price in BYTE_PRICES:
-        solution = _solved(offers, price, deadline)
-        if costs.fears_broken_fusion and offers.avoid_broken_fusion(solution):
-            solution = _solved(offers, price, deadline)
-        chains = offers.chains(solution)
-        saved = NODE_BYTES * max(len(lifted.calls) - sum(map(len, chains.values())), 0)
-        if _constant_bytes(chains) <= allowed + saved:
+        chosen, timed_out = offers.solve(price, deadline)
+        if costs.fears_broken_fusion and offers.avoid_broken_fusion(chosen):
+            chosen, timed_out = offers.solve(price, deadline)
+        saved = NODE_BYTES * max(len(lifted.calls) - sum(len(o.chain) for o in chosen), 0)
+        if sum(offer.stored_bytes for offer in chosen) <= allowed + saved:
             break
-    cost = sum(offers.offers[index].cost for index in solution.choice.values())
-    return Selection(chains, cost, solution.timed_out)
-
-
-def _solved(offers: "Offers", byte_price: float, deadline: float | None) -> extract.Solution:
-    left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
-    return extract.extract(offers.problem(byte_price), time_limit=left)
-
-
-def _constant_bytes(chains: dict[EClass, Chain]) -> int:
-    constants = (chain[-1].call.operation.constant for chain in chains.values())
-    return sum(_unpadded_bytes(constant) for constant in constants if constant)
+    chains = {offer.chain[-1].eclass: offer.chain for offer in chosen if offer.chain}
+    return Selection(chains, sum(offer.cost for offer in chosen), timed_out)
 
 
 def _unpadded_bytes(constant: Constant) -> int:
@@ -99,20 +89,19 @@ class Offers:
             if term.is_loaded and not term.is_duplicate:
                 self._offer(term)
 
-    def problem(self, byte_price: float) -> extract.Problem:
+    def solve(self, byte_price: float, deadline: float | None) -> tuple[list[Offer], bool]:
+        """The cheapest choice, inputs first, and whether time ran out."""
         nodes = [
             extract.ENode(o.eclass, o.children, o.cost + o.bias + byte_price * o.stored_bytes)
             for o in self.offers
         ]
-        return extract.Problem(nodes, self._roots, self._baseline)
+        problem = extract.Problem(nodes, self._roots, self._baseline)
+        left = None if deadline is None else max(deadline - time.monotonic(), 0.0)
+        found = extract.extract(problem, time_limit=left)
+        return [self.offers[index] for index in found.choice.values()], found.timed_out
 
-    def chains(self, solution: extract.Solution) -> dict[EClass, Chain]:
-        chosen = (self.offers[index].chain for index in solution.choice.values())
-        return {chain[-1].eclass: chain for chain in chosen if chain}
-
-    def avoid_broken_fusion(self, solution: extract.Solution) -> bool:
-        """Charge for what would break the runtime's fusion in this solution, if anything would."""
-        chosen = [self.offers[index] for index in solution.choice.values()]
+    def avoid_broken_fusion(self, chosen: list[Offer]) -> bool:
+        """Charge for what would break the runtime's fusion in this choice, if anything would."""
         classes = fusion_breakers([term for offer in chosen for term in offer.chain])
         loss = FUSION_SHARE * sum(offer.cost for offer in chosen)
         for offer in self.offers if classes else ():
@@ -165,8 +154,7 @@ def _reads(chain: Chain) -> tuple[int, ...]:
     """The classes that a fused group takes from outside."""
     reads, made = [], set()
     for term in chain:
-        reads += [
-            x.eclass.id for x in term.call.inputs + term.call.controls if x.eclass not in made
-        ]
+        call = term.call
+        reads += [x.eclass.id for x in call.inputs + call.controls if x.eclass not in made]
         made.add(term.eclass)
     return tuple(reads)

@@ -3,25 +3,18 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
 
 from eqsat.egraph.terms.enodes import Call, EClass
 from eqsat.egraph.terms.table import TermTable
 from eqsat.ops.facts import Facts
 
 
-@dataclass
-class Changes:
-    informed: list[EClass] = field(default_factory=list)
-    """Classes of which more is known now."""
-    woken: list[Any] = field(default_factory=list)
-    """Matches that waited for one of the changes."""
+def absorb(table: TermTable, moves: Iterable[tuple[int, ...]], newest: int) -> list[EClass]:
+    """Follow egglog's (term, representative) pairs. Terms from `newest` on are this round's.
 
-
-def absorb(table: TermTable, moves: Iterable[tuple[int, ...]], newest: int) -> Changes:
-    """Follow egglog's (term, representative) pairs. Terms from `newest` on are this round's."""
+    Returns the classes of which more is known now.
+    """
     groups: dict[EClass, dict[EClass, None]] = defaultdict(dict)
     for term, representative in moves:
         target, eclass = table.terms[representative].eclass, table.terms[term].eclass
@@ -31,19 +24,19 @@ def absorb(table: TermTable, moves: Iterable[tuple[int, ...]], newest: int) -> C
     for call in displaced:
         if not call.is_unique and table.calls.get(call.key) is call:
             del table.calls[call.key]
-    changes, stale = Changes(), set()
+    informed: list[EClass] = []
+    stale = set()
     for target, others in groups.items():
-        stale.update(_merge(target, list(others), newest, changes))
+        stale.update(_merge(target, list(others), newest, informed))
     for call in sorted(displaced, key=lambda call: call.id):
         if not call.is_unique:
             _rekey(table, call)
     for target in groups:
         target.distinct = [term for term in target.terms if not term.is_duplicate]
-    propagate(table, stale, changes)
-    return changes
+    return informed + propagate(table, stale)
 
 
-def _merge(target: EClass, others: list[EClass], newest: int, changes: Changes) -> list[Call]:
+def _merge(target: EClass, others: list[EClass], newest: int, informed: list[EClass]) -> list[Call]:
     """Returns the calls whose inputs are better known than before."""
     members = [target, *others]
     old = [eclass for eclass in members if eclass.id < newest]
@@ -54,12 +47,8 @@ def _merge(target: EClass, others: list[EClass], newest: int, changes: Changes) 
     facts = reduce(Facts.joined, [eclass.facts for eclass in trusted])
     stale = [c for m in members if m.facts.joined(facts) is not m.facts for c in m.readers]
     if any(member.facts.joined(facts) is not member.facts for member in old) or len(old) > 1:
-        changes.informed.append(target)
-        for member in members:
-            changes.woken += member.fact_watchers
-            member.fact_watchers = []
+        informed.append(target)
     for member in members:
-        changes.woken += member.node_watchers
         if trusted is not members and member not in trusted:
             for term in member.terms:
                 term.informs = False
@@ -68,6 +57,7 @@ def _merge(target: EClass, others: list[EClass], newest: int, changes: Changes) 
             term.eclass = target
         target.terms += other.terms
         target.readers += other.readers
+        target.node_watchers += other.node_watchers
         target.fact_watchers += other.fact_watchers
         target.needs |= other.needs
         target.loop = target.loop if target.loop is other.loop else None
@@ -76,7 +66,7 @@ def _merge(target: EClass, others: list[EClass], newest: int, changes: Changes) 
         target.is_literal |= other.is_literal
         target.must_be_exact |= other.must_be_exact
     target.terms.sort(key=lambda term: term.id)
-    target.facts, target.is_outranked, target.node_watchers = facts, False, []
+    target.facts, target.is_outranked = facts, False
     return stale
 
 
@@ -103,9 +93,9 @@ def _rekey(table: TermTable, call: Call) -> None:
     newer.terms = {}
 
 
-def propagate(table: TermTable, stale: set[Call], changes: Changes) -> None:
-    """Infer again, in the order of making, as far as anything improves."""
-    queue = [(call.id, call) for call in stale]
+def propagate(table: TermTable, stale: set[Call]) -> list[EClass]:
+    """Infer again, in the order of making, as far as anything improves. Returns what did."""
+    queue, informed = [(call.id, call) for call in stale], []
     heapq.heapify(queue)
     while queue:
         _, call = heapq.heappop(queue)
@@ -121,10 +111,9 @@ def propagate(table: TermTable, stale: set[Call], changes: Changes) -> None:
             if facts is eclass.facts:
                 continue
             eclass.facts = facts
-            changes.informed.append(eclass)
-            changes.woken += eclass.fact_watchers
-            eclass.fact_watchers = []
+            informed.append(eclass)
             for reader in eclass.readers:
                 if reader not in stale:
                     stale.add(reader)
                     heapq.heappush(queue, (reader.id, reader))
+    return informed
