@@ -77,7 +77,8 @@ def _rekey(table: TermTable, call: Call) -> None:
     twin = table.calls.setdefault(call.key, call)
     if twin is call:
         return
-    older, newer = sorted((call, twin), key=lambda c: c.id)
+    # One that is not loaded is no reader of its inputs, and would never hear that they change.
+    older, newer = sorted((call, twin), key=lambda c: (not c.is_loaded, c.id))
     table.calls[call.key] = older
     for port, term in newer.terms.items():
         kept = older.terms.get(port)

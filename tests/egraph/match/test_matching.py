@@ -99,6 +99,28 @@ def test_a_join_is_found_once_a_merge_puts_its_ops_next_to_each_other():
     assert ops(result.graph_def)["Neg"] == 0
 
 
+def test_a_join_is_found_at_a_node_whose_twin_is_only_waited_for():
+    @rule(EXACT, priority=10)
+    def plain_negation(x: Tensor):
+        return op.Identity(op.Neg(x)).to(op.Neg(x))
+
+    @rule(EXACT, priority=20)
+    def larger_of_equals(x: Tensor):
+        return op.Maximum(x, x).to(x)
+
+    def graph():
+        x = v1.placeholder(tf.float32, [2], "x")
+        negated = -x
+        with tf.control_dependencies([tf.identity(negated)]):
+            tf.tanh(x, "early")
+        tf.abs(tf.identity(tf.maximum(negated, negated)), "late")
+
+    rules, outputs = [plain_negation, larger_of_equals], ["early:0", "late:0"]
+    only = [each.name for each in rules]
+    result = optimized(build(graph), outputs, {"x:0": [1.0, -2.0]}, rules=rules, only=only)
+    assert ops(result.graph_def)["Identity"] == 0
+
+
 def test_a_constant_between_runs_is_matched_once_another_rule_has_shown_it():
     @rule(EXACT, priority=10)
     def without_zero(head: Many, tail: Many):
