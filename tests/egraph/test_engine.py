@@ -2,6 +2,7 @@
 
 import gc
 from collections import Counter
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -85,3 +86,24 @@ def test_a_weight_is_measured_once_for_each_question():
     result = eqsat.optimize(build(graph), outputs=["y"], rules=[dropped], verify=False)
     assert ops(result.graph_def)["Atan2"] == 1
     assert sorted(asked) == [2, 2, 5, 5]
+
+
+def test_an_error_that_another_thread_collects_holds_nothing_of_egglog(monkeypatch):
+    @computed
+    def raises(x):
+        raise ZeroDivisionError
+
+    @RuleSet("raising", level=1)(EXACT)
+    def faulty(x: Tensor):
+        return op.Relu(x).to(x).when(raises(x))
+
+    unraisable = []
+    monkeypatch.setattr("sys.unraisablehook", unraisable.append)
+    try:
+        eqsat.optimize(deep(10), outputs=["y"], rules=[faulty], strict=True)
+    except eqsat.EqsatError as error:
+        error.itself = error  # Only the garbage collector frees it now.
+    collector = Thread(target=gc.collect)
+    collector.start()
+    collector.join()
+    assert not unraisable

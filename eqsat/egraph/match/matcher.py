@@ -148,6 +148,7 @@ class Matcher:
         return {search: sorted(due, key=attrgetter("key")) for search, due in found.items() if due}
 
     def close(self) -> None:
+        self._store.close()
         for search in self._searches:
             search.occurrences.clear()  # Or their cycles would wait for the garbage collector.
 

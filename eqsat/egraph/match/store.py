@@ -63,6 +63,10 @@ class Store:
         self._outbox(2)
         self._rule("moves", "(= r (Rep (Id i))) (!= r i) (>= i 0)", "(set (found2 i r) 0)")
 
+    def close(self) -> None:
+        """Now, since a traceback may keep this object until another thread frees it."""
+        del self._egraph
+
     def add_congruence(self, term: int, symbol: int, inputs: Sequence[int]) -> None:
         """Terms of one symbol with equal inputs are equal."""
         while len(inputs) > WIDTH:
