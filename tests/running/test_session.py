@@ -138,6 +138,21 @@ def test_a_model_outlives_the_hang_of_another_in_its_worker(worker):
         assert sound.call(MAIN, X)["y"] == -1
 
 
+def test_a_crash_where_the_first_model_refuses_is_put_down_to_that_input():
+    def guarded(stop):
+        def body(x):
+            with tf.control_dependencies([tf.cond(x > 1e5, lambda: stop(x), tf.no_op)]):
+                return x * 2
+
+        return graph(body, x=[])
+
+    refusing = guarded(lambda x: tf.raw_ops.Assert(condition=False, data=[x]))
+    crashing = guarded(lambda x: tf.raw_ops.Abort())
+    verdict = run_both(refusing, crashing, example_inputs={"x": 1e6}, allow_outside=True)
+    assert verdict.status == "different" and "the second model crashes" in verdict.reason
+    assert verdict.counterexample.inputs["x"] == 1e6
+
+
 def test_a_table_that_is_not_filled_hides_no_other():
     def body(x):
         for key, name in enumerate("abc"):

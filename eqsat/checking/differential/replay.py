@@ -44,6 +44,8 @@ def replay(
                 if not isinstance(answer, Failure):
                     problem = f"only the first model fails: {call.outcome.message}"
                     return Mismatch(index, problem)
+                if answer.crashed:
+                    return Mismatch(index, f"only the second model crashes: {answer.message}")
             if recording.stateful:
                 runner.reset()
             continue

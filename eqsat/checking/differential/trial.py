@@ -19,6 +19,7 @@ from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.differential.serving import Served, Servers
 from eqsat.checking.differential.shaped import shaped_faults
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausible_request
+from eqsat.checking.inputs.plan import Unfeedable
 from eqsat.checking.inputs.vocabulary import Tables
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
 from eqsat.checking.verdict import Counterexample, Verdict, settings_text
@@ -80,8 +81,11 @@ def try_pair(pair: Pair, standard: Standard, race: Race | None = None) -> Findin
         return Findings(Verdict("unknown", f"the {which}model {ours or theirs}"))
     subjects = repeatable(pair.first), repeatable(pair.second)
     schedule = Schedule.of(*subjects, tolerance=standard.tolerance)
-    while not (findings := _tried(pair, schedule, standard, race)):
-        schedule = replace(schedule, in_eigen=False)
+    try:
+        while not (findings := _tried(pair, schedule, standard, race)):
+            schedule = replace(schedule, in_eigen=False)
+    except Unfeedable as error:
+        return Findings(Verdict("unknown", str(error)))
     return findings
 
 
@@ -173,7 +177,7 @@ def _run(
         judge.rounding.written.close()
     calls = schedule.leading(recording, first, second)
     keep = judge.unless_alike if schedule.is_large and not tolerance.explicit else None
-    race = race if isinstance(written, Agreement) else None
+    race = race if isinstance(written, Agreement) and written.runs else None
     with servers.keeping(schedule.subjects if race else (), recording) as sessions:
         served = servers.serve(second, recording, calls, keep=keep)
         if schedule.is_large:

@@ -123,7 +123,7 @@ def _typed(value: ArrayLike, dtype: tf.DType, shape: Shape) -> np.ndarray | None
             array = np.array([*map(tf.compat.as_bytes, texts.flat)], object).reshape(texts.shape)
         else:
             array = np.asarray(value).astype(dtype.as_numpy_dtype)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, KeyError):  # numpy has no variants and no resources.
         return None
     return array if tf.TensorShape(shape).is_compatible_with(array.shape) else None
 

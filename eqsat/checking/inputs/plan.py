@@ -13,9 +13,10 @@ from eqsat.checking.inputs.bags import Role
 from eqsat.checking.inputs.domains import Domain, leaves
 from eqsat.checking.inputs.effort import Effort
 from eqsat.checking.inputs.packing import Bagging, Packer, nudged_examples
-from eqsat.checking.inputs.values import Kind, beyond, draw
+from eqsat.checking.inputs.values import Kind, beyond, can_draw, draw
 from eqsat.checking.tolerance import RTOL, Regime
 from eqsat.running import Feeds
+from eqsat.running.race import Untimed
 from eqsat.tfapi import tf
 
 MAX_ELEMENTS = 2**22
@@ -36,6 +37,10 @@ _REGIMES = dict.fromkeys((Kind.UNIT, Kind.SIGNED, Kind.WIDE, Kind.NARROW), Regim
 _REGIMES |= dict.fromkeys((Kind.KEYS, Kind.VARIED), Regime.ORDINARY)
 _REGIMES |= dict.fromkeys((Kind.HUGE, Kind.STEEP, Kind.LIMITS), Regime.HUGE)
 _REGIMES |= {Kind.TINY: Regime.TINY, Kind.VAST: Regime.VAST}
+
+
+class Unfeedable(Untimed):
+    """No values can be made up for an input."""
 
 
 class Sizes(Enum):
@@ -120,6 +125,12 @@ def make_probe(
         is_hidden = kind in _HARSH and domain not in domains.values()
         return edit(domain, draw(domain, shape, Kind.SIGNED if is_hidden else kind, rng))
 
+    for key, domain in domains.items():
+        if not can_draw(domain.dtype):
+            raise Unfeedable(
+                f"no values can be made for the input {key!r} of dtype {domain.dtype.name}; "
+                "name outputs that do not need it, or feed the tensors that follow"
+            )
     packer = Packer(layout.bagging, 1 if layout.batch is None else layout.batch, drawn, rng)
     feeds = {key: packer.packed(d, _shape(d, layout, rng)) for key, d in domains.items()}
     odd = layout.sizes is not Sizes.EVEN or layout.batch == 0

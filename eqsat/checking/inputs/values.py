@@ -45,6 +45,12 @@ class Kind(Enum):
     NAN = auto()
 
 
+@cache
+def can_draw(dtype: tf.DType) -> bool:
+    is_number = dtype.is_floating or (dtype.is_numeric and not dtype.is_quantized)
+    return is_number or dtype in (tf.bool, tf.string)
+
+
 def draw(
     domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
 ) -> np.ndarray:

@@ -5,6 +5,12 @@ import pytest
 import tensorflow as tf
 
 import eqsat
+from eqsat.checking.verify import verify
+from eqsat.errors import InputError
+from eqsat.files import Model
+from eqsat.options import Options
+from eqsat.running.race import Race
+from eqsat.testing import save_reference
 from tests.checking.graphs import graph, run_both, v1
 
 
@@ -40,6 +46,33 @@ def test_each_output_needs_a_value(second, status):
     verdict = run_both(a, a, outputs=["y", "z"])
     assert verdict.status == status
     assert ("output 'z'" in verdict.reason) == (status == "unknown")
+
+
+@pytest.mark.parametrize("dtype", ["variant", "resource", "quint8", "int4"])
+def test_an_input_for_which_no_values_can_be_made_is_named(dtype, tmp_path):
+    a = graph(lambda x, odd: x * 2, x=[3], odd=(tf.as_dtype(dtype), [2]))
+    b = graph(lambda x, odd: x * 3, x=[3], odd=(tf.as_dtype(dtype), [2]))
+    cause = f"no values can be made for the input 'odd' of dtype {dtype}"
+    verdict = eqsat.check_equivalence(a, b, level=0)
+    assert verdict.status == "unknown" and cause in verdict.reason
+    assert eqsat.check_equivalence(a, b, outputs="y").status == "different"
+    with pytest.raises(InputError, match=cause):
+        save_reference(a, tmp_path / "reference.npz")
+
+
+def test_an_example_for_a_variant_is_refused():
+    a = graph(lambda x: x, x=(tf.variant, []))
+    with pytest.raises(InputError, match="the example for 'x' must be variant"):
+        eqsat.check_equivalence(a, a, example_inputs={"x": 1})
+
+
+def test_a_graph_that_only_initializes_is_unverified_and_not_timed():
+    with tf.Graph().as_default() as initializing:
+        v1.variables_initializer([v1.Variable(1.0)], name="init")
+    model = Model(initializing.as_graph_def())
+    found = verify(model, model, Options.of(outputs="init"), Race(0))
+    assert (found.verdict.status, found.raced) == ("unknown", None)
+    assert "only initialize variables" in found.verdict.reason
 
 
 def test_stale_shapes_on_an_idle_node_do_no_harm(tmp_path):
