@@ -30,10 +30,6 @@ if hasattr(os, "register_at_fork"):
 class Overdue(EqsatError):
     """Something has missed its deadline."""
 
-    @classmethod
-    def after(cls, seconds: float) -> "Overdue":
-        return cls(f"it {MISSED} of {seconds:g} s")
-
 
 def within(
     seconds: float,
@@ -52,7 +48,7 @@ def within(
         Thread(target=_work_off, args=[inbox := SimpleQueue()], name="eqsat", daemon=True).start()
     inbox.put((work, outcome))
     if runs_out(seconds, lambda tick: bool(wait([outcome], tick).done), pid, progress):
-        raise Overdue.after(seconds)
+        raise Overdue(f"it {MISSED} of {seconds:g} s")
     return outcome.result()
 
 

@@ -36,7 +36,7 @@ from eqsat.running.sources import (
     subject_of,
     with_input_keys,
 )
-from eqsat.running.subjects import graph_subject, key_of, self_initialized
+from eqsat.running.subjects import by_key, graph_subject, self_initialized
 
 Names = str | Iterable[str] | None
 Modules = Module | Iterable[Module] | None
@@ -122,15 +122,13 @@ def save_reference(
         tags=tags,
         custom_layers=custom_layers,
     )
-    standard = Standard(
-        sampling=_sampling(example_inputs, ranges, options, seed), allow_outside=allow_outside
-    )
+    sampling = _sampling(example_inputs, ranges, options, seed)
     will_write(Path(path), REFERENCE)
     source = load_source(model, options)
     subject = subject_of(source, options)
     subject = self_initialized(subject) if is_graph(source) else selected(subject, options)
-    check_input_names(standard.sampling.names, [subject])
-    reference = references.record_reference(subject, standard)
+    check_input_names(sampling.names, [subject])
+    reference = references.record_reference(subject, Standard(Tolerance(), sampling, allow_outside))
     if is_graph(source):
         reference = replace(reference, inputs=options.inputs, outputs=options.outputs)
     references.write_reference(reference, Path(path))
@@ -161,8 +159,7 @@ def _beside_runs(proof: Verdict, tested: Verdict) -> Verdict:
 def _solved(pair: Pair, prover: Prover, level: int, standard: Standard, tested: Verdict) -> Verdict:
     """A proof from the solver, or a difference on the inputs that it suspects."""
     sampling = standard.sampling
-    ranges = {key: v for name, v in sampling.ranges.items() if (key := key_of(name, pair.first))}
-    shapes = {key: v for name, v in sampling.shapes.items() if (key := key_of(name, pair.first))}
+    ranges, shapes = by_key(sampling.ranges, pair.first), by_key(sampling.shapes, pair.first)
     solved = solve(prover.joints, level, Known(ranges, shapes))
     if solved.is_proved:
         notes = [f"the proof holds {LIMITS[limit]}" for limit in sorted(solved.limits)]
@@ -202,9 +199,8 @@ def _against_reference(path: Path, model: Any, options: Options, standard: Stand
     )
     source = load_source(model, options)
     if isinstance(source, Model) and source.export:
-        source = with_input_keys(
-            source, {name: keys for name, (keys, _) in reference.entries.items()}
-        )
+        wanted = {name: keys for name, (keys, _) in reference.entries.items()}
+        source = with_input_keys(source, wanted)
     subject = subject_of(source, options)
     if is_graph(source) and not options.outputs:
         subject = _with_outputs_of(reference, subject, options)

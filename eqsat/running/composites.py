@@ -18,10 +18,10 @@ Composite = tuple[tf.TypeSpec, list[Value]]
 
 def composites_in(structure: Any, arguments: Sequence[Value]) -> Iterator[Composite]:
     """The arguments are the tensors that the structure of specs flattens to."""
+    if len(tensor_specs(structure)) != len(arguments):
+        return
     left = iter(arguments)
-    for spec in (
-        tf.nest.flatten(structure) if len(tensor_specs(structure)) == len(arguments) else ()
-    ):
+    for spec in tf.nest.flatten(structure):
         parts = [*islice(left, len(tensor_specs(spec)))]
         if len(parts) > 1 and isinstance(spec, tf.SparseTensorSpec | tf.RaggedTensorSpec):
             yield spec, parts

@@ -46,17 +46,17 @@ def pair_graphs(
     if not outputs and not inputs and not pinned and _inputs_renamed(ours, ops):
         return pair_by_order(ours, graph_subject(second, None, [*sorted(fetched), *ours.setup]))
     theirs = replace(graph_subject(second, fed, fetched), setup=ours.setup)
+    named = {Edge.parse(name) for name in fed}
     extra = {k: e for entry in theirs.entries.values() for k, e in entry.feeds.items()}
     extra = {k: e for k, e in extra.items() if ops[e.node] != "PlaceholderWithDefault"}
     idle = {node.name for node in first.graph.node if node.op in PLACEHOLDERS}
     for key, edge in extra.items():
-        if edge.node not in idle and edge not in map(Edge.parse, fed):
+        if edge.node not in idle and edge not in named:
             raise Unlike(f"the second model needs the input {key!r}, which the first lacks")
     entries = {n: replace(e, feeds={**e.feeds, **extra}) for n, e in ours.entries.items()}
 
     def reads(edge: Edge) -> bool:
-        named = edge in map(Edge.parse, fed)
-        return edge not in gone and (named or ops.get(edge.node) in PLACEHOLDERS)
+        return edge in named or (edge not in gone and ops.get(edge.node) in PLACEHOLDERS)
 
     mirrored = {
         name: replace(entry, feeds={k: e for k, e in entry.feeds.items() if reads(e)})
@@ -72,16 +72,14 @@ def pair_signatures(
     """These signatures of one MetaGraph, in two SavedModels. Only the first reads `pinned`."""
     found = []
     for model, label in ((first, "first"), (second, "second")):
-        known = {(frozenset(s.tags), s.key): s for s in model.signatures}
+        known = {s.key: s for s in model.signatures if {*s.tags} == {*signatures[0].tags}}
         for signature in signatures:
-            if (frozenset(signature.tags), signature.key) not in known:
+            if signature.key not in known:
                 raise Unlike(f"the {label} model has no signature {signature.key!r}")
-        found.append([known[frozenset(s.tags), s.key] for s in signatures])
+        found.append([known[signature.key] for signature in signatures])
+    gone = {Edge.parse(name) for name in pinned}
     for ours, theirs in zip(*found, strict=True):
-        names = {Edge.parse(name) for name in pinned}
-        free = {
-            k for k, i in ours.inputs.items() if k not in pinned and Edge.parse(i.name) not in names
-        }
+        free = {k for k, i in ours.inputs.items() if Edge.parse(i.name) not in gone} - {*pinned}
         for role, one, other in (
             ("inputs", free, set(theirs.inputs)),
             ("outputs", set(ours.outputs), set(theirs.outputs)),

@@ -1,10 +1,12 @@
 """Making a graph's random ops repeatable, whatever their names and their order."""
 
 from collections.abc import Iterator, MutableSequence
+from copy import deepcopy
 from dataclasses import replace
 from itertools import count
 
 from eqsat.graphs.names import Edge
+from eqsat.graphs.specialize import constant
 from eqsat.ops.definitions import attr_of
 from eqsat.running.session import Subject
 from eqsat.tfapi import GraphDef, NodeDef, registered_op, tf
@@ -25,19 +27,14 @@ def is_random(op: str) -> bool:
 
 
 def repeatable(subject: Subject) -> Subject:
-    if any(map(is_random, subject.ops)):
-        return replace(subject, graph=_with_common_noise(subject.graph))
-    return subject
-
-
-def _with_common_noise(graph: GraphDef) -> GraphDef:
-    """A copy in which every unseeded draw of one kind and shape gives the same numbers.
+    """The subject, in which every unseeded draw of one kind and shape gives the same numbers.
 
     Two such graphs can be compared value by value even if one has inlined or unrolled what
     the other calls. Whether draws are independent is lost, and needs `with_separate_noise`.
     """
-    copy = GraphDef()
-    copy.CopyFrom(graph)
+    if not any(map(is_random, subject.ops)):
+        return subject
+    copy = deepcopy(subject.graph)
     for nodes, in_function in _bodies(copy):
         for node in [node for node in nodes if is_random(node.op)]:
             seeds = [attr_of(node, "seed").i, attr_of(node, "seed2").i]
@@ -45,14 +42,12 @@ def _with_common_noise(graph: GraphDef) -> GraphDef:
                 nodes.append(_make_stateless(node, seeds, in_function))
             elif not any(seeds):
                 node.attr["seed"].i = 1
-    return copy
+    return replace(subject, graph=copy)
 
 
 def with_separate_noise(graph: GraphDef) -> GraphDef:
     """A copy in which every unseeded op has a seed of its own."""
-    copy = GraphDef()
-    copy.CopyFrom(graph)
-    numbers = count(1)
+    copy, numbers = deepcopy(graph), count(1)
     for nodes, _ in _bodies(copy):
         for node in nodes:
             if is_random(node.op) and not (attr_of(node, "seed").i or attr_of(node, "seed2").i):
@@ -68,9 +63,7 @@ def _bodies(graph: GraphDef) -> Iterator[tuple[MutableSequence[NodeDef], bool]]:
 
 def _make_stateless(node: NodeDef, seeds: list[int], in_function: bool) -> NodeDef:
     """Turn the node into its stateless twin, and return the Const that it now reads."""
-    seed = NodeDef(name=f"{node.name}/eqsat_seed", op="Const")
-    seed.attr["dtype"].type = tf.int64.as_datatype_enum
-    seed.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(seeds, tf.int64))
+    seed = constant(f"{node.name}/eqsat_seed", tf.make_tensor_proto(seeds, tf.int64))
     if not in_function:
         seed.input.append(f"^{Edge.parse(node.input[0]).node}")  # Keeps it in the node's frame.
     node.op, position = _STATELESS[node.op]

@@ -5,10 +5,10 @@ import math
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from eqsat.running.flow import Flow
 from eqsat.running.footprint import Usage
 from eqsat.running.loading import load
 from eqsat.running.local import Local
-from eqsat.running.tables import LOG, export_name, exports, tables_of
+from eqsat.running.tables import LOG, Tables, export_name, exports, tables_of
 from eqsat.running.workers import LIVES, Remote
 from eqsat.tfapi import GraphDef, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
@@ -140,8 +140,6 @@ class Failure:
 
 
 Outcome = Mapping[str, np.ndarray] | Failure
-Table = tuple[np.ndarray, np.ndarray]
-"""Keys and values."""
 
 
 def patience(slowest: float) -> int:
@@ -153,7 +151,7 @@ def type_text(dtype: tf.DType, shape: Shape) -> str:
     return f"{dtype.name} of any shape" if shape is None else f"{dtype.name}{list(shape)}"
 
 
-class Session:
+class Session(AbstractContextManager["Session"]):
     """A model as written, with TensorFlow's optimizers off, or as `served`.
 
     It loads on first use, into a runtime that `where` gives: `Local`, or a worker's `runtime`. It
@@ -191,9 +189,6 @@ class Session:
         self.usage: Usage | None = None
         """What a worker has spent on serving the model, up to the end of the first call."""
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -224,11 +219,11 @@ class Session:
         """The dtype and the static shape of a tensor, once the session has started."""
         return self._surviving(lambda: self._type_of(edge))
 
-    def tables(self, names: Sequence[str] | None = None) -> dict[str, Table]:
+    def tables(self, names: Sequence[str] | None = None) -> Tables:
         """The lookup tables that are filled: these, or all of the model's own."""
         nodes = tables_of(self.subject.graph)
 
-        def exported(names: Sequence[str]) -> dict[str, Table]:
+        def exported(names: Sequence[str]) -> Tables:
             fetches = [f"{export_name(nodes[name].name)}:{at}" for name in names for at in (0, 1)]
             found = self._attempt(lambda: self._runtime.run(self._runtime.prepare([], fetches), []))
             if not isinstance(found, Failure):
@@ -253,23 +248,12 @@ class Session:
 
     def timed(self, name: str, feeds: Feeds, clock: Callable[[], float]) -> Turn | Failure:
         """The seconds of this call, as they are read where the model runs."""
-        known = self._known(name, feeds)
-
-        def timed() -> Turn:
-            handle, _ = self._prepare(name, known, traced=False)
-            return self._runtime.timed(handle, [*known.values()], clock)
-
-        return self._attempt(timed)
+        return self._attempt(lambda: self._ask("timed", name, feeds, clock))
 
     def kernels(self, name: str, feeds: Feeds) -> dict[str, Kernel]:
         """What the runtime makes of the graph for this call; nothing if the call fails."""
-        known = self._known(name, feeds)
-
-        def traced() -> dict[str, Kernel]:
-            handle, _ = self._prepare(name, known, traced=True)
-            return self._runtime.kernels(handle, [*known.values()])
-
-        return {} if isinstance(found := self._attempt(traced), Failure) else found
+        found = self._attempt(lambda: self._ask("kernels", name, feeds))
+        return {} if isinstance(found, Failure) else found
 
     @property
     def _is_open(self) -> bool:
@@ -337,6 +321,11 @@ class Session:
                 known[edge] = np.array(value, object if isinstance(value, bytes) else None)
         return {key: known[edge] for key, edge in entry.fetches.items() if edge in known}
 
+    def _ask(self, method: str, name: str, feeds: Feeds, *more: object) -> Any:
+        known = self._known(name, feeds)
+        handle, _ = self._prepare(name, known, traced=method == "kernels")
+        return getattr(self._runtime, method)(handle, [*known.values()], *more)
+
     def _type_of(self, edge: Edge) -> tuple[tf.DType, Shape]:
         dtype, shape = self._runtime.type_of(*edge)
         return tf.as_dtype(dtype).base_dtype, shape
@@ -370,7 +359,5 @@ def _failure(error: Exception) -> Failure:
     text = re.sub(r"\{\{function_node \S+\}\} ?|\d+ root error\(s\) found\. \(0\) ", "", text)
     text = re.sub(r"\[\[\{\{node (\S+)\}\}\]\].*", r"(at node \1)", text)
     place = re.search(r" \(at node \S+\)$", text)
-    if place and len(text) > 300:
-        text = text[: place.start()][:300] + place[0]
-    text = text if place else text[:300]
+    text = text[: place.start()][:300] + place[0] if place else text[:300]
     return Failure(text, isinstance(error, Overdue), isinstance(error, Crashed))

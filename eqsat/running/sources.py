@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from eqsat.errors import InputError, suggestion
 from eqsat.files import Model, naming, read_keras_object, read_model, using_layers
@@ -70,7 +70,6 @@ def subject_of(source: Source, options: Options) -> Subject:
 def pair_sources(first: Source, second: Source, options: Options) -> list[Pair]:
     """One pair, or one for each MetaGraph of two SavedModels."""
     if is_graph(first) and is_graph(second):
-        assert isinstance(first, Model) and isinstance(second, Model)
         return [pair_graphs(first, second, options.inputs, options.outputs)]
     if is_graph(first) or is_graph(second):
         return [pair_by_order(subject_of(first, options), subject_of(second, options))]
@@ -91,7 +90,7 @@ def pair_sources(first: Source, second: Source, options: Options) -> list[Pair]:
     ]
 
 
-def is_graph(source: Source) -> bool:
+def is_graph(source: Source) -> TypeGuard[Model]:
     return isinstance(source, Model) and not source.is_saved_model
 
 

@@ -1,8 +1,9 @@
 """From a model and the names that its user gives to the calls that a check makes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 from eqsat.errors import InputError
 from eqsat.files import Model, Signature
@@ -97,8 +98,13 @@ def key_of(name: str, subject: Subject) -> str | None:
     """The key of the input that a user's name stands for: a key itself, `x` or `x:0`."""
     feeds = [feed for entry in subject.entries.values() for feed in entry.feeds.items()]
     edge = Edge.parse(name)
-    by_key = (key for key, _ in feeds if key in (name, str(edge)))
-    return next(by_key, None) or next((key for key, fed in feeds if fed == edge), None)
+    named = (key for key, _ in feeds if key in (name, str(edge)))
+    return next(named, None) or next((key for key, fed in feeds if fed == edge), None)
+
+
+def by_key(values: Mapping[str, Any], subject: Subject) -> dict[str, Any]:
+    """Without what belongs to other signatures, or to inputs that are not fed."""
+    return {key: value for name, value in values.items() if (key := key_of(name, subject))}
 
 
 def _without_idle_shapes(subject: Subject) -> Subject:

@@ -3,12 +3,17 @@
 from collections.abc import Iterator
 from itertools import count
 
-from eqsat.graphs.edits import data_inputs, make_node
+import numpy as np
+
+from eqsat.graphs.edits import data_inputs, make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.ops.definitions import attr_of
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
 from rewrites.ops import names
+
+Tables = dict[str, tuple[np.ndarray, np.ndarray]]
+"""The keys and the values of each table."""
 
 _BY_REFERENCE = names("HashTable MutableHashTable MutableHashTableOfTensors MutableDenseHashTable")
 TABLES = _BY_REFERENCE | {f"{op}V2" for op in _BY_REFERENCE}
@@ -72,7 +77,7 @@ def _with_keys(export: NodeDef, more: list[Edge]) -> list[NodeDef]:
     """Nodes that stand for a dense table's export, and give further rows of keys."""
     name, key, value = export.name, export.attr["Tkeys"], export.attr["Tvalues"]
     buckets, packed, shape, rows, axis, keys = (Edge(f"{name}/{at}", 0) for at in range(6))
-    export.name, both = buckets.node, AttrValue(list={"type": [key.type, value.type]})
+    export.name, both = buckets.node, type_list([key.type, value.type])
     return [
         export,
         make_node(packed.node, "Pack", more, T=key, N=AttrValue(i=len(more))),

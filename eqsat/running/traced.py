@@ -7,7 +7,7 @@ from eqsat.files import Model
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.handles import Tracer
 from eqsat.functions.library import Library
-from eqsat.graphs.edits import Nodes, fresh_name, make_node, nodes_of
+from eqsat.graphs.edits import Nodes, insert, make_node, nodes_of
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.graphs.variables import variable_key
@@ -30,9 +30,8 @@ def function_subject(function: Any) -> Subject:
     concrete = _traced(function)
     captured = {inner.op.name: outer for outer, inner in concrete.graph.captures}
     feeds = {t.op.name: Edge.parse(t.name) for t in concrete.inputs if t.op.name not in captured}
-    fetches = dict(
-        zip(_output_keys(concrete), (Edge.parse(t.name) for t in concrete.outputs), strict=True)
-    )
+    edges = (Edge.parse(tensor.name) for tensor in concrete.outputs)
+    fetches = dict(zip(_output_keys(concrete), edges, strict=True))
     if not fetches:
         raise InputError(f"the function {concrete.graph.name!r} returns no tensor")
     graph = concrete.graph.as_graph_def()
@@ -61,9 +60,8 @@ def function_subject(function: Any) -> Subject:
     model = Model(library.graph(nodes))
     arguments = [Value("", *edge) for edge in feeds.values()]
     declared = tuple(composites_in(concrete.structured_input_signature, arguments))
-    return Subject(
-        model, model.graph, {MAIN: Entry(feeds, fetches)}, setup=setup, declared=declared
-    )
+    entries = {MAIN: Entry(feeds, fetches)}
+    return Subject(model, model.graph, entries, setup=setup, declared=declared)
 
 
 def _traced(function: Any) -> Any:
@@ -127,14 +125,11 @@ def _add_table(nodes: Nodes, name: str, keys: Any, values: Any) -> str:
         op = "HashTableV2"
     attrs["shared_name"] = AttrValue(s=name.encode())
     nodes[name] = NodeDef(name=name, op=op, attr=attrs)
-    inputs = [Edge(name, 0)]
-    for part, tensor in (("keys", keys), ("values", values)):
-        held = _constant(fresh_name(f"{name}/{part}", nodes), tensor)
-        nodes[held.name] = held
-        inputs.append(Edge(held.name, 0))
-    fill = fresh_name(f"{name}/initializer", nodes)
-    nodes[fill] = make_node(fill, "LookupTableImportV2", inputs, Tin=key_type, Tout=value_type)
-    return fill
+    parts = {"keys": keys, "values": values}
+    inputs = [Edge(name, 0), *(insert(nodes, _constant(f"{name}/{k}", parts[k])) for k in parts)]
+    types = {"Tin": key_type, "Tout": value_type}
+    fill = make_node(f"{name}/initializer", "LookupTableImportV2", inputs, "", **types)
+    return insert(nodes, fill).node
 
 
 def _has_kernel(op: str, types: dict[str, AttrValue]) -> bool:
@@ -145,11 +140,8 @@ def _has_kernel(op: str, types: dict[str, AttrValue]) -> bool:
 
 
 def _add_initializer(nodes: Nodes, value: NodeDef) -> str:
-    handle = Edge(value.name, 0)
-    value.name = fresh_name(f"{handle.node}/initial_value", nodes)
-    name = fresh_name(f"{handle.node}/initializer", nodes)
-    nodes[value.name] = value
-    nodes[name] = make_node(
-        name, "AssignVariableOp", [handle, Edge(value.name, 0)], dtype=value.attr["dtype"]
-    )
-    return name
+    name, dtype = value.name, value.attr["dtype"]
+    value.name = f"{name}/initial_value"
+    inputs = [Edge(name, 0), insert(nodes, value)]
+    write = make_node(f"{name}/initializer", "AssignVariableOp", inputs, dtype=dtype)
+    return insert(nodes, write).node

@@ -1,6 +1,7 @@
 """The settings of a session, and of the calls in its graph."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -31,8 +32,7 @@ def with_calls_configured(graph: GraphDef, config: ConfigProto) -> GraphDef:
     """
     if next(_partitioned_calls(graph), None) is None:
         return graph
-    copy = GraphDef()
-    copy.CopyFrom(graph)
+    copy = deepcopy(graph)
     for node in _partitioned_calls(copy):
         node.attr["config"].s = b""
         node.attr["config_proto"].s = config.SerializeToString()

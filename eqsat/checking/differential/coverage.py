@@ -6,7 +6,7 @@ table that is added for the purpose.
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,25 +24,21 @@ NOTED = 5
 _SPAN = 2**32
 """Between the keys of two places."""
 _IDLE = {"Assert", "Const", "Identity", "NoOp"}
+_SIDES = ("false", "true")
 _INT64 = AttrValue(type=tf.int64.as_datatype_enum)
 
-
-@dataclass(frozen=True)
-class _Place:
-    site: Value
-    node: NodeDef
-    ways: dict[int, str]
-    """For each number that the place should see, the note if it never does."""
+Ways = dict[int, str]
+"""For each number that a place should see, the note if it never does."""
 
 
 class Coverage:
     """`subject` answers as the given one does, and keeps a log meanwhile."""
 
     def __init__(self, subject: Subject) -> None:
-        places: dict[Value, _Place] = {}
+        places: dict[Value, Ways] = {}
         for name, flow in subject.flows.items():
             fed = {Value("", *edge) for edge in subject.entries[name].feeds.values()}
-            places |= {place.site: place for place in _places(subject, flow, fed)}
+            places |= _places(subject, flow, fed)
         self._places, self._seen = [*places.values()], set[int]()
         self.subject = subject
         if places:
@@ -64,15 +60,15 @@ class Coverage:
     @property
     def notes(self) -> list[str]:
         missed: dict[str, bool] = {}
-        for number, place in enumerate(self._places):
-            for way, note in place.ways.items():
+        for number, ways in enumerate(self._places):
+            for way, note in ways.items():
                 missed[note] = missed.get(note, True) and number * _SPAN + way not in self._seen
         notes = sorted(note for note in missed if missed[note])
         more = f"and {len(notes) - NOTED} more tables and branches were missed"
         return notes[:NOTED] + [more] * (len(notes) > NOTED)
 
 
-def _places(subject: Subject, flow: Flow, fed: set[Value]) -> Iterator[_Place]:
+def _places(subject: Subject, flow: Flow, fed: set[Value]) -> Iterator[tuple[Value, Ways]]:
     """Those that the inputs decide. A branch that only guards an assertion is left out."""
     asserts = [site for site, node in flow.nodes.items() if node.op == "Assert"]
     guards = {
@@ -93,10 +89,7 @@ def _places(subject: Subject, flow: Flow, fed: set[Value]) -> Iterator[_Place]:
             ways = {at: f"no input took branch {at} of {node.name!r}" for at in range(count)}
         elif _has_predicate(node):
             operand = int(node.op in SWITCHES)
-            ways = {
-                way: f"no input took the {word} branch of {node.name!r}"
-                for way, word in enumerate(("false", "true"))
-            }
+            ways = {at: f"no input took the {_SIDES[at]} branch of {node.name!r}" for at in (0, 1)}
         else:
             continue
         decider = flow.operands(site)[operand]
@@ -113,7 +106,7 @@ def _places(subject: Subject, flow: Flow, fed: set[Value]) -> Iterator[_Place]:
             if branches & asserting and not branches & busy:
                 continue
         if flow.behind([decider]) & fed:
-            yield _Place(site, node, ways)
+            yield site, ways
 
 
 def _has_predicate(node: NodeDef) -> bool:
@@ -144,12 +137,11 @@ def _logging(node: NodeDef, site: Value, offset: int) -> list[NodeDef]:
     def number(value: int) -> str:
         return add(constant("", tf.make_tensor_proto(np.int64(value))), "output")
 
-    seen_type = AttrValue(type=tf.bool.as_datatype_enum)
+    seen_type = AttrValue(type=(tf.int32 if node.op in CASES else tf.bool).as_datatype_enum)
     if node.op in FINDS:
         found = op(node.op, "values", *node.input, **node.attr)
         seen = op("NotEqual", "z", found, node.input[2], T=node.attr["Tout"])
     else:
-        seen_type = AttrValue(type=tf.int32.as_datatype_enum) if node.op in CASES else seen_type
         seen = op("Identity", "output", node.input[node.op in SWITCHES], T=seen_type)
     way = op("Cast", "y", seen, SrcT=seen_type, DstT=_INT64)
     key = op("AddV2", "z", way, number(offset), T=_INT64)

@@ -4,8 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from eqsat.checking.differential.record import Recording
-from eqsat.checking.differential.replay import Mismatch, compare_answers
-from eqsat.checking.differential.rounding import Noise, Rounding
+from eqsat.checking.differential.replay import Mismatch, Noise, Rounding, compare_answers
 from eqsat.checking.differential.serving import Served, with_answers
 from eqsat.checking.tolerance import Regime, Tolerance, distance
 from eqsat.checking.verdict import Misserved, settings_text
@@ -28,18 +27,15 @@ class Judge:
         """With what the recording's own model answers as served."""
         return Judge(with_answers(self.recording, answers), self._subject, self.rounding)
 
-    def is_off(self, index: int, answer: Outcome) -> bool:
-        return bool(self._off(index, answer))
-
     def unless_alike(self, index: int, answer: Outcome) -> Outcome:
         """The recorded answer in the place of one that agrees with it, so as to hold only one."""
-        return answer if self.is_off(index, answer) else self.recording.calls[index].outcome
+        return answer if self.deviations(index, answer) else self.recording.calls[index].outcome
 
     def faults(self, index: int, answer: Outcome) -> list[Mismatch]:
         """How the recording's own model is off as served, by more than any rounding would do."""
-        found = self._off(index, answer)
+        found = self.deviations(index, answer)
         for noise in self.rounding.estimates(index, NUDGES) if found else ():
-            if not (found := self._off(index, answer, jumps=noise)):
+            if not (found := self.deviations(index, answer, jumps=noise)):
                 break
         return found
 
@@ -89,8 +85,8 @@ class Judge:
                 break
         return found
 
-    def _off(self, index: int, answer: Outcome, jumps: Noise | None = None) -> list[Mismatch]:
-        """Against the recorded answer, by what the runtime's fast math may do."""
+    def deviations(self, index: int, answer: Outcome, jumps: Noise | None = None) -> list[Mismatch]:
+        """From the recorded answer, beyond what the runtime's fast math may do."""
         want = self.recording.calls[index].outcome
         if answer is want:
             return []
@@ -106,7 +102,7 @@ class Judge:
             for served in call.served.values() if is_usual else ():
                 if isinstance(served, Failure) or isinstance(call.outcome, Failure):
                     continue
-                for found in self._off(index, served):
+                for found in self.deviations(index, served):
                     if (key := found.output) and key in served and key not in wrong:
                         moved = 2 * distance(call.outcome[key], served[key])
                         drift[key] = max(drift.get(key, 0), moved)
@@ -123,4 +119,4 @@ def has_steps(node: NodeDef) -> bool:
 def _amplifies_rounding(flow: Flow) -> bool:
     """Whether a step follows an op whose last digits the runtime is free to choose."""
     steps = [site for site, node in flow.nodes.items() if has_steps(node)]
-    return any(node and node.op in BLURS for node in map(flow.node, flow.behind(steps)))
+    return any(flow.op(value) in BLURS for value in flow.behind(steps))

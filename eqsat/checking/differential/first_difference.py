@@ -38,12 +38,9 @@ def first_parting(
     first, second = (inlined(subject, CHOICES["inline"]) for subject in (first, second))
     ours, theirs = (Slice(subject, call.entry, output) for subject in (first, second))
     shared = counterparts(ours, theirs)
-    watched = (
-        {edge.tensor: edge for edge in shared},
-        {edge.tensor: other for edge, other in shared.items()},
-    )
     answers = []
-    for subject, edges in zip((first, second), watched, strict=True):
+    for subject, watched in ((first, shared.keys()), (second, shared.values())):
+        edges = {edge.tensor: own for edge, own in zip(shared, watched, strict=True)}
         watching = subject.fetching(call.entry, {**subject.entries[call.entry].fetches, **edges})
         with Session(watching) as runner:
             answers.append(repeat(recording, index, runner))

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import takewhile, zip_longest
 
 import numpy as np
@@ -106,6 +106,10 @@ def record(
 
     def probes(name: str) -> Iterator[Probe]:
         """The entry's inputs. After each yield, `latest` holds the answer."""
+
+        def has_run() -> bool:
+            return not isinstance(latest[name].outcome, Failure)
+
         inputs = domains[name]
         effort = effort_for(subject.flows[name], row_elements(inputs))
         yield from example_probes(inputs, rng)
@@ -122,22 +126,16 @@ def record(
         if effort is not Effort.LEAN and is_small(subject.flows.values(), size):
             effort = Effort.THOROUGH
         if opening:
-            layout = yield from explore(inputs, *opening, effort, rng, partial(has_run, name))
+            layout = yield from explore(inputs, *opening, effort, rng, has_run)
             opening = layout, opening[1]
         if opening and sampling.batch_size:
-            yield make_probe(
-                inputs, replace(opening[0], batch=sampling.batch_size), opening[1], rng
-            )
+            batch = replace(opening[0], batch=sampling.batch_size)
+            yield make_probe(inputs, batch, opening[1], rng)
         if opening or effort is Effort.THOROUGH:
             start = opening or (Layout(3), Kind.UNIT)
             finite = level == 2 and _overflows_on_nan(subject.flows[name])
-            vast, single = sampling.vast, sampling.single
-            yield from plan(
-                inputs, start, level, effort, rng, finite=finite, vast=vast, single=single
-            )
-
-    def has_run(name: str) -> bool:
-        return not isinstance(latest[name].outcome, Failure)
+            wishes = {"finite": finite, "vast": sampling.vast, "single": sampling.single}
+            yield from plan(inputs, start, level, effort, rng, **wishes)
 
     latest: dict[str, Request] = {}
     spoiled = False
@@ -166,10 +164,8 @@ def record(
 
 def _is_insatiable(calls: Sequence[Request]) -> bool:
     """oneDNN's allocator waits ten seconds before it refuses, so the first two calls settle it."""
-    outcomes = (call.outcome for call in calls)
-    return len(calls) > 1 and all(
-        isinstance(o, Failure) and asks_too_much(o.message) for o in outcomes
-    )
+    refused = (isinstance(c.outcome, Failure) and asks_too_much(c.outcome.message) for c in calls)
+    return len(calls) > 1 and all(refused)
 
 
 def _hollow(
@@ -197,7 +193,7 @@ def _overflows_on_nan(flow: Flow) -> bool:
     layers = [site for site, node in flow.nodes.items() if node.op in BLURS]
     operands = (x for site in layers for x in flow.operands(site))
     seen = reached(operands, lambda value: flow.operands(value) + flow.aliases(value))
-    return any(node and node.op.startswith("MaxPool") for node in map(flow.node, seen))
+    return any(flow.op(value).startswith("MaxPool") for value in seen)
 
 
 def _precision(subject: Subject) -> float:

@@ -14,8 +14,7 @@ from eqsat.checking.differential.advice import lack_of_evidence
 from eqsat.checking.differential.deviations import Judge
 from eqsat.checking.differential.misserved import find_misserved
 from eqsat.checking.differential.record import Recording, Request
-from eqsat.checking.differential.replay import Mismatch, replay
-from eqsat.checking.differential.rounding import Rounding
+from eqsat.checking.differential.replay import Mismatch, Rounding, replay
 from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.differential.serving import Servers, with_answers
 from eqsat.checking.differential.trial import Standard, agreed, difference, record_first
@@ -64,7 +63,7 @@ def record_reference(subject: Subject, standard: Standard) -> Reference:
         judge = Judge(recording, subject, Rounding(recording, judge.rounding.written))
         misserved, notes = find_misserved(subject, judge.knowing(answers), servers)
     kept = {
-        onednn: {index: answer for index, answer in of.items() if judge.is_off(index, answer)}
+        onednn: {index: got for index, got in of.items() if judge.deviations(index, got)}
         for onednn, of in answers.items()
     }
     recording = replace(with_answers(recording, kept), notes=(*recording.notes, *notes))
@@ -79,11 +78,8 @@ def check_reference(reference: Reference, subject: Subject, standard: Standard) 
             raise Unlike(f"the second model has no signature {name!r}")
         entry = subject.entries.get(name) or main_entry(subject)[1]
         # An optimizer may have dropped a placeholder that nothing reads.
-        feeds = (
-            entry.feeds
-            if entry.feeds.keys() <= {*inputs}
-            else rekeyed("input", inputs, entry.feeds, notes)
-        )
+        is_known = entry.feeds.keys() <= {*inputs}
+        feeds = entry.feeds if is_known else rekeyed("input", inputs, entry.feeds, notes)
         fetches = {key: entry.fetches[key] for key in outputs if key in entry.fetches}
         if len(fetches) < len(outputs):
             fetches = rekeyed("output", outputs, entry.fetches, notes)
@@ -117,22 +113,20 @@ def write_reference(reference: Reference, path: Path) -> None:
     """An .npz of serialized TensorProtos, which keep strings and bfloat16, and a JSON index."""
     arrays: dict[str, Any] = {}
 
-    def stored(tensors: Mapping[str, np.ndarray]) -> dict[str, str]:
-        members = {key: str(len(arrays) + offset) for offset, key in enumerate(tensors)}
-        for key, value in tensors.items():
-            data = tf.make_tensor_proto(value, tf.as_dtype(value.dtype)).SerializeToString()
-            arrays[members[key]] = np.frombuffer(data, np.uint8)
-        return members
+    def stored(value: np.ndarray) -> str:
+        data = tf.make_tensor_proto(value, tf.as_dtype(value.dtype)).SerializeToString()
+        arrays[member := str(len(arrays))] = np.frombuffer(data, np.uint8)
+        return member
 
-    def written(outcome: Outcome) -> str | dict[str, str]:
-        return outcome.message if isinstance(outcome, Failure) else stored(outcome)
+    def written(held: Outcome) -> str | dict[str, str]:
+        return held.message if isinstance(held, Failure) else {k: stored(held[k]) for k in held}
 
     calls = [
         {
             "entry": call.entry,
             "regime": call.probe.regime.name,
             "odd_sizes": call.probe.odd_sizes,
-            "inputs": stored(call.probe.feeds),
+            "inputs": written(call.probe.feeds),
             "outcome": written(call.outcome),
             "served": [[onednn, written(answer)] for onednn, answer in call.served.items()],
         }

@@ -1,16 +1,22 @@
-"""Holding a model to the answers that the original gave."""
+"""Holding a model to the answers that the original gave, as far as rounding lets them move."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from eqsat.checking.differential.record import Recording, Request
-from eqsat.checking.differential.rounding import Noise, Rounding
-from eqsat.checking.tolerance import Comparison, Regime, Tolerance, compare
+from eqsat.checking.inputs.plan import nudged
+from eqsat.checking.tolerance import RTOL, Comparison, Regime, Tolerance, compare, distance
+from eqsat.running import Feeds
 from eqsat.running.session import Failure, Outcome, Session
 
 NUDGES = 3
+
+Noise = Mapping[str, float]
+"""For each output."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,30 @@ class Agreement:
     max_error: float
 
 
+class Rounding:
+    """Estimates noise by how a model as written reacts to inputs that are a few roundings off."""
+
+    def __init__(self, recording: Recording, written: Session) -> None:
+        self._recording, self.written = recording, written
+        self._known: dict[int, tuple[list[Noise], np.random.Generator]] = {}
+
+    def estimates(self, index: int, nudges: int) -> Iterator[Noise]:
+        """For a call, after each nudge. They only grow, so stop at one that excuses an answer."""
+        known, rng = self._known.setdefault(index, ([{}], np.random.default_rng(index)))
+        for count in range(1, nudges + 1):
+            if count == len(known):
+                known.append(self._grown(known[-1], index, rng))
+            yield known[count]
+
+    def _grown(self, noise: Noise, index: int, rng: np.random.Generator) -> Noise:
+        recording = self._recording
+        share = (recording.precision or RTOL["float32"]) / 16
+        got = repeat(recording, index, self.written, partial(nudged, share=share, rng=rng))
+        if isinstance(got, Failure) or isinstance(want := recording.calls[index].outcome, Failure):
+            return noise
+        return {key: max(noise.get(key, 0), 4 * distance(want[key], got[key])) for key in want}
+
+
 def replay(
     recording: Recording,
     runner: Session,
@@ -42,8 +72,7 @@ def replay(
             if must_fail(call, call.outcome):
                 answer = runner.call(call.entry, call.probe.feeds)
                 if not isinstance(answer, Failure):
-                    problem = f"only the first model fails: {call.outcome.message}"
-                    return Mismatch(index, problem)
+                    return Mismatch(index, f"only the first model fails: {call.outcome.message}")
                 if answer.crashed:
                     return Mismatch(index, f"only the second model crashes: {answer.message}")
             if recording.stateful:
@@ -65,11 +94,13 @@ def replay(
     return Agreement(runs, max_error)
 
 
-def repeat(recording: Recording, index: int, runner: Session) -> Outcome:
+def repeat(
+    recording: Recording, index: int, runner: Session, edit: Callable[[Feeds], Feeds] = dict
+) -> Outcome:
     """What the runner's model answers to one recorded call, in the state that it was made in."""
     if recording.stateful:
         runner.reset()
-    return [runner.call(call.entry, call.probe.feeds) for call in recording.leading_to(index)][-1]
+    return [runner.call(c.entry, edit(c.probe.feeds)) for c in recording.leading_to(index)][-1]
 
 
 def compare_answers(

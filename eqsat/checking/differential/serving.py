@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
-from typing import Self
 
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.schedule import Schedule
@@ -32,13 +31,14 @@ Keep = Callable[[int, Outcome], Outcome]
 _PYTHON = names("PyFunc PyFuncStateless EagerPyFunc")
 
 
-class Servers:
-    """The workers of one check, and the sessions in them."""
+class Servers(ExitStack):
+    """The workers of one check, and the sessions in them, which all end with it."""
 
     def __init__(self, schedule: Schedule) -> None:
-        self.schedule, self._stack = schedule, ExitStack()
+        super().__init__()
+        self.schedule = schedule
         ops = {op for subject in schedule.subjects for op in subject.all_ops}
-        self._workers = {s: self._stack.enter_context(hired(s, ops)) for s in SETTINGS}
+        self._workers = {s: self.enter_context(hired(s, ops)) for s in SETTINGS}
         self._calls_python = any(subject.ops & _PYTHON for subject in schedule.subjects)
         self._is_remote = cache(self._can_serve)
         self._kept: dict[tuple[Subject, bool], Session] = {}
@@ -49,12 +49,6 @@ class Servers:
         elif not self._calls_python:
             for worker in self._workers.values():
                 worker.start()  # Both at once, so that they are ready when they are needed.
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
 
     @property
     def settings(self) -> list[bool]:
@@ -80,8 +74,6 @@ class Servers:
         return self._is_remote(onednn) or onednn == uses_onednn()
 
     def session(self, subject: Subject, onednn: bool, seconds: float, *, served: bool) -> Session:
-        """It ends with the check, at the latest."""
-
         def where() -> Local | Remote:
             if not self._is_remote(onednn):
                 return Local()
@@ -89,7 +81,7 @@ class Servers:
                 self._workers[onednn].shrink()
             return self._workers[onednn].runtime()
 
-        return self._stack.enter_context(Session(subject, where, served=served, seconds=seconds))
+        return self.enter_context(Session(subject, where, served=served, seconds=seconds))
 
     def written(self, subject: Subject, seconds: float) -> Session:
         onednn = self.schedule.written_with_onednn

@@ -4,6 +4,7 @@ A session's optimizers forget the shapes of what is fed. Python's loader keeps t
 fusions happen only where shapes are known.
 """
 
+from copy import deepcopy
 from dataclasses import replace
 
 from eqsat.checking.differential.deviations import Judge
@@ -17,14 +18,11 @@ from eqsat.graphs.edits import fresh_name, make_node
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import declared_shape, placeholder
 from eqsat.running.session import Subject
-from eqsat.tfapi import AttrValue, GraphDef
+from eqsat.tfapi import AttrValue
 
 
 def shaped_faults(
-    judge: Judge,
-    servers: Servers,
-    tolerance: Tolerance,
-    misserved: tuple[Misserved, ...],
+    judge: Judge, servers: Servers, tolerance: Tolerance, misserved: tuple[Misserved, ...]
 ) -> tuple[Mismatch | None, tuple[Misserved, ...]]:
     """The first model is served so only if the second is off, to see whether it is off as well."""
     first, second = servers.schedule.subjects
@@ -60,8 +58,7 @@ def _with_shapes(subject: Subject) -> Subject:
     }
     if not shapes:
         return subject
-    graph = GraphDef()
-    graph.CopyFrom(subject.graph)
+    graph = deepcopy(subject.graph)
     nodes, moves = {node.name: node for node in graph.node}, {}
     for name, shape in shapes.items():
         dtype = nodes[name].attr["dtype"].type

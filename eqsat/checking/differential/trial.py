@@ -1,7 +1,7 @@
 """Testing two models against each other by running them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,12 @@ from eqsat.checking.differential.first_difference import first_parting
 from eqsat.checking.differential.independence import compare_draws
 from eqsat.checking.differential.misserved import find_misserved
 from eqsat.checking.differential.record import Recording, Request, record
-from eqsat.checking.differential.replay import Agreement, Mismatch, repeat, replay
-from eqsat.checking.differential.rounding import Rounding
+from eqsat.checking.differential.replay import Agreement, Mismatch, Rounding, repeat, replay
 from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.differential.serving import Served, Servers
 from eqsat.checking.differential.shaped import shaped_faults
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausible_request
 from eqsat.checking.inputs.plan import Unfeedable
-from eqsat.checking.inputs.vocabulary import Tables
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
 from eqsat.checking.verdict import Counterexample, Verdict, settings_text
 from eqsat.running.footprint import Footprint
@@ -29,6 +27,7 @@ from eqsat.running.pairing import Pair, Unlike
 from eqsat.running.race import Race, Raced, Untimed
 from eqsat.running.randomness import repeatable
 from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject, patience, type_text
+from eqsat.running.tables import Tables
 from eqsat.tfapi import tf
 from rewrites.ops import PLACEHOLDERS
 
@@ -39,9 +38,9 @@ SPARED = "; the first model is large, and was served on one of them"
 class Standard:
     """What the second model is held to."""
 
-    tolerance: Tolerance = field(default_factory=Tolerance)
-    sampling: Sampling = field(default_factory=Sampling)
-    allow_outside: bool = False
+    tolerance: Tolerance
+    sampling: Sampling
+    allow_outside: bool
     every_failure: bool = True
     """It must fail wherever the first does, and not only where a guard stops the first."""
 
@@ -223,8 +222,9 @@ def _compared(runs: _Runs, pair: Pair, servers: Servers, standard: Standard) -> 
         verdict = replace(verdict, reason=verdict.reason + SPARED * runs.is_spared)
         verdict = difference(first, recording, mismatch) if mismatch else verdict
         verdict = replace(verdict, notes=(*pair.notes, *verdict.notes, *notes, *servers.notes))
-    lost = [note for note in _given_up(recording, runs.served) if note[1] not in verdict.reason]
-    return replace(verdict, notes=(*verdict.notes, *map(": ".join, lost)), misserved=misserved)
+    lost = _given_up(recording, runs.served).items()
+    notes = [f"{who}: {cause}" for who, cause in lost if cause not in verdict.reason]
+    return replace(verdict, notes=(*verdict.notes, *notes), misserved=misserved)
 
 
 def _explained(
@@ -235,19 +235,16 @@ def _explained(
     return replace(verdict, first_parting=found[0], notes=found[1]) if found else verdict
 
 
-def _given_up(recording: Recording, served: Served) -> list[tuple[str, str]]:
+def _given_up(recording: Recording, served: Served) -> dict[str, str]:
     """Which model has missed a deadline or, as written, crashed; and how that reads."""
-    written = (call.outcome for call in recording.calls)
-    answers = (answer for of in served.values() for answer in of.values())
-    failures = {
-        "the first model was given up on an input, and no more were tried": (
-            got for got in written if isinstance(got, Failure) and got.is_fatal
-        ),
-        "the second model was given up as served": (
-            got for got in answers if isinstance(got, Failure) and got.timed_out
-        ),
-    }
-    return [*{who: failure.message for who, of in failures.items() for failure in of}.items()]
+    causes = {}
+    for got in (call.outcome for call in recording.calls):
+        if isinstance(got, Failure) and got.is_fatal:
+            causes["the first model was given up on an input, and no more were tried"] = got.message
+    for got in (answer for of in served.values() for answer in of.values()):
+        if isinstance(got, Failure) and got.timed_out:
+            causes["the second model was given up as served"] = got.message
+    return causes
 
 
 def _answers_all(subject: Subject, judge: Judge | Failure) -> bool:

@@ -140,9 +140,8 @@ def find_bags(
             bag = _joined(bags, sorted(members | {*parts}))
             bag.readers.add(node.op)
             # An op that takes only its values may take them transposed, or reshaped.
-            if any(dims := _dims(flow, site, use, hints)) and (
-                parts or members.isdisjoint(declared)
-            ):
+            is_whole = parts or members.isdisjoint(declared)
+            if is_whole and any(dims := _dims(flow, site, use, hints)):
                 bag.dims = dims
     for leaf, bag in bags.items():
         _take_shape(bag, roles.setdefault(leaf, Role.VALUES), shapes[leaf])
@@ -162,10 +161,7 @@ def find_bags(
 
 
 def _declare(
-    bags: dict[Value, Bag],
-    roles: dict[Value, Role],
-    spec: tf.TypeSpec,
-    leaves: Sequence[Value],
+    bags: dict[Value, Bag], roles: dict[Value, Role], spec: tf.TypeSpec, leaves: Sequence[Value]
 ) -> list[tuple[Value, Value]]:
     """Returns each inner partition with the one round it."""
     if isinstance(spec, tf.SparseTensorSpec):
@@ -244,11 +240,11 @@ def _uses(flow: Flow, site: Value) -> Iterator[_Use]:
 
 def known_sizes(flow: Flow, shape: Value) -> list[int | None]:
     """The elements of a shape that is put together in the graph. What is computed counts as one."""
-    node, operands = flow.node(shape), flow.operands(shape)
+    op, operands = flow.op(shape), flow.operands(shape)
     if (sizes := flow.constant(shape)) is not None:
         return [int(size) if size > 0 else None for size in sizes.flat]
-    if node and node.op in ("Cast", "Identity", "Pack", "ConcatV2"):
-        parts = operands[:-1] if node.op == "ConcatV2" else operands
+    if op in ("Cast", "Identity", "Pack", "ConcatV2"):
+        parts = operands[:-1] if op == "ConcatV2" else operands
         return [size for part in parts for size in known_sizes(flow, part)]
     return [None]
 
@@ -293,25 +289,23 @@ class _Tracer:
     def _as_long(self, value: Value) -> list[Value]:
         """The operands that have a row for each of this one's, though a mask may drop some."""
         flow = self._flow
-        node, operands = flow.node(value), flow.operands(value)
-        if node is None:
-            return []
-        if node.op in LOOKUPS:
+        op, operands = flow.op(value), flow.operands(value)
+        if op in LOOKUPS:
             return operands[:2] if self._is_mask(operands[1]) else operands[1:2]
-        if is_composite(node.op):
+        if is_composite(op):
             given = flow.arguments(value)
             is_entries = flow.result_name(value).endswith(("indices", "values"))
-            is_single = is_entries and node.op != "RaggedGather" and "Cross" not in node.op
+            is_single = is_entries and op != "RaggedGather" and "Cross" not in op
             lists = (given[name] for name in given if name.endswith(("indices", "values")))
             return [of[0] for of in lists if len(of) == 1] if is_single else []
-        if node.op in RESHAPES or node.op in DENSE or (node.op == "Unique" and value.port):
+        if op in RESHAPES or op in DENSE or (op == "Unique" and value.port):
             return operands[:1]
-        if node.op == "StridedSlice":
+        if op == "StridedSlice":
             return operands[:1] if self._takes_columns(value) else []
-        if node.op in REDUCTIONS:
+        if op in REDUCTIONS:
             axes = flow.constant(operands[1])
             return operands[:1] if axes is not None and axes.all() else []
-        return operands if node.op in _ROW_BY_ROW else []
+        return operands if op in _ROW_BY_ROW else []
 
     def _is_mask(self, indices: Value) -> bool:
         op = self._flow.op(indices)
@@ -339,28 +333,28 @@ class _Tracer:
     def _steps(self, value: Value, role: Role | None) -> list[tuple[Value, Role | None]]:
         """Without a role, a value only helps to compute the partition."""
         flow = self._flow
-        node, operands = flow.node(value), flow.operands(value)
+        op, operands = flow.op(value), flow.operands(value)
         if aliases := flow.aliases(value):
             return [(alias, role) for alias in aliases]
-        if node and node.op == "RaggedGather" and flow.result_name(value).endswith("values"):
+        if op == "RaggedGather" and flow.result_name(value).endswith("values"):
             return [(flow.arguments(value)["params_dense_values"][0], role)]
-        if node is None or node.op in READS_NO_VALUES | BLURS or is_composite(node.op):
-            is_indices = node and role is Role.INDICES and is_composite(node.op)
+        if not op or op in READS_NO_VALUES | BLURS or is_composite(op):
+            is_indices = role is Role.INDICES and is_composite(op)
             return [(source, role) for source in self._as_long(value)[:1] if is_indices]
-        if node.op == "StridedSlice" and role is Role.ROWS and self._takes_columns(value):
+        if op == "StridedSlice" and role is Role.ROWS and self._takes_columns(value):
             return [(operands[0], Role.INDICES)]
-        if node.op in _KEEPING_ROLE or (node.op in LOOKUPS and self._is_mask(operands[1])):
+        if op in _KEEPING_ROLE or (op in LOOKUPS and self._is_mask(operands[1])):
             return [(operands[0], role)]
         if role is Role.SHAPE:
-            return [(operands[0], role)] if node.op in ("Pack", "ConcatV2") else []
-        if node.op == "Sub" and (splits := self._differenced(operands)):
+            return [(operands[0], role)] if op in ("Pack", "ConcatV2") else []
+        if op == "Sub" and (splits := self._differenced(operands)):
             return [(splits, Role.SPLITS)]
-        if node.op == "Cumsum" or node.op.endswith("Bincount"):
-            return [(operands[0], Role.LENGTHS if node.op == "Cumsum" else Role.ROWS)]
+        if op == "Cumsum" or op.endswith("Bincount"):
+            return [(operands[0], Role.LENGTHS if op == "Cumsum" else Role.ROWS)]
         if role is Role.INDICES:
             return []
         # The partitions of single Examples are shifted and joined to make that of the batch.
-        keeps = node.op in ("AddV2", "ConcatV2") or (node.op in LOOKUPS and role is Role.SPLITS)
+        keeps = op in ("AddV2", "ConcatV2") or (op in LOOKUPS and role is Role.SPLITS)
         varying = [operand for operand in operands if flow.constant(operand) is None]
         return [(x, role if keeps and not at else None) for at, x in enumerate(varying)]
 

@@ -170,8 +170,7 @@ def _bounds(flow: Flow) -> dict[Value, Range]:
             continue
         found[value] = new
         pending += [(source, new) for source in _movers(flow, value)]
-        node = flow.node(value)
-        if node and node.op in ("Add", "AddV2"):
+        if flow.op(value) in ("Add", "AddV2"):
             pair = flow.operands(value)
             for source, other in (pair, pair[::-1]):
                 if (shift := flow.constant(other)) is not None and shift.dtype.kind == "i":
@@ -192,8 +191,7 @@ def _index_ranges(flow: Flow) -> Iterator[tuple[Value, Range]]:
                 yield indices, (0, math.inf)
         elif node.op == "SparseReorder":  # As a SparseFeature joins ids to the rows.
             indices, _, dense_shape = flow.operands(site)
-            join, width = flow.node(indices), known_sizes(flow, dense_shape)[-1]
-            if join and join.op == "ConcatV2" and width:
+            if flow.op(indices) == "ConcatV2" and (width := known_sizes(flow, dense_shape)[-1]):
                 yield flow.operands(indices)[-2], (0, width - 1)
         elif node.op == "OneHot":
             indices, depth, *_ = flow.operands(site)
@@ -214,8 +212,7 @@ def _asserted_ranges(flow: Flow) -> Iterator[tuple[Value, Range]]:
     pending = [flow.operands(site)[0] for site, node in flow.nodes.items() if node.op == "Assert"]
     seen = set(pending)
     for value in pending:
-        node, operands = flow.node(value), flow.operands(value)
-        op = node.op if node else ""
+        op, operands = flow.op(value), flow.operands(value)
         conjuncts = operands if op in ("All", "LogicalAnd", "Squeeze") else flow.aliases(value)
         pending += [conjunct for conjunct in conjuncts if conjunct not in seen]
         seen.update(conjuncts)
@@ -238,11 +235,10 @@ def _sizing(flow: Flow) -> set[Value]:
     found = set()
     while pending:
         value = pending.pop()
-        source = flow.node(value)
-        if value not in found and not (source and source.op in _VALUE_BLIND):
+        if value not in found and flow.op(value) not in _VALUE_BLIND:
             found.add(value)
             operands = flow.aliases(value) or flow.operands(value)
-            is_places = source and is_composite(source.op) and not _holds_entries(flow, value)
+            is_places = is_composite(flow.op(value)) and not _holds_entries(flow, value)
             pending += {*operands} - {*_entries(flow, value)} if is_places else operands
     return found
 
@@ -271,14 +267,14 @@ def _landmarks(flow: Flow) -> tuple[tuple[float, ...], tuple[bytes, ...]]:
 
 def _movers(flow: Flow, value: Value) -> list[Value]:
     """The values whose elements this one holds, in whatever arrangement."""
-    node, operands = flow.node(value), flow.operands(value)
-    if node and node.op in _JOINING:
+    op, operands = flow.op(value), flow.operands(value)
+    if op in _JOINING:
         return operands
-    if node and node.op in ("TensorArrayReadV3", "TensorArrayScatterV3"):
+    if op in ("TensorArrayReadV3", "TensorArrayScatterV3"):
         return operands[2:3]
-    if node and is_composite(node.op) and node.op not in _CROSSES and "Cwise" not in node.op:
+    if is_composite(op) and op not in _CROSSES and "Cwise" not in op:
         return _entries(flow, value) if _holds_entries(flow, value) else []
-    return operands[:1] if node and node.op in _MOVING else flow.aliases(value)
+    return operands[:1] if op in _MOVING else flow.aliases(value)
 
 
 def moved_from(flow: Flow, values: Iterable[Value]) -> set[Value]:

@@ -50,10 +50,8 @@ def features_read(flow: Flow) -> Iterator[tuple[Value, list[Feature]]]:
         if node.op in _PARSERS:
             groups = ("context_", "feature_list_") if "Sequence" in node.op else ("",)
             kinds = [(group, kind) for group in groups for kind in ("sparse", "dense", "ragged")]
-            yield (
-                flow.operands(site)[0],
-                [f for kind in kinds for f in _features(flow, site, *kind)],
-            )
+            features = [feature for kind in kinds for feature in _features(flow, site, *kind)]
+            yield flow.operands(site)[0], features
 
 
 def encoded(encoding: Encoding, rng: np.random.Generator) -> bytes:

@@ -1,4 +1,4 @@
-"""What to feed a model: the graph's own demands, narrowed by what its user knows."""
+"""What to feed a model: the graph's own demands, restricted by what its user knows."""
 
 import math
 import reprlib
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from eqsat.checking.inputs.domains import Domain, Range, infer_domains
 from eqsat.checking.inputs.plan import example_probes, make_probe, openings
-from eqsat.checking.inputs.vocabulary import Tables, with_vocabularies
+from eqsat.checking.inputs.vocabulary import with_vocabularies
 from eqsat.errors import InputError
 from eqsat.files.signatures import DEFAULT_SIGNATURE
 from eqsat.graphs.specialize import restricted_shape
@@ -20,7 +20,8 @@ from eqsat.running import Feeds, Shape
 from eqsat.running.pairing import main_entry
 from eqsat.running.race import Untimed
 from eqsat.running.session import Failure, Session, Subject, type_text
-from eqsat.running.subjects import key_of
+from eqsat.running.subjects import by_key
+from eqsat.running.tables import Tables
 from eqsat.tfapi import tf
 
 Domains = dict[str, dict[str, Domain]]
@@ -57,8 +58,8 @@ def input_domains(
 ) -> Domains:
     """The runner must have started. `others` are the tables of a second model."""
     tables = runner.tables()
-    examples = [_used(example, subject) for example in sampling.examples]
-    ranges, shapes = _used(sampling.ranges, subject), _used(sampling.shapes, subject)
+    examples = [by_key(example, subject) for example in sampling.examples]
+    ranges, shapes = by_key(sampling.ranges, subject), by_key(sampling.shapes, subject)
     domains: Domains = {}
     # Two signatures may have one key for unlike inputs, so an example need only fit one of them.
     misfits: dict[tuple[int, str], str | None] = {}
@@ -67,28 +68,23 @@ def input_domains(
         for key in shapes.keys() & types.keys():
             shape = restricted_shape(key, tf.TensorShape(types[key][1]).as_proto(), shapes[key])
             types[key] = types[key][0], tuple(tf.TensorShape(shape).as_list())
-        domains[name] = infer_domains(
-            subject.flows[name], entry.feeds, types, subject.composites(name)
-        )
-        for key, domain in domains[name].items():
+        inferred = infer_domains(subject.flows[name], entry.feeds, types, subject.composites(name))
+        for key, domain in inferred.items():
             given = {n: _typed(e[key], *types[key]) for n, e in enumerate(examples) if key in e}
             if fitting := {n: value for n, value in given.items() if value is not None}:
                 domain = replace(domain, shape=types[key][1], examples=fitting)
             if key in ranges:
                 domain = replace(domain, bounds=ranges[key], guarded=False)
-            domains[name][key] = domain
+            inferred[key] = domain
             misfits |= dict.fromkeys((n, key) for n in fitting)
             for number in given:
                 misfits.setdefault((number, key), type_text(*types[key]))
-        domains[name] = with_vocabularies(domains[name], subject.flows[name], tables, others or {})
+        domains[name] = with_vocabularies(inferred, subject.flows[name], tables, others or {})
     for (number, key), wanted in misfits.items():
         if wanted:
             value = examples[number][key]
-            shown = (
-                f"{value.dtype}{list(value.shape)}"
-                if isinstance(value, np.ndarray)
-                else reprlib.repr(value)
-            )
+            is_array = isinstance(value, np.ndarray)
+            shown = f"{value.dtype}{list(value.shape)}" if is_array else reprlib.repr(value)
             raise InputError(f"the example for {key!r} must be {wanted}, not {shown}")
     return domains
 
@@ -108,11 +104,6 @@ def plausible_request(runner: Session, domains: Domains, sampling: Sampling) -> 
         if runner.failure:
             raise Untimed(f"a model does not run: {runner.failure.message}")
     raise Untimed("the model failed on every input that was tried; supply example inputs")
-
-
-def _used(values: Mapping[str, object], subject: Subject) -> dict:
-    """By key, without what belongs to other signatures or to inputs that are not fed."""
-    return {key: value for name, value in values.items() if (key := key_of(name, subject))}
 
 
 def _typed(value: ArrayLike, dtype: tf.DType, shape: Shape) -> np.ndarray | None:

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from numpy.random import Generator
 
 from eqsat.checking.inputs.bags import Role
 from eqsat.checking.inputs.domains import Domain, leaves
@@ -33,7 +34,7 @@ Edit = Callable[[Domain, np.ndarray], np.ndarray]
 """What to feed in the place of the values that were drawn for an input or a feature."""
 
 _HARSH = {Kind.TINY, Kind.STEEP, Kind.HUGE, Kind.VAST, Kind.LIMITS, Kind.INF, Kind.NAN}
-_REGIMES = dict.fromkeys((Kind.UNIT, Kind.SIGNED, Kind.WIDE, Kind.NARROW), Regime.ORDINARY)
+_REGIMES = dict.fromkeys((Kind.UNIT, Kind.SIGNED, Kind.WIDE, Kind.BINARY), Regime.ORDINARY)
 _REGIMES |= dict.fromkeys((Kind.KEYS, Kind.VARIED), Regime.ORDINARY)
 _REGIMES |= dict.fromkeys((Kind.HUGE, Kind.STEEP, Kind.LIMITS), Regime.HUGE)
 _REGIMES |= {Kind.TINY: Regime.TINY, Kind.VAST: Regime.VAST}
@@ -110,14 +111,14 @@ def openings(domains: Mapping[str, Domain], batch: int = 3) -> Iterator[tuple[La
     for layout in layouts:
         yield layout, Kind.UNIT
         if integers:
-            yield layout, Kind.NARROW
+            yield layout, Kind.BINARY
 
 
 def make_probe(
     domains: Mapping[str, Domain],
     layout: Layout,
     kind: Kind,
-    rng: np.random.Generator,
+    rng: Generator,
     edit: Edit = lambda domain, values: values,
 ) -> Probe:
     def drawn(domain: Domain, shape: tuple[int, ...]) -> np.ndarray:
@@ -141,7 +142,7 @@ def make_probe(
     return Probe(feeds, regime, odd, is_bagged=layout.bagging not in (None, Bagging()))
 
 
-def example_probes(domains: Mapping[str, Domain], rng: np.random.Generator) -> Iterator[Probe]:
+def example_probes(domains: Mapping[str, Domain], rng: Generator) -> Iterator[Probe]:
     """The user's requests, and for the inputs that one leaves out, values of its batch size."""
     for number in sorted({number for domain in domains.values() for number in domain.examples}):
         given = {key: d.examples[number] for key, d in domains.items() if number in d.examples}
@@ -156,7 +157,7 @@ def plan(
     opening: tuple[Layout, Kind],
     level: int,
     effort: Effort,
-    rng: np.random.Generator,
+    rng: Generator,
     *,
     finite: bool = False,
     vast: bool = False,
@@ -165,8 +166,8 @@ def plan(
     """Variations on an opening that ran, the harsher ones last since they spoil a model's state."""
     base, plain = opening
     thorough, lean = effort is Effort.THOROUGH, effort is Effort.LEAN
-    if plain is Kind.NARROW:
-        domains = {key: _narrowed(domain) for key, domain in domains.items()}
+    if plain is Kind.BINARY:
+        domains = {key: _restricted(domain) for key, domain in domains.items()}
     parts = [*leaves(domains.values())]
     floats = [d for d in parts if d.dtype.is_floating or d.dtype.is_complex]
     # Where the first dimension had to be large, it is no batch and cannot shrink.
@@ -208,7 +209,7 @@ def plan(
                 yield make_probe(domains, base if thorough else one, kind, rng)
 
 
-def nudged(feeds: Feeds, share: float, rng: np.random.Generator) -> Feeds:
+def nudged(feeds: Feeds, share: float, rng: Generator) -> Feeds:
     """The same inputs with each float moved by up to this share of itself."""
     with np.errstate(all="ignore"):
         return {
@@ -220,7 +221,7 @@ def nudged(feeds: Feeds, share: float, rng: np.random.Generator) -> Feeds:
 
 
 def _sweeps(
-    domains: Mapping[str, Domain], layout: Layout, effort: Effort, rng: np.random.Generator
+    domains: Mapping[str, Domain], layout: Layout, effort: Effort, rng: Generator
 ) -> Iterator[Probe]:
     """Each key of the tables in turn, and each id of a bag, as far as the effort reaches."""
     rows, calls = SWEEPS.get(effort, (layout.batch, 1))
@@ -246,10 +247,7 @@ def _sweeps(
 
 
 def _spreads(
-    domains: Mapping[str, Domain],
-    layout: Layout,
-    ceilings: tuple[int, ...],
-    rng: np.random.Generator,
+    domains: Mapping[str, Domain], layout: Layout, ceilings: tuple[int, ...], rng: Generator
 ) -> Iterator[Probe]:
     """Ids of each magnitude, where the graph names no greatest."""
     ids = [d for d in leaves(domains.values()) if d.is_id and d.dtype.is_integer and not d.sizing]
@@ -266,9 +264,7 @@ def _spreads(
         yield replace(probe, regime=Regime.EDGE)
 
 
-def _broadcasts(
-    domains: Mapping[str, Domain], layout: Layout, rng: np.random.Generator
-) -> Iterator[Probe]:
+def _broadcasts(domains: Mapping[str, Domain], layout: Layout, rng: Generator) -> Iterator[Probe]:
     """One input at a time has 1 for its unknown sizes, so that the others still fit together."""
     is_open = [key for key, d in domains.items() if d.shape is None or None in d.shape]
     is_open = [key for key in is_open if not domains[key].bag]
@@ -279,7 +275,7 @@ def _broadcasts(
 
 
 def _trespasses(
-    domains: Mapping[str, Domain], layout: Layout, rounds: int, rng: np.random.Generator
+    domains: Mapping[str, Domain], layout: Layout, rounds: int, rng: Generator
 ) -> Iterator[Probe]:
     """One bad value in one input at a time, since any other check would fail in its stead.
 
@@ -303,16 +299,15 @@ def _trespasses(
             yield replace(probe, regime=Regime.EDGE)
 
 
-def _narrowed(domain: Domain) -> Domain:
+def _restricted(domain: Domain) -> Domain:
     if domain.features:
         features = {
-            f: d if d.bounds[1] < math.inf else _narrowed(d) for f, d in domain.features.items()
+            f: d if d.bounds[1] < math.inf else _restricted(d) for f, d in domain.features.items()
         }
         return replace(domain, features=features)
     if domain.dtype.is_integer and domain.example is None and not domain.tables:
-        return replace(
-            domain, bounds=(max(domain.bounds[0], 0), max(domain.bounds[0], 1)), guarded=False
-        )
+        low = domain.bounds[0]
+        return replace(domain, bounds=(max(low, 0), max(low, 1)), guarded=False)
     return domain
 
 
@@ -320,7 +315,7 @@ def _is_batched(domain: Domain) -> bool:
     return domain.shape is None or domain.shape[:1] == (None,)
 
 
-def _shape(domain: Domain, layout: Layout, rng: np.random.Generator) -> tuple[int, ...]:
+def _shape(domain: Domain, layout: Layout, rng: Generator) -> tuple[int, ...]:
     declared, example = domain.shape, domain.example
     if example is not None and layout.sizes is not Sizes.FREE:
         rebatch = layout.batch is not None and example.ndim and _is_batched(domain)

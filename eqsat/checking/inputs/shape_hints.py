@@ -20,14 +20,14 @@ def shape_hints(flow: Flow) -> dict[Value, tuple[int | None, ...]]:
         if value in hints:
             continue
         hints[value] = hint
-        node, operands = flow.node(value), flow.operands(value)
-        if node and node.op == "ExpandDims":
+        op, operands = flow.op(value), flow.operands(value)
+        if op == "ExpandDims":
             axis = flow.constant(operands[1])
             if axis is not None and hint:
                 at = axis.item() % len(hint)
                 pending.append((operands[0], hint[:at] + hint[at + 1 :]))
         else:
-            sources = operands[:1] if node and node.op in _KEEPING_CHANNELS else flow.aliases(value)
+            sources = operands[:1] if op in _KEEPING_CHANNELS else flow.aliases(value)
             pending += [(source, hint) for source in sources]
     return hints
 

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from eqsat.checking.inputs.domains import UNBOUNDED, Domain
 from eqsat.checking.inputs.encodings import encoded
@@ -21,7 +22,7 @@ _DRESSES = ("{}", "{}", "{}", "{}!", "{},", "'{}'", "{}.", " {} ", "{}\t", "<b>{
 class Kind(Enum):
     UNIT = auto()
     """What nearly every model accepts: floats between 0 and 1, small ids, true predicates."""
-    NARROW = auto()
+    BINARY = auto()
     """The same, with integers of 0 or 1."""
     SIGNED = auto()
     WIDE = auto()
@@ -51,18 +52,14 @@ def can_draw(dtype: tf.DType) -> bool:
     return is_number or dtype in (tf.bool, tf.string)
 
 
-def draw(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
-) -> np.ndarray:
+def draw(domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator) -> np.ndarray:
     values = _drawn(domain, shape, kind, rng)
     for key in domain.reserved:
         values[values == key] = domain.tables[-1][0]
     return values
 
 
-def _drawn(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
-) -> np.ndarray:
+def _drawn(domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator) -> np.ndarray:
     dtype, example = domain.dtype, domain.example
     is_float = dtype.is_floating or dtype.is_complex
     if kind in (Kind.KEYS, Kind.VARIED):
@@ -81,9 +78,8 @@ def _drawn(
     elif is_float:
         values = _floats(domain, shape, kind, rng)
         if dtype.is_complex:
-            values = values + 1j * np.nan_to_num(
-                _floats(domain, shape, kind, rng), posinf=1, neginf=-1
-            )
+            imaginary = _floats(domain, shape, kind, rng)
+            values = values + 1j * np.nan_to_num(imaginary, posinf=1, neginf=-1)
     elif dtype.is_numeric:
         values = _integers(domain, shape, kind, rng)
     else:
@@ -101,12 +97,10 @@ def beyond(domain: Domain, above: bool) -> float | None:
 def _follows_example(domain: Domain, kind: Kind) -> bool:
     """An example is the only guide to integers that the graph does not visibly bound."""
     unbounded = domain.dtype.is_integer and math.isinf(domain.bounds[1])
-    return kind in (Kind.UNIT, Kind.NARROW) or (unbounded and kind is not Kind.LANDMARKS)
+    return kind in (Kind.UNIT, Kind.BINARY) or (unbounded and kind is not Kind.LANDMARKS)
 
 
-def _floats(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
-) -> np.ndarray:
+def _floats(domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator) -> np.ndarray:
     values = _unbounded_floats(domain, shape, kind, rng)
     if domain.bounds == UNBOUNDED:
         return values
@@ -119,7 +113,7 @@ def _floats(
 
 
 def _unbounded_floats(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
+    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator
 ) -> np.ndarray:
     if domain.sizing and math.prod(shape) <= 4:
         return rng.uniform(0.5, 0.75, shape)  # A scale or a step: neither near 0 nor near 1.
@@ -155,12 +149,10 @@ def _unbounded_floats(
     return rng.uniform(0.05, 0.95, shape)
 
 
-def _integers(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
-) -> np.ndarray:
+def _integers(domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator) -> np.ndarray:
     least, most = map(int, _ends(domain.dtype))
     low, high = int(max(domain.bounds[0], least)), int(min(domain.bounds[1], most))
-    if kind is Kind.NARROW:
+    if kind is Kind.BINARY:
         window = 0, 1
     elif domain.sizing and (not math.isfinite(domain.bounds[1]) or math.prod(shape) <= 4):
         window = (1, 3) if kind is Kind.UNIT else (0, 4)
@@ -179,9 +171,7 @@ def _integers(
     return rng.integers(first, last, shape, endpoint=True)
 
 
-def _strings(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
-) -> np.ndarray:
+def _strings(domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator) -> np.ndarray:
     size = math.prod(shape)
     if domain.encoding:
         values = [encoded(domain.encoding, rng) for _ in range(size)]
@@ -194,7 +184,7 @@ def _strings(
     return np.array(values, object).reshape(shape)
 
 
-def _words(domain: Domain, count: int, kind: Kind, rng: np.random.Generator) -> list[bytes]:
+def _words(domain: Domain, count: int, kind: Kind, rng: Generator) -> list[bytes]:
     marks = [word for word in domain.landmarks if isinstance(word, bytes)] or _WORDS
     words = _keys(domain.tables or [np.array(marks, object)], count, rng)
     others = np.flatnonzero(rng.random(count) > (0.9 if kind in (Kind.KEYS, Kind.VARIED) else 0.6))
@@ -212,7 +202,7 @@ def _words(domain: Domain, count: int, kind: Kind, rng: np.random.Generator) -> 
     ]
 
 
-def _keys(tables: Sequence[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
+def _keys(tables: Sequence[np.ndarray], count: int, rng: Generator) -> np.ndarray:
     """Each table is drawn from as often, whatever its size."""
     keys, which = np.empty(count, tables[0].dtype), rng.integers(len(tables), size=count)
     for number, table in enumerate(tables):
@@ -220,9 +210,7 @@ def _keys(tables: Sequence[np.ndarray], count: int, rng: np.random.Generator) ->
     return keys
 
 
-def _numbers(
-    domain: Domain, shape: tuple[int, ...], kind: Kind, rng: np.random.Generator
-) -> np.ndarray:
+def _numbers(domain: Domain, shape: tuple[int, ...], kind: Kind, rng: Generator) -> np.ndarray:
     """Keys of the tables, or numbers beside a boundary: on it, rounding would decide."""
     dtype, count = domain.dtype, math.prod(shape)
     steps, edges = rng.integers(-1, 2, count), rng.choice(domain.boundaries or [1], count)
@@ -243,14 +231,14 @@ def _ends(dtype: tf.DType) -> tuple[Any, Any]:
     return dtype.real_dtype.min, dtype.real_dtype.max
 
 
-def _near_landmarks(domain: Domain, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def _near_landmarks(domain: Domain, shape: tuple[int, ...], rng: Generator) -> np.ndarray:
     marks = rng.choice(domain.landmarks or [1], shape) * rng.choice([1, 1, -1, 2], shape)
     if domain.boundaries:
         marks = np.where(rng.random(shape) < 0.5, marks, rng.choice(domain.boundaries, shape))
     return np.where(rng.random(shape) < 0.4, marks, rng.integers(-15, 64, shape))
 
 
-def _sprinkled(values: np.ndarray, special: list, rng: np.random.Generator) -> np.ndarray:
+def _sprinkled(values: np.ndarray, special: list, rng: Generator) -> np.ndarray:
     """A few special values among ordinary ones, so that most of the result still says something."""
     values = np.array(values)
     if values.size and rng.random() < (0.7 if values.size <= 8 else 1):

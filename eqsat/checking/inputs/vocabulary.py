@@ -9,12 +9,9 @@ import numpy as np
 from eqsat.checking.inputs.bags import Role
 from eqsat.checking.inputs.domains import Domain, moved_from
 from eqsat.running.flow import Flow, Value
-from eqsat.running.tables import FINDS, table_name
+from eqsat.running.tables import FINDS, Tables, table_name
 from eqsat.tfapi import tf
 from rewrites.ops import COMPARISONS
-
-Tables = Mapping[str, tuple[np.ndarray, np.ndarray]]
-"""The keys and the values of each table."""
 
 MAX_THRESHOLD = 1e6
 """A comparison with more than this is a guard against overflow."""
