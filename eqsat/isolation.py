@@ -63,7 +63,7 @@ class Process:
     ) -> None:
         """`printed` is a file for its standard error, from which its last words are read.
 
-        `hear` is given whatever the process passes to `progressed`.
+        `hear` is given what the process passes to `progressed`, if it passes anything.
         """
         self._printed, self._hear, self._has_started, self._steps = printed, hear, False, 0
         path = os.pathsep.join(map(str, sys.path))
@@ -111,7 +111,8 @@ class Process:
             self._popen.stdin.flush()
             while isinstance(message := pickle.load(self._popen.stdout), _Progress):
                 self._steps += 1
-                self._hear(*message)
+                if message:
+                    self._hear(*message)
             return message
 
         try:

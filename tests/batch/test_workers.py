@@ -146,3 +146,11 @@ def test_a_workers_children_count_towards_its_memory_and_end_with_it(folder):
     for pid in map(int, Path("children").read_text().split()):
         with suppress(psutil.NoSuchProcess):
             assert eventually(partial(has_ended, psutil.Process(pid)))
+
+
+def test_a_file_of_rules_may_check_them_as_it_is_loaded(folder):
+    check = "from eqsat.testing import assert_sound\nassert_sound(softplus_is_positive, graphs=1)"
+    Path("checked.py").write_text(f"{RULE}\n{check}")
+    batch = eqsat.optimize_batch("models/a.pb", "out", rules="checked.py", verify=False)
+    assert [model.cause for model in batch.models] == [None]
+    assert "Abs" not in checked_ops("out/a.pb")
