@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from eqsat.errors import InputError, suggestion
-from eqsat.options import Many, Options, is_file_name
+from eqsat.options import File, Many, Options, is_file_name
 from eqsat.paths import reads
 
 Parsed = TypeVar("Parsed")
@@ -35,7 +35,7 @@ DEFAULT_DEBUG = "eqsat-debug"
 
 OWN_KEYS = ("version", "input_graph", "output_graph", CLEANS_UP)
 PATHS = {"input_graph", "output_graph", "rules", "example_inputs", "calibration", "metric"}
-PATHS |= {option.name for option in fields(Options) if option.type in (Path | None, Many[Path])}
+PATHS |= {option.name for option in fields(Options) if option.type in (File | None, Many[File])}
 
 
 @dataclass(frozen=True)

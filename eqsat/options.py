@@ -37,7 +37,6 @@ MUST_BE = {
     "int_type": "a whole number",
     "float_type": "a number",
     "bool_type": "true or false",
-    "path_type": "a path",
     "dict_type": "a mapping from names",
     "callable_type": "a function",
     "greater_than_equal": "at least {ge:g}",
@@ -97,6 +96,7 @@ Count = Annotated[Whole, Field(ge=0)]
 Size = Annotated[Whole, Field(ge=1)]
 Amount = Annotated[StrictFloat, Field(ge=0)]
 
+File = Annotated[Path, _file_or("a path", PathLike)]
 Module = Annotated[Path | str | ModuleType, _file_or("a Python file or a module", ModuleType)]
 """A Python file, the name of a module to import, or the module."""
 
@@ -143,7 +143,7 @@ class Options:
     onednn: StrictBool | None = None
     tune: StrictBool = False
     tune_budget: Amount = 120.0
-    profile: Path | None = None
+    profile: File | None = None
     threads: Size = 1
 
     precision: StrictStr | None = None
@@ -155,16 +155,16 @@ class Options:
     node_limit: Count | None = None
     round_limit: Count = 500
     time_limit: Amount | None = None
-    debug: Path | None = None
-    log_file: Path | None = None
+    debug: File | None = None
+    log_file: File | None = None
 
     signatures: Many[StrictStr] = ()
     tags: Many[StrictStr] = ()
     freeze: StrictBool = True
-    checkpoint: Path | None = None
+    checkpoint: File | None = None
     pin: Mapping[str, Any] = field(default_factory=dict)
     input_shapes: Mapping[str, Any] = field(default_factory=dict)
-    op_libraries: Many[Path] = ()
+    op_libraries: Many[File] = ()
     inline: Many[StrictStr] = ()
     inline_device: StrictStr = "caller"
     custom_layers: Many[Module] = ()

@@ -1,5 +1,5 @@
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import MappingProxyType
 
 import numpy as np
@@ -18,6 +18,8 @@ from eqsat.options import Options
         ("batch_size", np.int64(8), 8),
         ("time_limit", 5, 5.0),
         ("profile", "a.json", Path("a.json")),
+        ("log_file", PurePath("a.log"), Path("a.log")),
+        ("op_libraries", [PurePath("a.so")], (Path("a.so"),)),
         ("custom_layers", ["a.py", "a.b", np], (Path("a.py"), "a.b", np)),
         ("calibration", "folder", Path("folder")),
         ("priorities", MappingProxyType({"a": -1}), {"a": -1}),
