@@ -32,13 +32,12 @@ def inspect(
     from eqsat.files.checkpoints import stored_bytes
     from eqsat.models.description import endpoints_of
     from eqsat.options import Options
-    from eqsat.tfapi import registered_op
+    from eqsat.tfapi import all_nodes, registered_op
 
     read = read_model(model, Options.of(**settings))
     endpoints = endpoints_of(read)
     functions = [function for graph in read.graphs for function in graph.library.function]
-    nodes = [node for graph in read.graphs for node in graph.node]
-    nodes += [node for function in functions for node in function.node_def]
+    nodes = [*all_nodes(*read.graphs)]
     counts = Counter(node.op for node in nodes)
     called = {function.signature.name for function in functions}
     unknown = sorted(op for op in counts if op not in called and not registered_op(op))

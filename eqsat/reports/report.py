@@ -12,7 +12,7 @@ from eqsat.reports.latency import Latency, Speed, Timing, Tuning
 from eqsat.reports.precision import Precision
 from eqsat.reports.requests import RequestOps
 from eqsat.running.footprint import Footprint
-from eqsat.tfapi import GraphDef
+from eqsat.tfapi import GraphDef, all_nodes
 
 
 @dataclass(frozen=True)
@@ -69,13 +69,9 @@ class Census:
 
     @classmethod
     def of(cls, graphs: Iterable[GraphDef], checkpoint_bytes: int = 0) -> "Census":
-        ops: Counter[str] = Counter()
-        size = checkpoint_bytes
-        for graph in graphs:
-            for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
-                ops.update(node.op for node in nodes)
-                size += sum(map(node_bytes, nodes))
-        return cls(dict(sorted(ops.items())), size)
+        nodes = [*all_nodes(*graphs)]
+        ops = Counter(node.op for node in nodes)
+        return cls(dict(sorted(ops.items())), checkpoint_bytes + sum(map(node_bytes, nodes)))
 
     @property
     def nodes(self) -> int:

@@ -12,6 +12,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, 
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from eqsat.tfapi.api import tf
+from eqsat.tfapi.calls import all_nodes
 from eqsat.tfapi.registry import registered_op
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "TensorProto",
     "TensorShapeProto",
     "VariableDef",
+    "all_nodes",
     "registered_op",
     "tf",
 ]

@@ -1,6 +1,7 @@
 """The settings of a session, and of the calls in its graph."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
@@ -29,16 +30,17 @@ def with_calls_configured(graph: GraphDef, config: ConfigProto) -> GraphDef:
 
     A PartitionedCall ignores its session's settings, and runs Grappler on its body by its own.
     """
-    if next(_partitioned_calls(graph), None) is None:
+    if not any(node.op in CALLS for node in all_nodes(graph)):
         return graph
     copy = GraphDef()
     copy.CopyFrom(graph)
-    for node in _partitioned_calls(copy):
+    for node in (node for node in all_nodes(copy) if node.op in CALLS):
         node.attr["config"].s = b""
         node.attr["config_proto"].s = config.SerializeToString()
     return copy
 
 
-def _partitioned_calls(graph: GraphDef) -> Iterator[NodeDef]:
-    for nodes in (graph.node, *(function.node_def for function in graph.library.function)):
-        yield from (n for n in nodes if n.op in CALLS)
+def all_nodes(*graphs: GraphDef) -> Iterator[NodeDef]:
+    """With those of their functions."""
+    for graph in graphs:
+        yield from chain(graph.node, *(function.node_def for function in graph.library.function))

@@ -1,12 +1,11 @@
 """A form for tuning to try: the runtime compiles the model's many small ops with XLA."""
 
-from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 
 from eqsat.files import Model
 from eqsat.options import Options
-from eqsat.tfapi import NodeDef, tf
+from eqsat.tfapi import NodeDef, all_nodes, tf
 from rewrites.ops import BOUNDED, DISCONTINUOUS, PARSERS, PLACEHOLDERS, RESHAPES, STEEP, names
 
 COMPILED = names("""
@@ -30,21 +29,15 @@ def compiled(model: Model, options: Options) -> Model | None:
     # Each new shape would hold up a request for the seconds that compiling takes.
     if not all(map(_has_one_shape, (node for graph in model.graphs for node in graph.node))):
         return None
-    nodes = list(_nodes(model))
+    nodes = list(all_nodes(*model.graphs))
     if any(map(_forbids, nodes)) or sum(map(_is_compiled, nodes)) < MANY_OPS:
         return None
     saved = deepcopy(model.saved_model)
     graph = deepcopy(model.graph) if saved is None else saved.meta_graphs[0].graph_def
     model = replace(model, graph=graph, saved_model=saved, notes=(*model.notes, NEEDS_XLA))
-    for node in filter(_is_compiled, _nodes(model)):
+    for node in filter(_is_compiled, all_nodes(*model.graphs)):
         node.attr["_XlaCompile"].b = True
     return model
-
-
-def _nodes(model: Model) -> Iterator[NodeDef]:
-    for graph in model.graphs:
-        yield from graph.node
-        yield from (node for function in graph.library.function for node in function.node_def)
 
 
 def _has_one_shape(node: NodeDef) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from itertools import count
 
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import call_to
@@ -20,7 +20,7 @@ from eqsat.models.objects.work import Work, calling
 from eqsat.models.placement.placer import Placer
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
-from eqsat.tfapi import AttrValue, FunctionDef, GraphDef, NodeDef, TensorShapeProto, tf
+from eqsat.tfapi import AttrValue, FunctionDef, GraphDef, NodeDef, TensorShapeProto, all_nodes, tf
 from rewrites.ops import CALLS
 
 
@@ -145,7 +145,7 @@ class Sharing:
         graph.library.function.extend(store_once(made, self._name))
         if self._placer.is_crowded and not self._same_bits:
             # Inlined before Grappler runs, its Consts take half the memory and time to load.
-            for node in chain(graph.node, *(f.node_def for f in graph.library.function)):
+            for node in all_nodes(graph):
                 if node.op in CALLS and node.attr["f"].func.name in self._made:
                     node.attr["_lower_as_multi_device_function"].b = True
 

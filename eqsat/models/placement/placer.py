@@ -36,7 +36,7 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
 from eqsat.shields.hazards import Shielder
-from eqsat.tfapi import AttrValue, NodeDef, TensorShapeProto, tf
+from eqsat.tfapi import AttrValue, NodeDef, TensorShapeProto, all_nodes, tf
 from rewrites.ops import ENTERS, WHILES
 
 _PLAIN = {Role.TABLE, Role.FILTER, Role.PACKED, Role.PRODUCT}
@@ -188,8 +188,7 @@ def _handle(name: str, value: Constant) -> NodeDef:
 
 
 def _room(model: Model) -> float:
-    graph = model.graph
-    nodes = [*chain(graph.node, *(function.node_def for function in graph.library.function))]
+    nodes = [*all_nodes(model.graph)]
     constant_bytes = sum(map(node_bytes, filter(is_weight, nodes)))
     return room(checkpoint_bytes(model), constant_bytes, len(nodes))
 
