@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from eqsat.errors import listed
 from rewrites.ops import names
 from rewrites.runtime.entries import BOTH, ONEDNN, RuntimeRewrite
 
@@ -23,8 +24,7 @@ Mended = dict[RuntimeRewrite, list[str]]
 def note_on(entry: RuntimeRewrite, roots: list[str]) -> str:
     """A pattern matches unless it is proven safe, so this does not claim that it has struck."""
     how = "may change on unusual inputs," if entry.name in _RARE else "will change"
-    more = f" and {len(roots) - LISTED} more" if len(roots) > LISTED else ""
-    nodes = f"node{'s' * (len(roots) > 1)} {', '.join(map(repr, roots[:LISTED]))}{more}"
+    nodes = f"node{'s' * (len(roots) > 1)} {listed(map(repr, roots), LISTED)}"
     return (
         f"{CHANGE} {how} wherever TensorFlow gets {nodes} of the original wrong"
         f"{_SETTINGS[entry.runtimes]}: the result computes what the graph says "

@@ -34,7 +34,7 @@ def _cluster(record: Record, eclass: EClass) -> Iterator[str]:
     yield f"  style=dashed; label={_label(eclass.name, kind(eclass))}"
     for term in forms(eclass):
         title = outline(term) if term.call.operation.constant else term.call.op
-        made_by = [origin(record, term)] if term.call.source is None else []
+        made_by = [origin(term)] if term.call.source is None else []
         fill = ", style=filled, fillcolor=palegreen" if term in record.chosen else ""
         yield f"  n{term.id} [label={_label(title, own_cost(record, term), *made_by)}{fill}]"
     yield "}"

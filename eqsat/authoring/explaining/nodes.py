@@ -32,7 +32,7 @@ def own_cost(record: Record, term: Term) -> str:
     return record.amount(0 if is_free else record.costs.cost(Kernels().of(term.call)))
 
 
-def origin(record: Record, term: Term) -> str:
+def origin(term: Term) -> str:
     if term.call.source is not None:
         return f"original {term.call.source.name}"
     return term.call.firing.rule.name if term.call.firing else "a control edge"
@@ -51,7 +51,7 @@ def alternatives(record: Record, eclass: EClass, limit: int) -> Iterator[tuple[s
             fate = "chosen" + (f"; the runtime fuses {fused}" if len(chain) > 1 else "")
         else:
             fate = record.why_not([term]) if at <= limit else "not chosen"
-        remark = f"{origin(record, term)}; {own_cost(record, term)} itself; {fate}"
+        remark = f"{origin(term)}; {own_cost(record, term)} itself; {fate}"
         yield outline(term), remark, is_chosen
 
 

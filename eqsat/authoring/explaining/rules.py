@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from eqsat.authoring.explaining.record import Record, outline, place
 from eqsat.egraph.match.queries import ANY_OP, op_types
 from eqsat.egraph.terms.enodes import Firing, Term
-from eqsat.errors import suggestion
+from eqsat.errors import listed, suggestion
 from eqsat.tfapi import registered_op, tf
 from rewrites.language import Op, Rule
 from rewrites.ops import COMMUTATIVE
@@ -41,7 +41,7 @@ def explain_rule(rule: Rule, records: Sequence[Record], limit: int) -> Iterator[
     ]
     yield from _section("Fired but not used", len(lost), losses, len(lost))
     commonest = sorted(reasons.items(), key=lambda item: -len(item[1]))[:limit]
-    refusals = [f"{_some(places)}: {reason}" for reason, places in commonest]
+    refusals = [f"{listed(places, 1)}: {reason}" for reason, places in commonest]
     yield from _section("Declined", sum(map(len, reasons.values())), refusals, len(reasons))
     if not fired and not reasons:
         yield from _near_misses(rule, records, limit)
@@ -55,14 +55,12 @@ def _section(title: str, places: int, lines: list[str], total: int) -> Iterator[
         yield f"  and {total - len(lines)} more"
 
 
-def _some(places: list[str]) -> str:
-    return places[0] + (f" and {len(places) - 1} more" if len(places) > 1 else "")
-
-
 def _change(firing: Firing) -> str:
     roots = list(dict.fromkeys(place(root) for root, _ in firing.equalities))
     result = firing.equalities[0][1]
-    return f"{_some(roots)} → {outline(result) if result.call.source is None else place(result)}"
+    return (
+        f"{listed(roots, 1)} → {outline(result) if result.call.source is None else place(result)}"
+    )
 
 
 def _near_misses(rule: Rule, records: Sequence[Record], limit: int) -> Iterator[str]:

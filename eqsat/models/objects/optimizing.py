@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from eqsat.errors import listed
 from eqsat.files import Model
 from eqsat.files.checkpoints import OBJECTS, Slice, stored_bytes, stored_slices
 from eqsat.functions.callers import call_to
@@ -113,8 +114,7 @@ def methods_lost(traces: Traces) -> list[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    shown = [name if len(name) <= 80 else f"{name[:55]}…{name[-24:]}" for name in names[:LISTED]]
-    return ", ".join(shown) + (f" and {len(names) - LISTED} more" if len(names) > LISTED else "")
+    return listed((n if len(n) <= 80 else f"{n[:55]}…{n[-24:]}" for n in names), LISTED)
 
 
 def _variables_held(chosen: Sequence[Work]) -> list[str]:
