@@ -33,7 +33,7 @@ PROVE = Judge("eqsat.authoring.proving.prove:prove_rule", ("proved", "refuted", 
 
 
 @dataclass(frozen=True)
-class Shelf:
+class RuleSource:
     """Rules that a process can load for itself: those of the files, or the built-in ones."""
 
     files: tuple[Path, ...]
@@ -42,17 +42,17 @@ class Shelf:
 
 
 def judge_apart(
-    shelf: Shelf,
+    source: RuleSource,
     judge: Judge,
     settings: Mapping[str, Any],
     working_on: Callable[[str], AbstractContextManager],
 ) -> Iterator[RuleVerdict]:
     """A verdict for each rule, reached within the context that `working_on` gives for its name."""
     with closing(Interpreter(judge.seconds)) as interpreter:
-        for at, (name, numerics) in enumerate(interpreter.call(_listed, shelf)):
+        for at, (name, numerics) in enumerate(interpreter.call(_listed, source)):
             try:
                 with working_on(name):
-                    verdict = interpreter.call(_judged, shelf, at, judge, settings)
+                    verdict = interpreter.call(_judged, source, at, judge, settings)
             except (Crashed, Overdue) as crash:
                 reason = f"{crash} on one of its graphs"
                 verdict = RuleVerdict(name, numerics, judge.statuses[2], reason)
@@ -60,21 +60,21 @@ def judge_apart(
 
 
 @cache
-def _rules_of(shelf: Shelf) -> list["Rule"]:
+def _rules_of(source: RuleSource) -> list["Rule"]:
     load_tensorflow()
     from eqsat.files.read import load_op_libraries
     from eqsat.rulebook import known_rules, named
     from eqsat.rulebook.loading import load_rules
 
-    load_op_libraries(shelf.op_libraries)
-    rules = load_rules(shelf.files) if shelf.files else known_rules()
-    wanted = named(shelf.only, rules) if shelf.only else rules
+    load_op_libraries(source.op_libraries)
+    rules = load_rules(source.files) if source.files else known_rules()
+    wanted = named(source.only, rules) if source.only else rules
     return [rule for rule in rules if rule in wanted]
 
 
-def _listed(shelf: Shelf) -> list[tuple[str, str]]:
-    return [(rule.name, rule.numerics.name) for rule in _rules_of(shelf)]
+def _listed(source: RuleSource) -> list[tuple[str, str]]:
+    return [(rule.name, rule.numerics.name) for rule in _rules_of(source)]
 
 
-def _judged(shelf: Shelf, at: int, judge: Judge, settings: Mapping[str, Any]) -> RuleVerdict:
-    return resolve_name(judge.function)(_rules_of(shelf)[at], **settings)
+def _judged(source: RuleSource, at: int, judge: Judge, settings: Mapping[str, Any]) -> RuleVerdict:
+    return resolve_name(judge.function)(_rules_of(source)[at], **settings)

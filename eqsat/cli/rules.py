@@ -120,12 +120,12 @@ def _judge(
     libraries: Libraries,
     as_json: bool = False,
 ) -> None:
-    from eqsat.authoring.isolated import Shelf, judge_apart
+    from eqsat.authoring.isolated import RuleSource, judge_apart
 
-    shelf = Shelf(tuple(files or ()), tuple(names(only or [])), tuple(libraries or ()))
+    source = RuleSource(tuple(files or ()), tuple(names(only or [])), tuple(libraries or ()))
     colours, width = dict(zip(judge.statuses, COLOURS, strict=True)), len(judge.statuses[2]) + 1
     verdicts = []
-    for verdict in judge_apart(shelf, judge, settings, lambda name: errors.status(plain(name))):
+    for verdict in judge_apart(source, judge, settings, lambda name: errors.status(plain(name))):
         verdicts.append(verdict)
         if not as_json:
             status = (verdict.status.ljust(width), colours[verdict.status])
