@@ -58,9 +58,8 @@ def _section(title: str, places: int, lines: list[str], total: int) -> Iterator[
 def _change(firing: Firing) -> str:
     roots = list(dict.fromkeys(place(root) for root, _ in firing.equalities))
     result = firing.equalities[0][1]
-    return (
-        f"{listed(roots, 1)} → {outline(result) if result.call.source is None else place(result)}"
-    )
+    shown = outline(result) if result.call.source is None else place(result)
+    return f"{listed(roots, 1)} → {shown}"
 
 
 def _near_misses(rule: Rule, records: Sequence[Record], limit: int) -> Iterator[str]:
