@@ -22,6 +22,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def quiet_children(monkeypatch):
+    """Importing OpenVINO lowers this for all later tests."""
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
 @pytest.fixture
 def eqsat_command(monkeypatch, capsys):
     """Runs the command line in this process, and returns its status, output and errors."""
