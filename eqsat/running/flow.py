@@ -80,10 +80,11 @@ class Flow:
 
     def operands(self, value: Value) -> list[Value]:
         """The data inputs of the node that computes a value."""
-        if value not in self._operands:
-            texts = node.input[:] if (node := self.node(value)) else ()
-            self._operands[value] = [self._value(value.scope, x) for x in texts if x[:1] != "^"]
-        return [*self._operands[value]]
+        if not (node := self.node(value)):
+            return []
+        if (key := Value(value.scope, value.node)) not in self._operands:
+            self._operands[key] = [self._value(key.scope, x) for x in node.input[:] if x[:1] != "^"]
+        return [*self._operands[key]]
 
     def arguments(self, value: Value) -> dict[str, list[Value]]:
         """The operands, by the names that the op's definition has for them."""

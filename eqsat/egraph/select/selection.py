@@ -115,14 +115,14 @@ class Offers:
         is_single = len(call.outputs) == len(call.terms) == 1 or bool(call.operation.constant)
         if eclass in children and is_single:
             return
-        cost, bias = self._prices.alone(call), self._bias(term)
         if not is_single:
             # The outputs share one run of the call, which is a class of its own.
             run = len(self._terms) + call.id
             if run not in self._baseline:
-                self._add(Offer(run, children, (), cost, 0.0))
-            self._add(Offer(eclass, (run,), (term,), 0.0, bias))
+                self._add(Offer(run, children, (), self._prices.alone(call), 0.0))
+            self._add(Offer(eclass, (run,), (term,), 0.0, self._bias(term)))
             return
+        cost, bias = self._prices.alone(call), self._bias(term)
         stored = _unpadded_bytes(call.operation.constant) if call.operation.constant else 0
         self._add(alone := Offer(eclass, children, (term,), cost, bias, stored))
         for chain, fused in self._prices.fused(term) if children else ():
