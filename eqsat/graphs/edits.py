@@ -5,10 +5,12 @@ edit makes a new dict, with copies of only those nodes that differ.
 """
 
 from collections.abc import Container, Iterable, Mapping
+from typing import Any
 
 from eqsat.graphs.copies import origins
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import topological
+from eqsat.ops.attrs import encode
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef
 
 Nodes = dict[str, NodeDef]
@@ -55,9 +57,10 @@ def insert(nodes: Nodes, node: NodeDef) -> Edge:
 
 
 def make_node(
-    name: str, op: str, inputs: Iterable[Edge] = (), device: str = "", **attrs: AttrValue
+    name: str, op: str, inputs: Iterable[Edge] = (), device: str = "", **attrs: Any
 ) -> NodeDef:
-    return NodeDef(name=name, op=op, input=spelled(inputs), device=device, attr=attrs)
+    encoded = {key: encode(value) for key, value in attrs.items()}
+    return NodeDef(name=name, op=op, input=spelled(inputs), device=device, attr=encoded)
 
 
 def identity(name: str, inputs: Iterable[Edge], dtype: int, device: str = "") -> NodeDef:

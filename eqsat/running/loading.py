@@ -9,7 +9,7 @@ from eqsat.files import Model, initializers
 from eqsat.files.signatures import assets_of
 from eqsat.graphs.edits import make_node
 from eqsat.graphs.names import Edge
-from eqsat.tfapi import AttrValue, GraphDef, MetaGraphDef, NodeDef, tf
+from eqsat.tfapi import GraphDef, MetaGraphDef, NodeDef, tf
 from eqsat.tfapi.runtime import Runtime
 from rewrites.ops import VARIABLES
 
@@ -57,11 +57,11 @@ def _restoring_by_name(
     for node in graph.node:
         if node.op in VARIABLES and reader.has_tensor(node.name):
             value, write = f"{node.name}/eqsat_saved", f"{node.name}/eqsat_restore"
-            dtype = AttrValue(type=node.attr["dtype"].type)
+            dtype = node.attr["dtype"]
             op, key = ("AssignVariableOp", "dtype") if node.op == "VarHandleOp" else ("Assign", "T")
             inputs = [Edge(node.name, 0), Edge(value, 0)]
             more.node.append(make_node(value, "Placeholder", dtype=dtype))
-            more.node.append(make_node(write, op, inputs, "", **{key: dtype}))
+            more.node.append(make_node(write, op, inputs, **{key: dtype}))
             targets.append(write)
             feeds[value] = reader.get_tensor(node.name)
     return targets, feeds

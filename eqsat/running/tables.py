@@ -9,7 +9,7 @@ from eqsat.graphs.edits import data_inputs, make_node, type_list
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
+from eqsat.tfapi import GraphDef, NodeDef, tf
 from rewrites.ops import names
 
 Tables = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -80,10 +80,10 @@ def _with_keys(export: NodeDef, more: list[Edge]) -> list[NodeDef]:
     export.name, both = buckets.node, type_list([key.type, value.type])
     return [
         export,
-        make_node(packed.node, "Pack", more, T=key, N=AttrValue(i=len(more))),
+        make_node(packed.node, "Pack", more, T=key, N=len(more)),
         constant(shape.node, tf.make_tensor_proto([len(more), -1])),
         make_node(rows.node, "Reshape", [packed, shape], T=key),
         constant(axis.node, tf.make_tensor_proto(0)),
-        make_node(keys.node, "ConcatV2", [buckets, rows, axis], T=key, N=AttrValue(i=2)),
+        make_node(keys.node, "ConcatV2", [buckets, rows, axis], T=key, N=2),
         make_node(name, "IdentityN", [keys, Edge(buckets.node, 1)], T=both),
     ]

@@ -116,25 +116,23 @@ def _add_table(nodes: Nodes, name: str, keys: Any, values: Any) -> str:
             )
         keys = tf.reshape(keys, [-1])
         values = tf.reshape(values, [-1]) if values.shape[1:] == [1] else values
-    key_type, value_type = (AttrValue(type=x.dtype.as_datatype_enum) for x in (keys, values))
-    attrs = {"key_dtype": key_type, "value_dtype": value_type}
+    attrs = {"key_dtype": keys.dtype, "value_dtype": values.dtype}
     if values.shape.rank > 1:
-        attrs["value_shape"] = AttrValue(shape=values.shape[1:].as_proto())
+        attrs["value_shape"] = values.shape[1:]
     op = "MutableHashTableOfTensorsV2" if values.shape.rank > 1 else "MutableHashTableV2"
     if not _has_kernel(op, attrs):  # Some pairs of types exist for constant tables only.
         op = "HashTableV2"
-    attrs["shared_name"] = AttrValue(s=name.encode())
-    nodes[name] = NodeDef(name=name, op=op, attr=attrs)
+    nodes[name] = make_node(name, op, shared_name=name, **attrs)
     parts = {"keys": keys, "values": values}
     inputs = [Edge(name, 0), *(insert(nodes, _constant(f"{name}/{k}", parts[k])) for k in parts)]
-    types = {"Tin": key_type, "Tout": value_type}
-    fill = make_node(f"{name}/initializer", "LookupTableImportV2", inputs, "", **types)
+    types = {"Tin": keys.dtype, "Tout": values.dtype}
+    fill = make_node(f"{name}/initializer", "LookupTableImportV2", inputs, **types)
     return insert(nodes, fill).node
 
 
-def _has_kernel(op: str, types: dict[str, AttrValue]) -> bool:
+def _has_kernel(op: str, types: dict[str, tf.DType]) -> bool:
     return any(
-        all(types[c.name].type in c.allowed_values.list.type for c in kernel.constraint)
+        all(types[c.name].as_datatype_enum in c.allowed_values.list.type for c in kernel.constraint)
         for kernel in kernels_of(op)
     )
 

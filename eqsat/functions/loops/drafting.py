@@ -7,7 +7,7 @@ from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
-from eqsat.tfapi import AttrValue, NodeDef, tf
+from eqsat.tfapi import NodeDef, tf
 from rewrites.language import Declined, require
 from rewrites.language.scans import ITEM, STATE
 from rewrites.ops import INDEX_CHECKS
@@ -58,8 +58,10 @@ def draft(loop: Loop, graph: Index, step: Edge) -> Draft:
         if edge in variables:
             v = variables[edge]
             require(v.dtype not in (tf.variant, tf.resource), "a list is not simply read")
-            attrs = {"T": AttrValue(type=v.dtype), "slot": AttrValue(i=len(result.states))}
-            result.inner[edge.node] = make_node(edge.node, STATE, [v.start, step], "", **attrs)
+            dtype, slot = tf.DType(v.dtype), len(result.states)
+            result.inner[edge.node] = make_node(
+                edge.node, STATE, [v.start, step], T=dtype, slot=slot
+            )
             result.states.append(v)
             pending.append(v.following)
         elif node := loop.inner.get(edge.node):

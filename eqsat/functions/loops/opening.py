@@ -28,7 +28,6 @@ from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
-from eqsat.ops.attrs import encode
 from eqsat.ops.facts import Facts
 from eqsat.ops.inference import checks_indices
 from eqsat.ops.operations import Operations
@@ -131,7 +130,7 @@ def _as_scan(
     counted = count(drafted, loop.condition, facts)
     check_shapes(drafted, counted, facts)
     nodes, step = writer.nodes, drafted.step
-    nodes[step.node] = make_node(step.node, STEP, [counted.edge, *guards], loop=encode(step.node))
+    nodes[step.node] = make_node(step.node, STEP, [counted.edge, *guards], loop=step.node)
     states = [v for v in drafted.states if v.current not in counted.counters]
     pairs = [edge for v in states for edge in (v.current, v.following)]
     knot = writer.add(LOOP, [step, *pairs], T=type_list(v.dtype for v in states for _ in range(2)))

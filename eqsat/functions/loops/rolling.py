@@ -39,11 +39,9 @@ def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Librar
             )
             inside.nodes[name] = NodeDef(name=name)
         elif node.op == ITEM:
-            indices = {"Tindices": AttrValue(type=INT32), "Taxis": AttrValue(type=INT32)}
+            types = {"Tparams": node.attr["T"], "Tindices": tf.int32, "Taxis": tf.int32}
             inputs = [*data_inputs(node), inside.constant(0)]
-            inside.nodes[name] = make_node(
-                name, "GatherV2", inputs, node.device, Tparams=node.attr["T"], **indices
-            )
+            inside.nodes[name] = make_node(name, "GatherV2", inputs, node.device, **types)
     shapes = {}
     for end, facts in zip(scan.ends, values, strict=True):
         if end.op != FINAL:

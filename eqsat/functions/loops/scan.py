@@ -8,7 +8,6 @@ from eqsat.errors import EqsatError
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, insert, make_node
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
-from eqsat.ops.attrs import encode
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language.scans import ENDS, LOOP, STATE
 
@@ -66,8 +65,7 @@ class Writer:
         return insert(self.nodes, node)
 
     def add(self, op: str, inputs: Iterable[Edge], **attrs: Any) -> Edge:
-        encoded = {key: encode(value) for key, value in attrs.items()}
-        return self.insert(make_node(op.removeprefix("Scan"), op, inputs, "", **encoded))
+        return self.insert(make_node(op.removeprefix("Scan"), op, inputs, **attrs))
 
     def constant(self, value: int | list[int], label: str = "Const") -> Edge:
         return self.insert(constant(label, tf.make_tensor_proto(value, tf.int32)))
