@@ -94,8 +94,7 @@ class Draft:
     def op(self, op: str, *inputs: Edge | float | np.ndarray, **attrs: Any) -> Edge:
         """An input that is no edge becomes a float32 constant."""
         edges = [x if isinstance(x, Edge) else self.constant(x) for x in inputs]
-        encoded = {key: encode(value) for key, value in attrs.items()}
-        return self._add(make_node(self._name(op), op, edges, self._device, **encoded))
+        return self._add(make_node(self._name(op), op, edges, self._device, **attrs))
 
     def copy(self, name: str, inputs: Iterable[Edge], dtype: str | None = None) -> Edge:
         """Of a node of the view, for other inputs, and perhaps of another dtype."""
@@ -121,7 +120,7 @@ class Draft:
         """Whatever read the float32 outputs of that node now gets these values."""
         device, count = self.view.nodes[name].device, len(values)
         op, dtypes = ("Identity", FLOAT) if count == 1 else ("IdentityN", [FLOAT] * count)
-        self.nodes[name] = make_node(name, op, values, device, T=encode(dtypes))
+        self.nodes[name] = make_node(name, op, values, device, T=dtypes)
 
     def _name(self, op: str) -> str:
         return fresh_name(f"{self._scope}/{op.lstrip('_')}", self.nodes)
