@@ -22,7 +22,7 @@ from eqsat.graphs.edits import (
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant, placeholder
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import AttrValue, NodeDef, TensorShapeProto, tf
+from eqsat.tfapi import NodeDef, TensorShapeProto, tf
 from rewrites.ops import ENTERS, FORWARDS, VARIABLE_READS
 
 
@@ -80,24 +80,23 @@ def _read(node: NodeDef, dtype: int, nodes: Nodes, has_loops: bool) -> NodeDef:
     """The op that does to a value what this one does to a variable. It may add to `nodes`."""
     name, inputs, device = node.name, edges_of(node), node.device
     waits = [*after([inputs[0].node]), *control_inputs(node)]
-    value_type = AttrValue(type=dtype)
+    value_type = tf.DType(dtype)
     if node.op == "ReadVariableOp":
         return identity(name, inputs, dtype, device)
     if node.op == "VariableShape":
-        return make_node(
-            name, "Shape", inputs, device, T=value_type, out_type=attr_of(node, "out_type")
-        )
+        out_type = attr_of(node, "out_type")
+        return make_node(name, "Shape", inputs, device, T=value_type, out_type=out_type)
     if node.op == "DisableCopyOnRead":
         return make_node(name, "NoOp", waits, device)
     if node.op.endswith(("Initialized", "InitializedOp")):
         # A control edge from a Switch would not say which of its branches this lies in.
         anchor = insert(nodes, identity(f"{name}/value", inputs, dtype, device))
-        return edited(constant(name, tf.make_tensor_proto(True), device), after([anchor.node]))
+        return constant(name, tf.make_tensor_proto(True), device, after([anchor.node]))
     types = {"Tparams": value_type, "Tindices": node.attr["Tindices"]}
     if node.op == "ResourceGatherNd":
         return make_node(name, "GatherNd", inputs, device, **types)
-    batch_dims = attr_of(node, "batch_dims")
-    axis = constant(f"{name}/axis", tf.make_tensor_proto(batch_dims.i), device)
+    batch_dims = attr_of(node, "batch_dims").i
+    axis = constant(f"{name}/axis", tf.make_tensor_proto(batch_dims), device)
     inputs.append(insert(nodes, edited(axis, waits[:1]) if has_loops else axis))
-    types |= {"Taxis": axis.attr["dtype"], "batch_dims": AttrValue(i=batch_dims.i)}
+    types |= {"Taxis": axis.attr["dtype"], "batch_dims": batch_dims}
     return make_node(name, "GatherV2", inputs, device, **types)

@@ -1,7 +1,7 @@
 """Restricting what a graph accepts: pinned values, fixed shapes, feeds cut from their sources."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,21 @@ _SCALAR_SHAPES_SINCE = 22
 """Before this producer, a Placeholder's empty shape meant that it was unknown."""
 
 
-def constant(name: str, tensor: TensorProto, device: str = "") -> NodeDef:
-    node = make_node(name, "Const", device=device, dtype=AttrValue(type=tensor.dtype))
+def constant(
+    name: str, tensor: TensorProto, device: str = "", waits: Iterable[Edge] = ()
+) -> NodeDef:
+    node = make_node(name, "Const", waits, device, dtype=AttrValue(type=tensor.dtype))
     node.attr["value"].tensor.CopyFrom(tensor)
     return node
 
 
 def placeholder(name: str, dtype: int, shape: TensorShapeProto = UNKNOWN_SHAPE) -> NodeDef:
     return make_node(name, "Placeholder", dtype=AttrValue(type=dtype), shape=AttrValue(shape=shape))
+
+
+def variable(name: str, dtype: int, sizes: Sequence[int] | None) -> NodeDef:
+    shape = tf.TensorShape(sizes)
+    return make_node(name, "VarHandleOp", dtype=tf.DType(dtype), shape=shape, shared_name=name)
 
 
 def declared_shape(node: NodeDef, producer: int) -> TensorShapeProto:

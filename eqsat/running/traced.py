@@ -9,13 +9,14 @@ from eqsat.functions.handles import Tracer
 from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes, insert, make_node, nodes_of
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import constant
+from eqsat.graphs.specialize import constant, variable
 from eqsat.graphs.variables import variable_key
+from eqsat.ops.attrs import sizes_of
 from eqsat.running.composites import composites_in
 from eqsat.running.flow import Flow, Value
 from eqsat.running.session import Entry, Subject
 from eqsat.running.subjects import MAIN
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
+from eqsat.tfapi import GraphDef, NodeDef, tf
 from eqsat.tfapi.ops import kernels_of
 
 
@@ -37,11 +38,12 @@ def function_subject(function: Any) -> Subject:
     graph = concrete.graph.as_graph_def()
     nodes, values = nodes_of(graph), {}
     tables: list[str] = []
-    variables = {id(variable.handle): variable for variable in concrete.variables}
+    variables = {id(each.handle): each for each in concrete.variables}
     for name, outer in captured.items():
         if id(outer) in variables:
             values[name] = _constant(name, variables[id(outer)])
-            nodes[name] = _handle(values[name])
+            tensor = values[name].attr["value"].tensor
+            nodes[name] = variable(name, tensor.dtype, sizes_of(tensor))
         elif outer.dtype.is_numpy_compatible:
             nodes[name] = _constant(name, outer)
         elif content := _table_content(graph, name, outer):
@@ -85,14 +87,6 @@ def _output_keys(concrete: Any) -> list[str]:
 
 def _constant(name: str, value: Any) -> NodeDef:
     return constant(name, tf.make_tensor_proto(value.numpy(), value.dtype))
-
-
-def _handle(value: NodeDef) -> NodeDef:
-    shape = AttrValue(shape=value.attr["value"].tensor.tensor_shape)
-    shared_name = AttrValue(s=value.name.encode())
-    return make_node(
-        value.name, "VarHandleOp", dtype=value.attr["dtype"], shape=shape, shared_name=shared_name
-    )
 
 
 def _table_content(graph: GraphDef, name: str, handle: Any) -> tuple[Any, Any] | None:

@@ -5,14 +5,14 @@ layout. So a weight with several readers is a function of its own, which the run
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 
 from eqsat.functions.callers import call_to
-from eqsat.graphs.edits import Nodes, edges_of, edited, make_node
+from eqsat.graphs.edits import Nodes, edges_of, edited
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.fingerprint import content
-from eqsat.graphs.names import Edge
+from eqsat.graphs.specialize import constant
 from eqsat.tfapi import FunctionDef, NodeDef
 
 SMALL_BYTES = 1024
@@ -38,7 +38,7 @@ class Weights:
         if not _is_weight(node):
             return edited(node)
         self.add(node)
-        return _plain(node, node.name, edges_of(node))
+        return constant(node.name, node.attr["value"].tensor, node.device, edges_of(node))
 
 
 def bytes_beside_weights(function: FunctionDef) -> int:
@@ -52,8 +52,9 @@ def store_once(functions: Sequence[FunctionDef], name: Callable[[str], str]) -> 
         readers[content(node)].append(node)
     holders = []
     for nodes in (nodes for nodes in readers.values() if len(nodes) > 1):
-        holder = FunctionDef(ret={"weight": "w:output:0"}, node_def=[_plain(nodes[0], "w")])
-        tensor = holder.node_def[0].attr["value"].tensor
+        weight = constant("w", nodes[0].attr["value"].tensor, nodes[0].device)
+        holder = FunctionDef(ret={"weight": "w:output:0"}, node_def=[weight])
+        tensor = weight.attr["value"].tensor
         holder.signature.name = name("weight")
         holder.signature.output_arg.add(name="weight", type=tensor.dtype)
         holders.append(holder)
@@ -64,11 +65,6 @@ def store_once(functions: Sequence[FunctionDef], name: Callable[[str], str]) -> 
             node.input[:] = waits
             node.attr["_output_shapes"].list.shape.append(tensor.tensor_shape)
     return holders
-
-
-def _plain(node: NodeDef, name: str, inputs: Iterable[Edge] = ()) -> NodeDef:
-    attrs = {key: node.attr[key] for key in ("dtype", "value")}
-    return make_node(name, "Const", inputs, node.device, **attrs)
 
 
 def _is_weight(node: NodeDef) -> bool:

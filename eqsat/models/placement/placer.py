@@ -27,16 +27,15 @@ from eqsat.graphs.edits import (
 from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import placeholder
+from eqsat.graphs.specialize import placeholder, variable
 from eqsat.models.assembly import Flat
 from eqsat.models.placement.uses import Uses, is_weight
 from eqsat.models.weights import FROZEN_BYTES, checkpoint_bytes
-from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
 from eqsat.shields.hazards import Shielder
-from eqsat.tfapi import AttrValue, NodeDef, TensorShapeProto, tf
+from eqsat.tfapi import NodeDef, TensorShapeProto, tf
 from rewrites.ops import ENTERS, WHILES
 
 _PLAIN = {Role.TABLE, Role.FILTER, Role.PACKED, Role.PRODUCT}
@@ -112,10 +111,10 @@ class Placer:
         nodes, moved = self._leaving(graph.nodes, interface, uses, shielder)
         if not moved:
             return nodes
-        for name, variable in moved.items():
+        for name, home in moved.items():
             old, dtype = nodes[name], nodes[name].attr["dtype"]
-            nodes[variable] = _handle(variable, self.variables[variable])
-            inputs = [Edge(variable, 0), *control_inputs(old)]
+            nodes[home] = variable(home, dtype.type, self.variables[home].shape)
+            inputs = [Edge(home, 0), *control_inputs(old)]
             nodes[name] = make_node(name, "ReadVariableOp", inputs, old.device, dtype=dtype)
         return needed(nodes, nodes)
 
@@ -175,16 +174,6 @@ class Placer:
         if node.op in WHILES and declared_shapes(node):
             declared_shapes(node).extend(map(_shape, handed.values()))
         return retargeted(node, bodies, uses.library)
-
-
-def _handle(name: str, value: Constant) -> NodeDef:
-    return make_node(
-        name,
-        "VarHandleOp",
-        dtype=AttrValue(type=dtype_enum(value.dtype)),
-        shape=AttrValue(shape=tf.TensorShape(value.shape).as_proto()),
-        shared_name=AttrValue(s=name.encode()),
-    )
 
 
 def _room(model: Model) -> float:
