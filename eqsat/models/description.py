@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from itertools import starmap
 
 from eqsat.files import Model, Signature
-from eqsat.files.objects import object_graph
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.edits import Nodes, data_inputs, needed, nodes_of
 from eqsat.graphs.names import Edge
-from eqsat.models.objects.traces import Traces
+from eqsat.models.objects.traces import traces_in
 from eqsat.ops.attrs import dims_of, dtype_named
 from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.tfapi import GraphDef, NodeDef, TensorInfo
@@ -41,9 +40,8 @@ def endpoints_of(model: Model) -> list[Endpoints]:
     found = [
         _declared(f"Signature {s.key} (tags: {','.join(s.tags)})", s) for s in model.signatures
     ]
-    if (objects := object_graph(model)) is not None:
-        methods = Traces(model, objects).methods
-        found += [_declared(f"Method {key}", trace.signature) for key, trace in methods.items()]
+    if traces := traces_in(model):
+        found += [_declared(f"Method {key}", x.signature) for key, x in traces.methods.items()]
     return found or [_likely(model.graph)]
 
 

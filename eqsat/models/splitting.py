@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from eqsat.errors import InputError, suggestion
 from eqsat.files import Model, Signature
-from eqsat.files.objects import object_graph
 from eqsat.files.restoring import Restoring
 from eqsat.files.signatures import signatures_of
 from eqsat.graphs.names import Edge
@@ -14,7 +13,7 @@ from eqsat.models.graph import GraphAssembly
 from eqsat.models.meta_graph import Blank
 from eqsat.models.objects.choosing import choose
 from eqsat.models.objects.optimizing import ObjectAssembly, methods_lost, shares_work
-from eqsat.models.objects.traces import Traces
+from eqsat.models.objects.traces import traces_in
 from eqsat.models.placement.placer import Placer
 from eqsat.models.saved_model import SignatureAssembly
 from eqsat.models.weights import FROZEN_BYTES
@@ -28,8 +27,7 @@ def split(model: Model, options: Options, placer: Placer) -> tuple[Model, Sequen
     """An empty result, and the assemblies that fill it."""
     if model.saved_model is None:
         return model, [GraphAssembly(model, options)]
-    objects = object_graph(model)
-    traces = None if objects is None else Traces(model, objects)
+    traces = traces_in(model)
     methods = [trace.signature for trace in traces.methods.values()] if traces else []
     chosen = _chosen(model, options, methods)
     budget = (FROZEN_BYTES - sum(meta.ByteSize() for meta, _ in chosen)) // len(chosen)

@@ -4,9 +4,8 @@ from collections.abc import Collection
 
 from eqsat.errors import InputError, listed, suggestion
 from eqsat.files import Model
-from eqsat.files.objects import object_graph
 from eqsat.graphs.names import Edge
-from eqsat.models.objects.traces import Traces
+from eqsat.models.objects.traces import traces_in
 from eqsat.options import Options
 from rewrites.ops import PLACEHOLDERS
 
@@ -36,9 +35,8 @@ def check_keys(model: Model, options: Options) -> None:
         if name not in keys
         and Edge.parse(name).node not in (fed if role == "example input" else ops)
     ]
-    if unknown and model.is_saved_model and (objects := object_graph(model)) is not None:
-        methods = Traces(model, objects).methods.values()
-        of_methods = [key for trace in methods for key in trace.signature.inputs]
+    if unknown and (traces := traces_in(model)):
+        of_methods = [key for trace in traces.methods.values() for key in trace.signature.inputs]
         unknown = [(role, name) for role, name in unknown if name not in of_methods]
         keys = keys or of_methods
     for role, name in unknown:

@@ -223,12 +223,15 @@ class Traces:
         }
 
 
+def traces_in(model: Model) -> Traces | None:
+    objects = object_graph(model)
+    return None if objects is None else Traces(model, objects)
+
+
 def with_methods(model: Model, keys: Container[str] | None = None) -> Model:
     """A copy to run in a session, in which these methods, or all, are signatures as well."""
-    objects = object_graph(model)
-    if objects is None:
+    if not (traces := traces_in(model)):
         return model
-    traces = Traces(model, objects)
     saved = SavedModel()
     saved.CopyFrom(model.saved_model)
     meta, present = saved.meta_graphs[0], nodes_of(model.graph)
