@@ -3,8 +3,8 @@
 import gc
 from dataclasses import replace
 
-from eqsat.functions import loops
 from eqsat.functions.idioms import with_last_rounds_protected
+from eqsat.functions.loops import closing
 from eqsat.graphs.edits import nodes_of
 from eqsat.graphs.encoding import has_many_weights
 from eqsat.models.assembly import Flat
@@ -37,7 +37,7 @@ def inline_more(graph: Flat, context: Context) -> bool:
 def close_loops(graph: Flat, context: Context) -> bool:
     """No rule has yet seen the rounds of an unrolled loop side by side."""
     shapes, options = context.shapes, context.options
-    graph.nodes, has_unrolled = loops.close_loops(graph.nodes, graph.interface, shapes, options)
+    graph.nodes, has_unrolled = closing.close_loops(graph.nodes, graph.interface, shapes, options)
     return has_unrolled
 
 

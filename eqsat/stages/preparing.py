@@ -1,11 +1,11 @@
 """The stages that lay a graph open to the rules."""
 
-from eqsat.functions import loops
 from eqsat.functions.branches import take_branches
 from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import may_have_groups, uncompiled
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
+from eqsat.functions.loops import opening
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
 from eqsat.graphs.edits import Nodes, edited
@@ -59,9 +59,9 @@ def inline_convolutions(graph: Flat, context: Context) -> None:
 
 def open_loops(graph: Flat, context: Context) -> None:
     """Loops that count become scans."""
-    if loops.opens_loops(context.options):
+    if opening.opens_loops(context.options):
         closed = graph.nodes
-        graph.nodes = loops.open_loops(closed, graph.interface, context.shapes, context.inliner)
+        graph.nodes = opening.open_loops(closed, graph.interface, context.shapes, context.inliner)
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
 
 

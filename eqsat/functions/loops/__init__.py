@@ -2,8 +2,3 @@
 
 rewrites/language/scans.py says what a scan is.
 """
-
-from eqsat.functions.loops.closing import close_loops
-from eqsat.functions.loops.opening import open_loops, opens_loops
-
-__all__ = ["close_loops", "open_loops", "opens_loops"]
