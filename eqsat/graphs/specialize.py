@@ -31,7 +31,7 @@ def placeholder(name: str, dtype: int, shape: TensorShapeProto = UNKNOWN_SHAPE) 
     return make_node(name, "Placeholder", dtype=AttrValue(type=dtype), shape=AttrValue(shape=shape))
 
 
-def variable(name: str, dtype: int, sizes: Sequence[int] | None) -> NodeDef:
+def variable(name: str, dtype: int, sizes: Sequence[int]) -> NodeDef:
     shape = tf.TensorShape(sizes)
     return make_node(name, "VarHandleOp", dtype=tf.DType(dtype), shape=shape, shared_name=name)
 

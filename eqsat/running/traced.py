@@ -43,7 +43,7 @@ def function_subject(function: Any) -> Subject:
         if id(outer) in variables:
             values[name] = _constant(name, variables[id(outer)])
             tensor = values[name].attr["value"].tensor
-            nodes[name] = variable(name, tensor.dtype, sizes_of(tensor))
+            nodes[name] = variable(name, tensor.dtype, sizes_of(tensor) or ())
         elif outer.dtype.is_numpy_compatible:
             nodes[name] = _constant(name, outer)
         elif content := _table_content(graph, name, outer):

@@ -58,10 +58,8 @@ def draft(loop: Loop, graph: Index, step: Edge) -> Draft:
         if edge in variables:
             v = variables[edge]
             require(v.dtype not in (tf.variant, tf.resource), "a list is not simply read")
-            dtype, slot = tf.DType(v.dtype), len(result.states)
-            result.inner[edge.node] = make_node(
-                edge.node, STATE, [v.start, step], T=dtype, slot=slot
-            )
+            attrs = {"T": tf.DType(v.dtype), "slot": len(result.states)}
+            result.inner[edge.node] = make_node(edge.node, STATE, [v.start, step], **attrs)
             result.states.append(v)
             pending.append(v.following)
         elif node := loop.inner.get(edge.node):

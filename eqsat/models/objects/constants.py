@@ -52,9 +52,9 @@ def store_once(functions: Sequence[FunctionDef], name: Callable[[str], str]) -> 
         readers[content(node)].append(node)
     holders = []
     for nodes in (nodes for nodes in readers.values() if len(nodes) > 1):
-        weight = constant("w", nodes[0].attr["value"].tensor, nodes[0].device)
-        holder = FunctionDef(ret={"weight": "w:output:0"}, node_def=[weight])
-        tensor = weight.attr["value"].tensor
+        holder = FunctionDef(ret={"weight": "w:output:0"})
+        holder.node_def.append(constant("w", nodes[0].attr["value"].tensor, nodes[0].device))
+        tensor = holder.node_def[0].attr["value"].tensor
         holder.signature.name = name("weight")
         holder.signature.output_arg.add(name="weight", type=tensor.dtype)
         holders.append(holder)
