@@ -11,9 +11,9 @@ from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import reached
 from eqsat.graphs.specialize import declared_shape, placeholder
-from eqsat.ops.definitions import output_dtypes
+from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.running.session import Entry, Subject
-from eqsat.tfapi import GraphDef, tf
+from eqsat.tfapi import GraphDef, NodeDef, tf
 from rewrites.ops import PLACEHOLDERS
 
 FIRST, SECOND, INPUT = "first/", "second/", "input/"
@@ -47,8 +47,8 @@ class Joint:
 def join(first: Subject, second: Subject, name: str) -> Joint | None:
     """One entry of both, or None if their inputs are not of the same types."""
     entries = first.entries[name], second.entries[name]
-    inputs = _inputs(first, second, name)
-    if inputs is None:
+    inputs, taken = _inputs(first, name), _inputs(second, name)
+    if inputs is None or taken is None or not all(_fits(inputs[n], taken[n]) for n in taken):
         return None
     ours, theirs = _live(first, entries[0]), _live(second, entries[1])
     likeness = Likeness(first.graph), Likeness(second.graph)
@@ -80,27 +80,20 @@ def join(first: Subject, second: Subject, name: str) -> Joint | None:
     return Joint(graph, interface, outputs, twins, frozenset(custom_ops))
 
 
-def _inputs(first: Subject, second: Subject, name: str) -> Nodes | None:
-    found = []
-    for subject in (first, second):
-        nodes, types = nodes_of(subject.graph), {}
-        for key, edge in subject.entries[name].feeds.items():
-            dtypes = output_dtypes(nodes[edge.node])
-            if dtypes is None:
-                return None
-            shape = declared_shape(nodes[edge.node], subject.graph.versions.producer)
-            types[key] = tf.as_dtype(dtypes[edge.port]).base_dtype, tf.TensorShape(shape)
-        found.append(types)
-    ours, theirs = found
-    if any(
-        ours[k][0] != dtype or not ours[k][1].is_subtype_of(shape)
-        for k, (dtype, shape) in theirs.items()
-    ):
-        return None
-    return {
-        INPUT + key: placeholder(INPUT + key, dtype.as_datatype_enum, shape.as_proto())
-        for key, (dtype, shape) in ours.items()
-    }
+def _inputs(subject: Subject, name: str) -> Nodes | None:
+    """A Placeholder for each feed, if their dtypes are known."""
+    nodes, inputs = nodes_of(subject.graph), {}
+    for key, edge in subject.entries[name].feeds.items():
+        if (dtypes := output_dtypes(nodes[edge.node])) is None:
+            return None
+        shape = declared_shape(nodes[edge.node], subject.graph.versions.producer)
+        inputs[INPUT + key] = placeholder(INPUT + key, dtypes[edge.port] % REF, shape)
+    return inputs
+
+
+def _fits(given: NodeDef, taken: NodeDef) -> bool:
+    ours, theirs = (tf.TensorShape(node.attr["shape"].shape) for node in (given, taken))
+    return given.attr["dtype"] == taken.attr["dtype"] and ours.is_subtype_of(theirs)
 
 
 def _live(subject: Subject, entry: Entry) -> Nodes:
