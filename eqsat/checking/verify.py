@@ -42,7 +42,7 @@ def verified_pairs(original: Model, optimized: Model, options: Options) -> list[
     """One for each MetaGraph, with the original pinned as the result is."""
     pins = options.pin
     if original.is_saved_model:
-        groups = chosen_signatures(original, options.signatures, options.tags)
+        groups = chosen_signatures(original, options)
         pairs = [pair_signatures(original, optimized, group, pins) for group in groups]
     else:
         pairs = [pair_graphs(original, optimized, options.inputs, options.outputs, pins)]

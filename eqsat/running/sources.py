@@ -109,7 +109,7 @@ def check_input_names(names: list[str], subjects: list[Subject]) -> None:
 
 def _signatures(model: Model, options: Options) -> list:
     with naming(model):
-        if groups := chosen_signatures(model, options.signatures, options.tags):
+        if groups := chosen_signatures(model, options):
             return groups
     raise InputError(f"{model.name}: the SavedModel has no signatures; export it with one")
 
