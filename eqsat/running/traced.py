@@ -9,13 +9,14 @@ from eqsat.functions.handles import Tracer
 from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes, insert, make_node, nodes_of
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import constant
+from eqsat.graphs.specialize import constant, variable
 from eqsat.graphs.variables import variable_key
+from eqsat.ops.attrs import sizes_of
 from eqsat.running.composites import composites_in
 from eqsat.running.flow import Flow, Value
 from eqsat.running.session import Entry, Subject
 from eqsat.running.subjects import MAIN
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef, tf
+from eqsat.tfapi import GraphDef, NodeDef, tf
 from eqsat.tfapi.ops import kernels_of
 
 
@@ -37,11 +38,12 @@ def function_subject(function: Any) -> Subject:
     graph = concrete.graph.as_graph_def()
     nodes, values = nodes_of(graph), {}
     tables: list[str] = []
-    variables = {id(variable.handle): variable for variable in concrete.variables}
+    variables = {id(each.handle): each for each in concrete.variables}
     for name, outer in captured.items():
         if id(outer) in variables:
             values[name] = _constant(name, variables[id(outer)])
-            nodes[name] = _handle(values[name])
+            tensor = values[name].attr["value"].tensor
+            nodes[name] = variable(name, tensor.dtype, sizes_of(tensor) or ())
         elif outer.dtype.is_numpy_compatible:
             nodes[name] = _constant(name, outer)
         elif content := _table_content(graph, name, outer):
@@ -87,14 +89,6 @@ def _constant(name: str, value: Any) -> NodeDef:
     return constant(name, tf.make_tensor_proto(value.numpy(), value.dtype))
 
 
-def _handle(value: NodeDef) -> NodeDef:
-    shape = AttrValue(shape=value.attr["value"].tensor.tensor_shape)
-    shared_name = AttrValue(s=value.name.encode())
-    return make_node(
-        value.name, "VarHandleOp", dtype=value.attr["dtype"], shape=shape, shared_name=shared_name
-    )
-
-
 def _table_content(graph: GraphDef, name: str, handle: Any) -> tuple[Any, Any] | None:
     """The keys and the values of a captured table. Only the ops that use it tell their types."""
     flow = Flow(graph, (node.name for node in graph.node))
@@ -116,25 +110,23 @@ def _add_table(nodes: Nodes, name: str, keys: Any, values: Any) -> str:
             )
         keys = tf.reshape(keys, [-1])
         values = tf.reshape(values, [-1]) if values.shape[1:] == [1] else values
-    key_type, value_type = (AttrValue(type=x.dtype.as_datatype_enum) for x in (keys, values))
-    attrs = {"key_dtype": key_type, "value_dtype": value_type}
+    attrs = {"key_dtype": keys.dtype, "value_dtype": values.dtype}
     if values.shape.rank > 1:
-        attrs["value_shape"] = AttrValue(shape=values.shape[1:].as_proto())
+        attrs["value_shape"] = values.shape[1:]
     op = "MutableHashTableOfTensorsV2" if values.shape.rank > 1 else "MutableHashTableV2"
     if not _has_kernel(op, attrs):  # Some pairs of types exist for constant tables only.
         op = "HashTableV2"
-    attrs["shared_name"] = AttrValue(s=name.encode())
-    nodes[name] = NodeDef(name=name, op=op, attr=attrs)
+    nodes[name] = make_node(name, op, shared_name=name, **attrs)
     parts = {"keys": keys, "values": values}
     inputs = [Edge(name, 0), *(insert(nodes, _constant(f"{name}/{k}", parts[k])) for k in parts)]
-    types = {"Tin": key_type, "Tout": value_type}
-    fill = make_node(f"{name}/initializer", "LookupTableImportV2", inputs, "", **types)
+    types = {"Tin": keys.dtype, "Tout": values.dtype}
+    fill = make_node(f"{name}/initializer", "LookupTableImportV2", inputs, **types)
     return insert(nodes, fill).node
 
 
-def _has_kernel(op: str, types: dict[str, AttrValue]) -> bool:
+def _has_kernel(op: str, types: dict[str, tf.DType]) -> bool:
     return any(
-        all(types[c.name].type in c.allowed_values.list.type for c in kernel.constraint)
+        all(types[c.name].as_datatype_enum in c.allowed_values.list.type for c in kernel.constraint)
         for kernel in kernels_of(op)
     )
 
