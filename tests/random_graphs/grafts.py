@@ -6,7 +6,8 @@ from hashlib import blake2b
 import numpy as np
 import tensorflow as tf
 
-from eqsat.authoring.examples import graph_of, roots_of
+from eqsat.authoring.soundness.examples import graph_of, sketches_of
+from eqsat.authoring.soundness.sketch import sketch_of
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.operations import Operations
 from rewrites.registry import built_in_rules
@@ -16,14 +17,14 @@ from tests.random_graphs.programs import Unfit, is_inexact
 
 RULES = {
     rule.name: {
-        f"{kind}{at}": partial(graph_of, roots_of(rule, case))
+        f"{kind}{at}": partial(graph_of, sketch)
         for kind in ("examples", "declines")
-        for at, case in enumerate(getattr(rule, kind))
+        for at, sketch in enumerate(sketches_of(rule, getattr(rule, kind)))
     }
     for rule in built_in_rules()
 }
 CATALOGUE = {
-    f"runtime.{entry.name}": {"example": partial(graph_of, [entry.example])}
+    f"runtime.{entry.name}": {"example": partial(graph_of, sketch_of([entry.example], {}))}
     for entry in FUSIONS + HAZARDS
 }
 SOURCES = RULES | CATALOGUE

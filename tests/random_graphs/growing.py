@@ -7,12 +7,12 @@ from random import Random
 import numpy as np
 import tensorflow as tf
 
-from eqsat.authoring.examples import draw
 from eqsat.ops.operations import input_arguments
 from eqsat.tfapi import registered_op
 from rewrites.language import DType
 from rewrites.language.examples import Spec
 from rewrites.ops import BATCH_NORMS
+from tests.examples import draw
 from tests.random_graphs.programs import RUNS, Input, Program, Slot, Unfit
 
 DTYPES = ["float32"] * 8 + ["int32"] * 3 + ["float64", "float16", "int64", "uint8", "bool"]

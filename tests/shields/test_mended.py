@@ -5,12 +5,12 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.authoring.examples import graph_of
 from eqsat.ops.operations import MARK
 from eqsat.shields.mended import CHANGE
 from rewrites.language import f32, op
 from rewrites.runtime import norms
 from rewrites.runtime.hazards import HAZARDS
+from tests.examples import feeds_of, graph_of
 from tests.graph_making import build, v1
 from tests.rewrites.runtime.serving import agree, run
 
@@ -30,7 +30,7 @@ def changes(result):
 @pytest.mark.parametrize("name", INHERITED)
 def test_an_inherited_hazard_stays_at_level_1_and_goes_at_level_2(name):
     example = graph_of([INHERITED[name]])
-    job = example.feeds(), *example.outputs
+    job = feeds_of(example), *example.outputs
     left, mended = (
         eqsat.optimize(example.graph, outputs=example.outputs, level=level, verify=False)
         for level in (1, 2)
@@ -45,7 +45,7 @@ def test_a_layer_norm_with_the_kernels_own_epsilon_stays_fused():
     example = graph_of([norms.normalized(f32[2, 3, 8], [2], f32[8].const)])
     result = eqsat.optimize(example.graph, outputs=example.outputs, verify=False)
     before, after = (
-        served(graph, example.feeds(), *example.outputs)[1]
+        served(graph, feeds_of(example), *example.outputs)[1]
         for graph in (example.graph, result.graph_def)
     )
     assert before == after and not changes(result)

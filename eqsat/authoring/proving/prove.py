@@ -11,11 +11,12 @@ from eqsat.authoring.proving import every_shape
 from eqsat.authoring.proving.bounds import around, broadcasts, fed_shapes
 from eqsat.authoring.proving.replay import replayed
 from eqsat.authoring.soundness.evaluation import formula
+from eqsat.authoring.soundness.examples import sketches_of
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.judging import Equality
 from eqsat.authoring.soundness.refuting import refutation
 from eqsat.authoring.soundness.search import check_rule
-from eqsat.authoring.soundness.sketch import Apply, Input, Shapes, Sketch, sketches_of
+from eqsat.authoring.soundness.sketch import Apply, Input, Shapes, Sketch
 from eqsat.authoring.soundness.trial import Finding, Trial
 from eqsat.authoring.verdict import Bounds, RuleVerdict
 from eqsat.checking.solving.deciding import Answer, Decider

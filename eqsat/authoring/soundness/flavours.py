@@ -1,11 +1,9 @@
 """The kinds of value on which wrong rules show themselves."""
 
-from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
 
-from eqsat.authoring.examples import draw
 from eqsat.tfapi import tf
 from rewrites.language.examples import Spec
 
@@ -42,7 +40,7 @@ def sample(
 ) -> np.ndarray:
     dtype = spec.dtype
     if flavour is Flavour.ORDINARY or not dtype.is_numeric:
-        return draw(replace(spec, shape=shape), rng)
+        return _ordinary(spec, shape, rng)
     if dtype.is_integer:
         return _integers(spec, shape, flavour, rng)
     largest = float(tf.as_dtype(str(dtype)).real_dtype.max)
@@ -56,6 +54,20 @@ def sample(
     else:
         values[...] = _floats(shape, flavour, largest, rng)
     return values
+
+
+def _ordinary(spec: Spec, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    if spec.dtype == "string":
+        return np.array(rng.choice([b"a", b"bc", b"def"], shape), object)
+    if spec.dtype == "bool":
+        return np.asarray(rng.random(shape) < 0.5)
+    low = (-4 if spec.dtype.is_signed else 0) if spec.low is None else spec.low
+    high = 4 if spec.high is None else spec.high
+    values = rng.uniform(low, high, shape)
+    if spec.dtype.is_complex:
+        values = values + 1j * rng.uniform(low, high, shape)
+    values = np.floor(values) if spec.dtype.is_integer else values
+    return np.asarray(values).astype(spec.dtype.numpy)
 
 
 def _floats(
@@ -92,7 +104,7 @@ def _integers(
         pool = [limits.min, limits.max, limits.max // 2 + 2, 2**24 + 1, 2**53 + 1, 300, 3, 1]
     elif spec.high is not None and flavour is not Flavour.SIGNED:
         # Most runs keep ids valid, so that the other inputs get their turn.
-        return draw(replace(spec, shape=shape), rng)
+        return _ordinary(spec, shape, rng)
     elif spec.high is not None:
         pool = [-1, *range(int(spec.low or 0), int(spec.high) + 1)[-8:]]
     else:

@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from eqsat.authoring.examples import UNKNOWN_SHAPE, UNKNOWN_SIZE, Example, Given, graph_of, roots_of
 from eqsat.authoring.soundness.flavours import Flavour, sample
-from rewrites.language import DType, Expr, Op, Rule
-from rewrites.language.examples import Case, Spec
+from rewrites.language import DType, Expr, Op
+from rewrites.language.examples import Spec
 
 Feeds = dict[str, np.ndarray]
 Shapes = dict[str, tuple[int, ...]]
+
+UNKNOWN_SIZE, UNKNOWN_SHAPE = 3, (2, 3)
+"""What is fed where an example leaves a size or a rank open."""
 
 
 @dataclass(frozen=True)
@@ -137,27 +139,6 @@ class Sketch:
     def swapped(self, old: Part | Sequence[Part], new: Part) -> Sketch:
         gone = set(map(id, old if isinstance(old, Sequence) else [old]))
         return replace(self, parts=tuple(new if id(part) in gone else part for part in self.parts))
-
-    def example(self) -> Example:
-        """Raises `Declined` if the ops do not take these inputs."""
-        built: list[Any] = []
-        constants = self.constants
-
-        def output(at: int, port: int) -> Any:
-            return built[at][port] if port else built[at]
-
-        for at, part in enumerate(self.parts):
-            if isinstance(part, Apply):
-                built.append(Op(part.op, *(output(*x) for x in part.inputs), attrs=part.attrs))
-            elif isinstance(part, Literal):
-                built.append(part.value)
-            else:
-                built.append(Given(**vars(part.spec), name=part.name, content=constants.get(at)))
-        return graph_of([output(*root) for root in self.roots])
-
-
-def sketches_of(rule: Rule, cases: Sequence[Case]) -> Iterator[Sketch]:
-    return (sketch_of(roots_of(rule, case), case.variables) for case in cases)
 
 
 def sketch_of(roots: Sequence[Any], variables: Mapping[str, Any]) -> Sketch:

@@ -8,6 +8,7 @@ from math import ceil
 import numpy as np
 
 from eqsat.authoring.soundness.evaluation import Evaluation
+from eqsat.authoring.soundness.examples import graph_of
 from eqsat.authoring.soundness.flavours import Flavour, sample
 from eqsat.authoring.soundness.judging import ROUND_ONCE, Equality
 from eqsat.authoring.soundness.sketch import Apply, Feeds, Input, Literal, Sketch
@@ -152,7 +153,7 @@ class Trial:
 
 
 def _lifted(sketch: Sketch) -> Lifted:
-    example = sketch.example()
+    example = graph_of(sketch)
     interface = resolve_interface(example.graph, example.inputs, example.outputs)
     try:
         return lift(example.graph, interface, OPTIONS, {})

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from eqsat.authoring.soundness.examples import graph_of
 from eqsat.authoring.soundness.flavours import Flavour
 from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch
 from eqsat.egraph.match.queries import op_types
@@ -35,7 +36,7 @@ def repaired(sketch: Sketch) -> Sketch:
     inputs = sketch.every(Input)[:1]
     for other in (sketch, *(retyped(sketch, x.dtype, new) for x in inputs for new in REPAIRS)):
         with suppress(Declined):
-            other.example()
+            graph_of(other)
             return other
     return sketch
 

@@ -117,3 +117,11 @@ def test_the_command_tells_by_its_status(eqsat_command):
 def test_an_example_with_a_long_axis_is_not_varied_beyond_memory(monkeypatch):
     monkeypatch.setattr("eqsat.authoring.soundness.search.ELEMENTS", 2**12)
     assert_sound(pad_aliased_width)
+
+
+def test_a_constant_at_the_root_is_not_varied_into_a_bare_number():
+    def as_literal(c: Const):
+        return c.to(c.literal).when(~c.is_literal)
+
+    examples = [case(c=op.Neg(f32[2].const))]
+    assert check_rule(rule(EXACT, example=examples, declines=case(c=f32[2]))(as_literal))

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from eqsat.authoring.examples import graph_of
 from eqsat.authoring.soundness.evaluation import Evaluation
 from eqsat.checking.solving.kernels import Failed
 from eqsat.checking.solving.sides import DEAD, Side
@@ -14,6 +13,7 @@ from eqsat.options import Options
 from eqsat.rules import f32, op
 from rewrites.language import Op
 from rewrites.language.scans import FINAL, ITEM, LAST, LOOP, STACK, STATE, STEP
+from tests.examples import graph_of
 
 ROWS = np.arange(6, dtype="float32").reshape(3, 2)
 

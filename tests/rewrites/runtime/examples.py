@@ -1,4 +1,4 @@
-from eqsat.authoring.examples import graph_of
+from tests.examples import graph_of
 
 
 def example_of(entry):

@@ -12,6 +12,7 @@ from rewrites.identities import identity_removal
 from rewrites.runtime.entries import Outcome
 from rewrites.runtime.fusions import FUSIONS
 from rewrites.runtime.hazards import HAZARDS
+from tests.examples import feeds_of
 from tests.rewrites.runtime.examples import example_of
 from tests.rewrites.runtime.serving import RUNTIMES, agree, served
 
@@ -37,7 +38,7 @@ def outcomes(runtime, folder):
     jobs = {}
     for entry in ENTRIES:
         example = example_of(entry)
-        job = (example.graph.SerializeToString(), example.feeds(), example.outputs)
+        job = (example.graph.SerializeToString(), feeds_of(example), example.outputs)
         for as_written in (False, True) if runtime == "eigen" else (False,):
             jobs[entry.name, as_written] = (*job, as_written)
     return served(jobs, runtime, folder)

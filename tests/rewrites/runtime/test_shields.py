@@ -5,7 +5,6 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.authoring.examples import graph_of
 from eqsat.graphs.interface import resolve_interface
 from eqsat.ops.operations import MARK
 from eqsat.shields.hazards import hazards_in
@@ -14,6 +13,7 @@ from rewrites.layers.samples import CONV
 from rewrites.runtime import activations, folding, norms
 from rewrites.runtime.fusions import FUSIONS
 from rewrites.runtime.hazards import HAZARDS
+from tests.examples import feeds_of, graph_of
 from tests.rewrites.runtime.examples import example_of
 from tests.rewrites.runtime.serving import RUNTIMES, agree, run, served
 
@@ -63,7 +63,7 @@ def test_a_sum_of_twin_switches_is_shielded():
     interface = resolve_interface(example.graph, example.inputs, example.outputs)
     assert [node.op for node in example.graph.node].count("Switch") == 2
     assert [entry.name for entry, _ in hazards_in(example.graph, interface)] == ["doubled_branch"]
-    job = example.feeds(), example.outputs
+    job = feeds_of(example), example.outputs
     want = run(example.graph.SerializeToString(), *job, True)[0]
     assert agree(want, run(optimized(example, level=0).SerializeToString(), *job, False)[0])
 
@@ -72,7 +72,7 @@ def test_each_hazard_that_optimizing_exposes_is_served_as_written(tmp_path):
     examples = {entry.name: example_of(entry) for entry in SHIELDED}
     written, jobs = {}, {}
     for name, example in examples.items():
-        job = (example.feeds(), example.outputs)
+        job = (feeds_of(example), example.outputs)
         written[name] = (example.graph.SerializeToString(), *job, True)
         result = optimized(example, hidden(example.graph), level=1)
         jobs[name] = (result.SerializeToString(), *job, False)
@@ -115,8 +115,8 @@ def test_any_part_of_a_usual_form_can_be_fetched(name):
     for node in example.graph.node[:-2]:
         outputs = [*example.outputs, f"{node.name}:0"]
         result = eqsat.optimize(example.graph, outputs=outputs, level=0, verify=False).graph_def
-        got, _ = run(result.SerializeToString(), example.feeds(), outputs[::-1], as_written=False)
-        want, _ = run(example.graph.SerializeToString(), example.feeds(), outputs[::-1], True)
+        got, _ = run(result.SerializeToString(), feeds_of(example), outputs[::-1], as_written=False)
+        want, _ = run(example.graph.SerializeToString(), feeds_of(example), outputs[::-1], True)
         assert agree(want, got)
 
 

@@ -1,11 +1,10 @@
-"""Making a graph of a rule's pattern and one of its examples."""
+"""From a rule's pattern and one of its examples to a sketch, and from that to a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
+from eqsat.authoring.soundness.sketch import Apply, Input, Literal, Sketch, sketch_of
 from eqsat.errors import RuleError
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.attrs import encode
@@ -15,22 +14,12 @@ from eqsat.ops.operations import Operations
 from eqsat.tfapi import AttrValue, GraphDef, tf
 from rewrites import language
 from rewrites.language import Attr, Const, ConstValue, DType, Expr, Like, Many, Op, Rule, require
+from rewrites.language.declined import Declined
 from rewrites.language.deferred import parts
 from rewrites.language.examples import Case, Spec
 from rewrites.language.expressions import AFTER, Flexible, Head, Variadic
 from rewrites.language.patterns import Along, Grouping, Near, OneOf
 from rewrites.language.wellformed import walk
-
-UNKNOWN_SIZE, UNKNOWN_SHAPE = 3, (2, 3)
-"""What is fed where an example leaves a size or a rank open."""
-
-
-@dataclass(frozen=True, eq=False)
-class Given(Spec):
-    """An input with a name, or a constant with its content."""
-
-    name: str = ""
-    content: np.ndarray | None = None
 
 
 @dataclass
@@ -39,43 +28,23 @@ class Example:
     inputs: dict[str, Spec] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
 
-    def feeds(self, seed: int = 0) -> dict[str, np.ndarray]:
-        rng = np.random.default_rng(seed)
-        return {name: draw(spec, rng) for name, spec in self.inputs.items()}
+
+def sketches_of(rule: Rule, cases: Sequence[Case]) -> Iterator[Sketch]:
+    """The pattern, with each case's values for its variables."""
+    patterns, is_group = rule.rewrite.patterns, rule.rewrite.sibling_key is not None
+    for case in cases:
+        filler = _Filler(case)
+        try:
+            roots = filler.each(patterns[0]) if is_group else list(map(filler.fill, patterns))
+        except KeyError as key:
+            raise RuleError(f"an example of rule {rule.name!r} gives no value for {key}") from None
+        yield sketch_of(roots, case.variables)
 
 
-def draw(spec: Spec, rng: np.random.Generator) -> np.ndarray:
-    if isinstance(spec, Given) and spec.content is not None:
-        return spec.content
-    dims = UNKNOWN_SHAPE if spec.shape is None else spec.shape
-    shape = [UNKNOWN_SIZE if size is None else size for size in dims]
-    if spec.dtype == "string":
-        return np.array(rng.choice([b"a", b"bc", b"def"], shape), object)
-    if spec.dtype == "bool":
-        return np.asarray(rng.random(shape) < 0.5)
-    low = (-4 if spec.dtype.is_signed else 0) if spec.low is None else spec.low
-    high = 4 if spec.high is None else spec.high
-    values = rng.uniform(low, high, shape)
-    if spec.dtype.is_complex:
-        values = values + 1j * rng.uniform(low, high, shape)
-    values = np.floor(values) if spec.dtype.is_integer else values
-    return np.asarray(values).astype(spec.dtype.numpy)
-
-
-def roots_of(rule: Rule, case: Case) -> list[Any]:
-    """The pattern, with the case's values for its variables."""
-    filler, patterns = _Filler(case), rule.rewrite.patterns
-    try:
-        is_group = rule.rewrite.sibling_key is not None
-        return filler.each(patterns[0]) if is_group else list(map(filler.fill, patterns))
-    except KeyError as error:
-        raise RuleError(f"an example of rule {rule.name!r} gives no value for {error}") from None
-
-
-def graph_of(roots: Sequence[Any]) -> Example:
-    """The graph of ops on specs and numbers, such as `op.Relu(f32[2] + 1)`."""
-    writer = _Writer()
-    writer.example.outputs += [writer.output(root) for root in roots]
+def graph_of(sketch: Sketch) -> Example:
+    """Raises `Declined` if the ops do not take these inputs."""
+    writer = _Writer(sketch)
+    writer.example.outputs += map(writer.output, sketch.roots)
     return writer.example
 
 
@@ -152,52 +121,49 @@ class _Filler:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, sketch: Sketch) -> None:
         self.example = Example(GraphDef(versions={"producer": tf.version.GRAPH_DEF_VERSION}))
-        self._operations = Operations()
-        self._written: dict[Any, tuple[str, Sequence[DType | None], Any]] = {}
-        self._rng = np.random.default_rng(1)
+        self._parts, self._contents, self._operations = sketch.parts, sketch.constants, Operations()
+        self._written: dict[int, tuple[str, Sequence[DType | None]]] = {}
 
-    def output(self, root: Any) -> str:
+    def output(self, root: tuple[int, int]) -> str:
         """Behind an Identity, as exported models have it: a fetched node may be left alone."""
-        edge, _ = self._write(root)
+        edge, _ = self._write(*root)
         if edge.port == CONTROL:
             return self._add("NoOp", [edge], {})
-        return f"{self._write(Op('Identity', root))[0].node}:0"
+        return f"{self._op(Apply('Identity', (root,), {}))[0]}:0"
 
-    def _write(self, expression: Expr) -> tuple[Edge, DType | None]:
-        key = id(expression.attrs if isinstance(expression, Op) else expression)
-        if key not in self._written:
-            write = self._op if isinstance(expression, Op) else self._spec
-            self._written[key] = (*write(expression), expression)  # type: ignore[arg-type]
-        name, dtypes, _ = self._written[key]
-        port = (expression.port or 0) if isinstance(expression, Op) else 0
+    def _write(self, at: int, port: int) -> tuple[Edge, DType | None]:
+        if isinstance(part := self._parts[at], Literal):
+            raise Declined("a number by itself has no dtype")
+        if at not in self._written:
+            self._written[at] = self._op(part) if isinstance(part, Apply) else self._input(part, at)
+        name, dtypes = self._written[at]
         require(port < max(len(dtypes), 1), f"{name} has no output {port}")
         return (Edge(name, port), dtypes[port]) if dtypes else (Edge(name, CONTROL), None)
 
-    def _spec(self, spec: Spec) -> tuple[str, Sequence[DType | None]]:
-        if spec.is_const:
-            constant = Constant.of_array(draw(spec, self._rng), spec.dtype)
-            return self._constant(constant), [spec.dtype]
-        attrs = {"dtype": encode(spec.dtype), "shape": encode(spec.shape, "shape")}
-        name = self._add("Placeholder", [], attrs, spec.name if isinstance(spec, Given) else "")
-        self.example.inputs[f"{name}:0"] = spec
-        return name, [spec.dtype]
+    def _input(self, x: Input, at: int) -> tuple[str, Sequence[DType | None]]:
+        if x.content:
+            return self._constant(Constant.of_array(self._contents[at], x.dtype)), [x.dtype]
+        attrs = {"dtype": encode(x.dtype), "shape": encode(x.spec.shape, "shape")}
+        self.example.inputs[f"{x.name}:0"] = x.spec
+        return self._add("Placeholder", [], attrs, x.name), [x.dtype]
 
-    def _op(self, op: Op) -> tuple[str, Sequence[DType | None]]:
-        found = {at: self._write(x) for at, x in enumerate(op.inputs) if isinstance(x, Expr)}
-        if op.type == AFTER:
+    def _op(self, node: Apply) -> tuple[str, Sequence[DType | None]]:
+        op, operands = node.op, [self._parts[at] for at, _ in node.inputs]
+        literals = {at: x.value for at, x in enumerate(operands) if isinstance(x, Literal)}
+        found = {at: self._write(*x) for at, x in enumerate(node.inputs) if at not in literals}
+        if op == AFTER:
             (value, dtype), *controls = found.values()
             edges = [value, *(Edge(edge.node, CONTROL) for edge, _ in controls)]
             return self._add("Identity", edges, {"T": encode(dtype)}), [dtype]
-        literals = {at: x for at, x in enumerate(op.inputs) if at not in found}
-        dtypes = [found[at][1] if at in found else None for at in range(len(op.inputs))]
-        for at, constant in typed_literals(op.type, dtypes, literals).items():
+        dtypes = [found[at][1] if at in found else None for at in range(len(operands))]
+        for at, constant in typed_literals(op, dtypes, literals).items():
             found[at] = Edge(self._constant(constant), 0), constant.dtype
             dtypes[at] = constant.dtype
-        operation = self._operations.applied(op.type, op.attrs, dtypes, "")
-        require(operation.dtypes != () or not operation.is_pure, f"{op.type} would do nothing")
-        name = self._add(op.type, [found[at][0] for at in sorted(found)], operation.node.attr)
+        operation = self._operations.applied(op, node.attrs, dtypes, "")
+        require(operation.dtypes != () or not operation.is_pure, f"{op} would do nothing")
+        name = self._add(op, [found[at][0] for at in sorted(found)], operation.node.attr)
         return name, [None] if operation.dtypes is None else operation.dtypes
 
     def _constant(self, constant: Constant) -> str:
