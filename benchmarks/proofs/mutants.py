@@ -10,7 +10,7 @@ from random import Random
 from types import ModuleType
 
 import rewrites
-from eqsat.authoring.proving.prove import prove_rule
+from eqsat.authoring.proving.prove import Prover
 from eqsat.authoring.soundness.search import check_rule
 from rewrites.language import Rule
 from rewrites.registry import built_in_rules, rules_in
@@ -27,7 +27,7 @@ def judged(rule: Rule) -> tuple[str, str]:
     check = (
         "untested" if verdict.status == "wrong" and not verdict.counterexample else verdict.status
     )
-    return prove_rule(rule, wide=True, alone=True).status, check
+    return Prover(rule, is_wide=True).proof().status, check
 
 
 def mutants(seed: int) -> Iterator[tuple[str, Rule]]:

@@ -37,31 +37,29 @@ PROMISES = {
 }
 
 
-def prove_rule(
-    rule: Rule, *, wide: bool = False, varied: bool = True, alone: bool = False
-) -> RuleVerdict:
-    """If not `varied`, on its first example. If `alone`, with no check or search for a level."""
+def prove_rule(rule: Rule, *, wide: bool = False) -> RuleVerdict:
+    """If it is refuted, with the strictest numerics that it keeps."""
 
     def attempt(claimed: Rule) -> RuleVerdict:
-        proof = _Attempt(claimed, wide, varied).proof()
-        if wide and not alone and proof.status != "refuted":
+        proof = Prover(claimed, is_wide=wide).proof()
+        if wide and proof.status != "refuted":
             # A check also tries graphs that differ in several respects, and sees lost digits.
             verdict = check_rule(replace(claimed, declines=()))
             return replace(verdict, status="refuted") if verdict.counterexample else proof
         return proof
 
     proof = attempt(rule)
-    for numerics in Numerics if proof.status == "refuted" and not alone else ():
+    for numerics in Numerics if proof.status == "refuted" else ():
         if numerics > rule.numerics and attempt(replace(rule, numerics=numerics)):
             return replace(proof, holds_at=numerics)
     return proof
 
 
-class _Attempt:
-    def __init__(self, rule: Rule, is_wide: bool, is_varied: bool) -> None:
+class Prover:
+    def __init__(self, rule: Rule, *, is_wide: bool) -> None:
         self._rule = replace(rule, rewrite=replace(rule.rewrite, profits=()))
         """It must hold also where it does not pay."""
-        self._is_wide, self._is_varied = is_wide, is_varied
+        self._is_wide = is_wide
         self._machine = Machine(is_exact=rule.numerics is EXACT)
         self._decider = Decider(rule.numerics)
         self._seen: set[str] = set()
@@ -104,10 +102,6 @@ class _Attempt:
         rule = self._rule
         examples, declines = ([*sketches_of(rule, x)] for x in (rule.examples, rule.declines))
         guesses = [] if examples else list(guessed_examples(rule))
-        if not self._is_varied:
-            self._is_elementwise = False
-            yield from ((sketch, False) for sketch in examples[:1])
-            return
         yield from ((sketch, True) for sketch in examples + declines + guesses)
         starts = examples or self._fired[:] or guesses
         operands = sum(not isinstance(x, Apply) for start in starts[:1] for x in start.parts)

@@ -4,9 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eqsat.authoring.proving.prove import prove_rule
+from eqsat.authoring.proving.prove import Prover, prove_rule
 from eqsat.rulebook.loading import load_rules
 from eqsat.rules import EXACT, case, f32, op, rule
+from tests.authoring.proving.provers import OnFirstExample
 
 FILE = Path(__file__).parents[1] / "subtle_rules.py"
 RULES = {found.name: found for found in load_rules([FILE, FILE.with_name("unsound_rules.py")])}
@@ -35,14 +36,14 @@ EVIDENCE = {
 
 @pytest.mark.parametrize("name", EVIDENCE)
 def test_a_wrong_rule_is_refuted_without_the_help_of_a_check(name):
-    proof = prove_rule(RULES[name], wide=True, alone=True)
+    proof = Prover(RULES[name], is_wide=True).proof()
     assert proof.status == "refuted"
     assert EVIDENCE[name] in " ".join([proof.reason, *proof.counterexample])
 
 
 @pytest.mark.parametrize("name", ["hides_behind_large_shifts", "forgets_the_other_branch"])
 def test_a_wrong_rule_is_not_proved_where_no_sample_runs(name):
-    proof = prove_rule(RULES[name], varied=False, alone=True)
+    proof = OnFirstExample(RULES[name]).proof()
     assert proof.status == "refuted" or "differ over the reals" in proof.reason
 
 

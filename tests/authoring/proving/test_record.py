@@ -8,6 +8,7 @@ from eqsat.authoring.proving.prove import prove_rule
 from eqsat.authoring.proving.record import recorded
 from eqsat.authoring.reference import identity
 from rewrites.registry import built_in_rules
+from tests.authoring.proving.provers import OnFirstExample
 
 RECORD = {rule: recorded(rule, identity(rule)) for rule in built_in_rules()}
 PROVED = [rule for rule, proof in RECORD.items() if proof]
@@ -37,6 +38,7 @@ def test_the_record_is_current_and_proves_all_but_these():
 
 @pytest.mark.parametrize("rule", PROVED, ids=lambda rule: rule.name)
 def test_it_is_still_proved(rule):
-    proof = prove_rule(rule, varied=crc32(rule.name.encode()) % SHARE == 0)
+    is_varied = crc32(rule.name.encode()) % SHARE == 0
+    proof = prove_rule(rule) if is_varied else OnFirstExample(rule).proof()
     assert proof, "\n".join([proof.reason, *proof.details])
     assert set(proof.bounds.limits) <= set(RECORD[rule].bounds.limits)
