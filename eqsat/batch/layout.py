@@ -50,7 +50,6 @@ def lay_out(paths: Sequence[Path], output: Path) -> list[Placed]:
             f"{clash[0].source} and {clash[1].source} would both be written to "
             f'{output / clash[0].name}; list them in a manifest, each with a "name"'
         )
-    _check_sources_survive(models, output)
     return models
 
 
@@ -151,15 +150,3 @@ def _as_saved_models(models: list[Placed]) -> list[Placed]:
         else model
         for model, name in zip(models, plain, strict=True)
     ]
-
-
-def _check_sources_survive(models: Sequence[Placed], output: Path) -> None:
-    sources = {real_path(model.source): model.source for model in models}
-    holders = {folder: source for real, source in sources.items() for folder in real.parents}
-    for model in models:
-        target = real_path(output / model.name)
-        around = (sources[place] for place in (target, *target.parents) if place in sources)
-        if source := holders.get(target) or next(around, None):
-            raise InputError(
-                f"writing {output / model.name} would change {source}; choose another output folder"
-            )

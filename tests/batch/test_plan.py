@@ -75,8 +75,8 @@ def test_a_bad_manifest_is_refused(text, cause):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("m -o m", "would change"),
-        ("m/serving/1 -o m/serving/1/inside", "would change"),
+        ("m -o m", "that would replace the source"),
+        ("m/serving/1 -o m/serving/1/inside", "it lies inside the source"),
         ("m/a.pb -o m/notes.txt", "cannot write to the folder"),
         ("empty -o out", "no SavedModel or graph"),
         ("missing -o out", "no such file"),
