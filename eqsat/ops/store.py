@@ -1,7 +1,7 @@
 """Large constants outside the graph, so that no copy of a graph is a copy of its weights.
 
 While a store is open, a Const may hold a reference instead of its content. Equal content has equal
-references. `value_of` reads either kind of Const, and `weight` makes one.
+references. `value_of` reads either kind of Const, and `tensor_of` fills one.
 """
 
 import tempfile
@@ -16,7 +16,7 @@ import numpy as np
 
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import LARGE, READABLE, REFERENCE, REFERENTS, Constant, referent
-from eqsat.tfapi import AttrValue, GraphDef, NodeDef, TensorProto, tf
+from eqsat.tfapi import GraphDef, NodeDef, TensorProto, tf
 from rewrites.language import DType
 
 Read = Callable[[], np.ndarray]
@@ -100,16 +100,6 @@ def value_of(node: NodeDef) -> np.ndarray:
     tensor = node.attr["value"].tensor
     constant = Constant.of_proto(tensor)
     return constant.array if constant else tf.make_ndarray(tensor)
-
-
-def weight(name: str, value: np.ndarray, dtype: str, device: str = "") -> NodeDef:
-    """A Const of any size."""
-    tensor = tensor_of(Constant.of_array(value, DType(dtype)))
-    node = NodeDef(
-        name=name, op="Const", device=device, attr={"dtype": AttrValue(type=tensor.dtype)}
-    )
-    node.attr["value"].tensor.CopyFrom(tensor)
-    return node
 
 
 def fill_in(graph: GraphDef) -> None:

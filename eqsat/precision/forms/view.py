@@ -7,15 +7,15 @@ import numpy as np
 
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
-from eqsat.graphs.edits import Nodes, control_inputs, edited, fresh_name, make_node
+from eqsat.graphs.edits import Nodes, control_inputs, edited, insert, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import placeholder
+from eqsat.graphs.specialize import constant, placeholder
 from eqsat.ops.attrs import decode, encode
 from eqsat.ops.constants import Constant
 from eqsat.ops.facts import Facts
-from eqsat.ops.store import weight
+from eqsat.ops.store import tensor_of
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language import DType
 from rewrites.language.dims import Shape
@@ -95,7 +95,7 @@ class Draft:
         """An input that is no edge becomes a float32 constant."""
         edges = [x if isinstance(x, Edge) else self.constant(x) for x in inputs]
         encoded = {key: encode(value) for key, value in attrs.items()}
-        return self._add(make_node(self._name(op), op, edges, self._device, **encoded))
+        return insert(self.nodes, make_node(self._name(op), op, edges, self._device, **encoded))
 
     def copy(self, name: str, inputs: Iterable[Edge], dtype: str | None = None) -> Edge:
         """Of a node of the view, for other inputs, and perhaps of another dtype."""
@@ -103,11 +103,12 @@ class Draft:
         node = edited(node, [*inputs, *self.view.awaited([name])], self._name(node.op))
         if dtype:
             node.attr["T"].CopyFrom(encode(DType(dtype)))
-        return self._add(node)
+        return insert(self.nodes, node)
 
     def constant(self, value: Any, dtype: str = FLOAT) -> Edge:
         array = np.asarray(value).astype(tf.as_dtype(str(dtype)).as_numpy_dtype, copy=False)
-        return self._add(weight(self._name("Const"), array, dtype, self._device))
+        tensor = tensor_of(Constant.of_array(array, DType(dtype)))
+        return insert(self.nodes, constant(self._name("Const"), tensor, self._device))
 
     def once(self, key: object, make: Callable[[], Edge]) -> Edge:
         if key not in self._made:
@@ -124,8 +125,4 @@ class Draft:
         self.nodes[name] = make_node(name, op, values, device, T=encode(dtypes))
 
     def _name(self, op: str) -> str:
-        return fresh_name(f"{self._scope}/{op.lstrip('_')}", self.nodes)
-
-    def _add(self, node: NodeDef) -> Edge:
-        self.nodes[node.name] = node
-        return Edge(node.name, 0)
+        return f"{self._scope}/{op.lstrip('_')}"

@@ -13,11 +13,14 @@ import eqsat
 from eqsat.costs import weights as prices
 from eqsat.errors import InputError
 from eqsat.files import checkpoints, read_model, write_model
+from eqsat.graphs.specialize import constant
 from eqsat.models import splitting
-from eqsat.ops.store import value_of, weight
+from eqsat.ops.constants import Constant
+from eqsat.ops.store import tensor_of, value_of
 from eqsat.options import Options
 from eqsat.rewriting import rewrite
 from eqsat.stages.preparing import freeze, inline
+from rewrites.language import DType
 from tests.graph_making import (
     graph_of,
     ops_in,
@@ -260,7 +263,9 @@ def test_a_stage_can_read_a_stored_weight_and_add_a_smaller_one(encoder, tmp_pat
         )
         seen.append(node.ByteSize())
         lowered = (value_of(node) * 100).astype("int8").astype(kind.as_numpy_dtype)
-        added = weight(f"{node.name}/lowered", lowered, dtype)
+        added = constant(
+            f"{node.name}/lowered", tensor_of(Constant.of_array(lowered, DType(dtype)))
+        )
         types = {"SrcT": added.attr["dtype"], "DstT": node.attr["dtype"]}
         cast = type(node)(name=node.name, op="Cast", input=[added.name], attr=types)
         graph.nodes = {added.name: added} | graph.nodes | {cast.name: cast}
