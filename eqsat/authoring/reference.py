@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from eqsat.authoring.proving.record import recorded
+from eqsat.errors import listed
 from rewrites.language import Like, Rule, Through
 from rewrites.language.wellformed import walk
 
@@ -40,14 +41,11 @@ def identity(rule: Rule) -> str:
     families = {
         part.alias: sorted(part.types) for part in parts if isinstance(part, Like | Through)
     }
-    listed = [
-        f"{alias} {'in' if ops[1:] else 'is'} {_abridged(ops)}" for alias, ops in families.items()
+    meanings = [
+        f"{alias} {'in' if ops[1:] else 'is'} {listed(ops, 5 if len(ops) > 8 else 8)}"
+        for alias, ops in families.items()
     ]
-    return "; ".join([repr(rule.rewrite), *listed])
-
-
-def _abridged(ops: list[str]) -> str:
-    return ", ".join(ops) if len(ops) <= 8 else f"{', '.join(ops[:5])} and {len(ops) - 5} more"
+    return "; ".join([repr(rule.rewrite), *meanings])
 
 
 def _proved(rule: Rule) -> str:

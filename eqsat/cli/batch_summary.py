@@ -40,10 +40,10 @@ def showing_progress() -> Iterator[Callable[[Outcome | None, int, int], None]]:
 def print_batch(batch: BatchReport) -> None:
     if console.is_terminal:
         console.print(_table(batch))
-    elif len(timed := [(m, s) for m in batch.ranked if (s := _speed(m))]) > 1:
+    elif len(timed := [(m, s) for m in batch.ranked if (s := Speed.of(m.report))]) > 1:
         ranking = ", ".join(f"{model.name} {_gain(speed)}" for model, speed in timed)
         say(f"By speed-up: {ranking}")
-    if any(speed and speed.remark.endswith(BUSY) for speed in map(_speed, batch.models)):
+    if any((speed := Speed.of(m.report)) and speed.remark.endswith(BUSY) for m in batch.models):
         console.print("The machine was busy: trust the speed-ups more than the times.")
     for model in batch.models:
         if model.cause:
@@ -58,7 +58,7 @@ def _line(model: Outcome) -> str:
     if model.report is None:
         return f"{model.status} {model.name}: {model.cause}"
     nodes, size = _changes(model.report, "->")
-    facts = [f"{speed.times('->')} ({_gain(speed)})"] if (speed := _speed(model)) else []
+    facts = [f"{speed.times('->')} ({_gain(speed)})"] if (speed := Speed.of(model.report)) else []
     facts += [f"{nodes} nodes", size, f"{model.seconds:.1f} s"]
     facts += ["verified"] * model.report["verified"] + _warnings(model.report)
     return f"{model.status} {model.name}: {', '.join(facts)}"
@@ -73,16 +73,12 @@ def _table(batch: BatchReport) -> Table:
     )
     for model in batch.ranked:
         changes = _changes(model.report, "→") if model.report else ("", "")
-        latency = (speed.times(), _gain(speed)) if (speed := _speed(model)) else ("", "")
+        latency = (speed.times(), _gain(speed)) if (speed := Speed.of(model.report)) else ("", "")
         verified = model.report and ("yes" if model.report["verified"] else plain("NO", "yellow"))
         status = plain(model.status, STYLES[model.status])
         shown = (*latency, *changes, f"{model.seconds:.1f} s")[: len(headings)]
         table.add_row(plain(model.name), status, *shown, verified or "")
     return table
-
-
-def _speed(model: Outcome) -> Speed | None:
-    return Speed.of(model.report) if model.report else None
 
 
 def _gain(speed: Speed) -> str:

@@ -123,18 +123,13 @@ def _families(
     return list(families.values())
 
 
-def _groups(pairs: Iterable[tuple[Hashable, Hashable]]) -> dict[Hashable, Hashable]:
-    """For each thing, one that stands for all with which the pairs connect it."""
-    parents: dict[Hashable, Hashable] = {}
-
-    def root(thing: Hashable) -> Hashable:
-        while parents.setdefault(thing, thing) != thing:
-            thing = parents[thing]
-        return thing
-
-    for one, other in pairs:
-        parents[root(one)] = root(other)
-    return {thing: root(thing) for thing in list(parents)}
+def _groups(pairs: Iterable[tuple[Hashable, Hashable]]) -> dict[Hashable, frozenset[Hashable]]:
+    """For each thing, all with which the pairs connect it."""
+    groups: dict[Hashable, frozenset[Hashable]] = {}
+    for pair in pairs:
+        joined = frozenset(pair).union(*(groups.get(thing, ()) for thing in pair))
+        groups |= dict.fromkeys(joined, joined)
+    return groups
 
 
 def _floored(sizes: np.ndarray) -> np.ndarray:

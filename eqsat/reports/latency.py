@@ -74,8 +74,10 @@ class Speed:
         return cls(before, after, ratio, False, outcome, remark)
 
     @classmethod
-    def of(cls, report: Mapping[str, Any]) -> "Speed | None":
+    def of(cls, report: Mapping[str, Any] | None) -> "Speed | None":
         """From a report's data, which in an early one has no `speed`."""
+        if not report:
+            return None
         if "speed" in report:
             return report["speed"] and cls(**report["speed"])
         if report["latency"]:

@@ -19,7 +19,7 @@ def counts_of(report: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def rank(report: Mapping[str, Any] | None) -> tuple[int, float]:
     """The greatest gain first; but an estimate does not compete with a measurement."""
-    if speed := Speed.of(report) if report else None:
+    if speed := Speed.of(report):
         return not speed.measured, -speed.ratio
     return 2, not report
 
