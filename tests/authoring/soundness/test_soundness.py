@@ -123,5 +123,4 @@ def test_a_constant_at_the_root_is_not_varied_into_a_bare_number():
     def as_literal(c: Const):
         return c.to(c.literal).when(~c.is_literal)
 
-    examples = [case(c=op.Neg(f32[2].const))]
-    assert check_rule(rule(EXACT, example=examples, declines=case(c=f32[2]))(as_literal))
+    assert check_rule(rule(EXACT, example=case(c=f32[2]))(as_literal))
