@@ -16,7 +16,6 @@ from eqsat.options import Options
 from eqsat.running.pairing import Pair, Unlike, pair_graphs, pair_signatures
 from eqsat.running.race import Race
 from eqsat.running.session import Subject
-from eqsat.running.subjects import chosen_signatures
 
 
 def verify(
@@ -42,7 +41,7 @@ def verified_pairs(original: Model, optimized: Model, options: Options) -> list[
     """One for each MetaGraph, with the original pinned as the result is."""
     pins = options.pin
     if original.is_saved_model:
-        groups = chosen_signatures(original, options)
+        groups = (of for _, of in original.chosen(options.signatures, options.tags) if of)
         pairs = [pair_signatures(original, optimized, group, pins) for group in groups]
     else:
         pairs = [pair_graphs(original, optimized, options.inputs, options.outputs, pins)]

@@ -1,6 +1,6 @@
 """A model in memory, whatever file it came from."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,9 @@ class Export(Scratch):
         """Another process may outlive this one, and gets a folder of its own."""
         files = filter(Path.is_file, self.folder.rglob("*"))
         return Export, (self.name, {f.relative_to(self.folder): f.read_bytes() for f in files})
+
+
+Chosen = list[tuple[MetaGraphDef, list[Signature]]]
 
 
 @dataclass(frozen=True)
@@ -109,3 +112,12 @@ class Model:
         raise InputError(
             f"no MetaGraph has the tags {','.join(sorted(wanted))!r}; there is {known}"
         )
+
+    def chosen(self, keys: Sequence[str], tags: Sequence[str]) -> Chosen:
+        """The MetaGraph with these tags or all, each with its signatures of these keys or all."""
+        metas = [self.tagged(tags)] if tags else self.meta_graphs
+        known = dict.fromkeys(signature.key for meta in metas for signature in signatures_of(meta))
+        for key in (key for key in keys if key not in known):
+            listed = ", ".join(map(repr, known)) or "none"
+            raise InputError(f"{self.name}: no signature {key!r}; there is {listed}")
+        return [(m, [s for s in signatures_of(m) if s.key in (keys or known)]) for m in metas]

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from eqsat.errors import InputError, suggestion
 from eqsat.files import Model, Signature
+from eqsat.files.model import Chosen
 from eqsat.files.restoring import Restoring
-from eqsat.files.signatures import signatures_of
 from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Assembly
 from eqsat.models.graph import GraphAssembly
@@ -18,9 +18,7 @@ from eqsat.models.placement.placer import Placer
 from eqsat.models.saved_model import SignatureAssembly
 from eqsat.models.weights import FROZEN_BYTES
 from eqsat.options import Options
-from eqsat.tfapi import MetaGraphDef, SavedModel
-
-Chosen = list[tuple[MetaGraphDef, list[Signature]]]
+from eqsat.tfapi import SavedModel
 
 
 def split(model: Model, options: Options, placer: Placer) -> tuple[Model, Sequence[Assembly]]:
@@ -55,15 +53,7 @@ def _chosen(model: Model, options: Options, methods: Sequence[Signature]) -> Cho
         raise InputError(
             "a SavedModel brings its own inputs, outputs and checkpoint; use --signature instead"
         )
-    metas = [model.tagged(options.tags)] if options.tags else model.meta_graphs
-    keys = dict.fromkeys(signature.key for meta in metas for signature in signatures_of(meta))
-    for key in options.signatures:
-        if key not in keys:
-            raise InputError(
-                f"there is no signature {key!r}; there is {', '.join(map(repr, keys)) or 'none'}"
-            )
-    wanted = options.signatures or keys
-    chosen = [(meta, [s for s in signatures_of(meta) if s.key in wanted]) for meta in metas]
+    chosen = model.chosen(options.signatures, options.tags)
     chosen = [(meta, signatures) for meta, signatures in chosen if signatures] or chosen[:1]
     known = {key for _, signatures in chosen for s in signatures for key in s.inputs}
     known |= {key for method in methods for key in method.inputs}

@@ -10,13 +10,12 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from hashlib import sha256
-from itertools import chain
 
 import numpy as np
 
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import LARGE, READABLE, REFERENCE, REFERENTS, Constant, referent
-from eqsat.tfapi import GraphDef, NodeDef, TensorProto, tf
+from eqsat.tfapi import GraphDef, NodeDef, TensorProto, all_nodes, tf
 from rewrites.language import DType
 
 Read = Callable[[], np.ndarray]
@@ -104,7 +103,7 @@ def value_of(node: NodeDef) -> np.ndarray:
 
 def fill_in(graph: GraphDef) -> None:
     """Give each Const that holds a reference its content."""
-    for node in chain(graph.node, *(function.node_def for function in graph.library.function)):
+    for node in all_nodes(graph):
         if node.op == "Const" and (constant := referent(tensor := node.attr["value"].tensor)):
             tensor.ClearField("version_number")
             tensor.tensor_content = constant.array.tobytes()

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, product
+from itertools import product
 
 from eqsat.ops.attrs import decode
-from eqsat.tfapi import GraphDef
+from eqsat.tfapi import GraphDef, all_nodes
 from rewrites.language import DType
 from rewrites.ops import (
     ARG_EXTREMA,
@@ -125,8 +125,7 @@ def lacking_ops(before: Iterable[GraphDef], after: Iterable[GraphDef]) -> dict[s
 
 
 def _uses(graphs: Iterable[GraphDef], ops: set[str]) -> Iterator[tuple[str, DType | None, str]]:
-    for graph in graphs:
-        for node in chain(graph.node, *(function.node_def for function in graph.library.function)):
-            if node.op in ops:
-                attrs = {k: decode(node.attr[k]) for k in node.attr if k in _DETAILS}
-                yield node.op, dtype_of(attrs), attrs.get("padding", "")
+    for node in all_nodes(*graphs):
+        if node.op in ops:
+            attrs = {k: decode(node.attr[k]) for k in node.attr if k in _DETAILS}
+            yield node.op, dtype_of(attrs), attrs.get("padding", "")

@@ -27,7 +27,7 @@ from eqsat.running.loading import load
 from eqsat.running.local import Local
 from eqsat.running.tables import LOG, Tables, export_name, exports, tables_of
 from eqsat.running.workers import LIVES, Remote
-from eqsat.tfapi import GraphDef, tf
+from eqsat.tfapi import GraphDef, all_nodes, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
 from eqsat.tfapi.runtime import Kernel, Turn
 
@@ -108,8 +108,7 @@ class Subject:
     @cached_property
     def extra_seconds(self) -> int:
         """By which its size puts off each of its deadlines."""
-        graph, model = self.graph, self.model
-        nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+        model, nodes = self.model, [*all_nodes(self.graph)]
         shapes = (node.attr["value"].tensor.tensor_shape for node in nodes if "value" in node.attr)
         size = sum(4 * abs(math.prod(dim.size for dim in shape.dim)) for shape in shapes)
         files = [*model.path.glob("assets/**/*")] if model.is_saved_model and model.path else []

@@ -14,7 +14,7 @@ from eqsat.models.objects.traces import with_methods
 from eqsat.options import Options
 from eqsat.running.pairing import Pair, pair_by_order, pair_graphs, pair_signatures
 from eqsat.running.session import Subject
-from eqsat.running.subjects import chosen_signatures, graph_subject, key_of, saved_subject
+from eqsat.running.subjects import graph_subject, key_of, saved_subject
 from eqsat.running.traced import function_subject, is_function
 from eqsat.tfapi import GraphDef, MetaGraphDef, tf
 from eqsat.tfapi.keras import package_of
@@ -109,7 +109,7 @@ def check_input_names(names: list[str], subjects: list[Subject]) -> None:
 
 def _signatures(model: Model, options: Options) -> list:
     with naming(model):
-        if groups := chosen_signatures(model, options):
+        if groups := [of for _, of in model.chosen(options.signatures, options.tags) if of]:
             return groups
     raise InputError(f"{model.name}: the SavedModel has no signatures; export it with one")
 

@@ -5,11 +5,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
-from eqsat.errors import InputError
 from eqsat.files import Model, Signature
 from eqsat.graphs.interface import resolve_interface
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.options import Options
 from eqsat.running.flow import Flow
 from eqsat.running.session import Entry, Subject
 from eqsat.running.state import find_initializers, only_initializes
@@ -66,23 +64,6 @@ def saved_subject(model: Model, signatures: Sequence[Signature]) -> Subject:
     subject = Subject(model, meta.graph_def, entries, tags)
     # What TensorFlow 2 saves has its idle nodes in functions, whose shapes no import looks at.
     return subject if meta.HasField("object_graph_def") else _without_idle_shapes(subject)
-
-
-def chosen_signatures(model: Model, options: Options) -> list[list[Signature]]:
-    """The signatures that the options' keys and tags leave, for each MetaGraph that has any."""
-    found, keys = model.signatures, options.signatures
-    if options.tags:
-        wanted = tuple(model.tagged(options.tags).meta_info_def.tags)
-        found = [signature for signature in found if signature.tags == wanted]
-    known = dict.fromkeys(signature.key for signature in found)
-    for key in keys:
-        if key not in known:
-            raise InputError(f"{model.path}: no signature {key!r}; there is {', '.join(known)}")
-    groups: dict[tuple[str, ...], list[Signature]] = {}
-    for signature in found:
-        if not keys or signature.key in keys:
-            groups.setdefault(signature.tags, []).append(signature)
-    return list(groups.values())
 
 
 def self_initialized(subject: Subject) -> Subject:
