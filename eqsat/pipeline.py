@@ -47,7 +47,8 @@ NOT_RETIMED = "the fastest form failed verification, and the mended one was not 
 def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = False) -> Result:
     """A result `is_timed` if a person will read its summary."""
     with guarded() as files:
-        model = read(source, options)
+        with rarely_collecting():
+            model = read_model(source, options)
         _check_files(model, target, options)
         start = time.monotonic()
         with logging_to(options.log_file), _naming_errors(source, model):
@@ -122,11 +123,6 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
     if not (isinstance(source, str | PathLike) or package_of(source)):
         raise InputError(f"a path is needed, or a Keras model, not a {type(source).__name__}")
     return run(source, None if target is None else Path(target), Options.of(**settings))
-
-
-@rarely_collecting()
-def read(source: Any, options: Options) -> Model:
-    return read_model(source, options)
 
 
 def _check_files(model: Model, target: Path | None, options: Options) -> None:

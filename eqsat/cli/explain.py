@@ -48,8 +48,8 @@ def explain(
     load_tensorflow()
     from eqsat.authoring.explaining.record import record
     from eqsat.authoring.explaining.rules import explain_rule, tally
+    from eqsat.files import read_model
     from eqsat.options import Options
-    from eqsat.pipeline import read
     from eqsat.rewriting import rules_for
     from eqsat.rulebook import known_rules, named
     from eqsat.rulebook.given import why_off
@@ -61,7 +61,7 @@ def explain(
     known = known_rules(options.rules)
     asked = named([rule] if rule else [], known)
     with working("Optimizing"):
-        original = read(model, options)
+        original = read_model(model, options)
         selected = {r.name: r for r in rules_for(original, options, known)}
         records = record(original, list(selected.values()), options)
     if rule and not asked:

@@ -158,12 +158,12 @@ def ablate(
     load_tensorflow()
     from eqsat.authoring import ablation
     from eqsat.authoring.explaining.record import UNITS
+    from eqsat.files import read_model
     from eqsat.options import Options
-    from eqsat.pipeline import read
     from eqsat.rewriting import rules_for
 
     options = Options.of(**settings)
-    original = read(model, options)
+    original = read_model(model, options)
     rules = rules_for(original, options)
     with working("Ablating"):
         full, *others = ablation.ablate(original, rules, options, seconds)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.order import reached
-from eqsat.graphs.outline import Node, Outline
+from eqsat.graphs.runs import Node, Outline
 
 
 class Side:

@@ -48,8 +48,7 @@ from rewrites.language.patterns import (
     sum_of,
     through,
 )
-from rewrites.language.phases import Phase
-from rewrites.language.rules import EXACT, FAST_MATH, ROUNDING, Numerics, Rule, RuleSet, rule
+from rewrites.language.rules import EXACT, FAST_MATH, ROUNDING, Numerics, Phase, Rule, RuleSet, rule
 from rewrites.language.search import match_of, matches
 from rewrites.language.values import Node, Value
 from rewrites.language.variables import (

@@ -14,8 +14,8 @@ from eqsat.authoring.soundness.evaluation import formula
 from eqsat.authoring.soundness.examples import sketches_of
 from eqsat.authoring.soundness.guesses import guessed_examples
 from eqsat.authoring.soundness.judging import Equality
-from eqsat.authoring.soundness.refuting import refutation
 from eqsat.authoring.soundness.search import check_rule
+from eqsat.authoring.soundness.shrinking import refutation
 from eqsat.authoring.soundness.sketch import Apply, Input, Shapes, Sketch
 from eqsat.authoring.soundness.trial import Finding, Trial
 from eqsat.authoring.verdict import Bounds, RuleVerdict

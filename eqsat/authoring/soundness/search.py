@@ -12,8 +12,7 @@ from eqsat.authoring.soundness import variations
 from eqsat.authoring.soundness.examples import sketches_of
 from eqsat.authoring.soundness.following import other_elements
 from eqsat.authoring.soundness.guesses import guessed_examples
-from eqsat.authoring.soundness.refuting import refutation
-from eqsat.authoring.soundness.shrinking import shrunk
+from eqsat.authoring.soundness.shrinking import refutation, shrunk
 from eqsat.authoring.soundness.sketch import Sketch
 from eqsat.authoring.soundness.trial import Finding, Trial, unknown_op
 from eqsat.authoring.soundness.variations import VARIATIONS, other_ops, repaired

@@ -7,7 +7,7 @@ from eqsat.egraph.lift.graph import Lifted
 from eqsat.egraph.terms.enodes import Call, EClass, Firing
 from eqsat.egraph.terms.table import TermTable
 from eqsat.graphs.names import CONTROL
-from eqsat.graphs.outline import Node, Outline
+from eqsat.graphs.runs import Node, Outline
 from eqsat.tfapi import GraphDef, NodeDef
 
 

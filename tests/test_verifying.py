@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eqsat.checking.bisection import bisect_guilty
+from eqsat.verifying import bisect_guilty
 
 RULES = [f"rule{number}" for number in range(32)]
 
