@@ -49,7 +49,11 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
     with guarded() as files:
         with rarely_collecting():
             model = read_model(source, options)
-        _check_files(model, target, options)
+        if target:
+            will_write(target, RESULT)
+        uses_settings(vars(options))
+        if target:
+            check_target(model, target, force=options.force)
         start = time.monotonic()
         with logging_to(options.log_file), _naming_errors(source, model):
             # Refuse bad settings at once, and choose the rules.
@@ -123,15 +127,6 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
     if not (isinstance(source, str | PathLike) or package_of(source)):
         raise InputError(f"a path is needed, or a Keras model, not a {type(source).__name__}")
     return run(source, None if target is None else Path(target), Options.of(**settings))
-
-
-def _check_files(model: Model, target: Path | None, options: Options) -> None:
-    """Before any work is done."""
-    if target:
-        will_write(target, RESULT)
-    uses_settings(vars(options))
-    if target:
-        check_target(model, target, force=options.force)
 
 
 @contextmanager

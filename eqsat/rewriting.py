@@ -17,32 +17,23 @@ from eqsat.ops.store import storing
 from eqsat.options import Options
 from eqsat.rulebook import select_rules
 from eqsat.shields.mended import Mended, note_on
-from eqsat.stages.callees import optimize_callees
+from eqsat.stages import callees, optimizing, preparing
 from eqsat.stages.context import Context, Stage, repeated
-from eqsat.stages.optimizing import close_loops, inline_more, saturate, shield
-from eqsat.stages.preparing import (
-    freeze,
-    inline,
-    inline_convolutions,
-    note_hazards,
-    open_loops,
-    protect,
-)
 from rewrites.language import Rule
 
 
 def stages(*lower: Stage) -> tuple[Stage, ...]:
     """What each flat graph goes through. `precision/` has the stage that lowers it."""
     return (
-        freeze,
-        inline,
-        protect,
-        note_hazards,
-        inline_convolutions,
-        open_loops,
-        repeated(saturate, *lower, inline_more, close_loops),
-        shield,
-        optimize_callees,
+        preparing.freeze,
+        preparing.inline,
+        preparing.protect,
+        preparing.note_hazards,
+        preparing.inline_convolutions,
+        preparing.open_loops,
+        repeated(optimizing.saturate, *lower, optimizing.inline_more, optimizing.close_loops),
+        optimizing.shield,
+        callees.optimize_callees,
     )
 
 

@@ -5,27 +5,9 @@ from math import prod
 
 from eqsat.costs import elementwise, movement, products
 from eqsat.costs.kernels import Kernel, Work
+from rewrites import ops as traits
 from rewrites.language.scans import SCANS
-from rewrites.ops import (
-    AGGREGATES,
-    ARG_EXTREMA,
-    BATCH_NORMS,
-    BINARY,
-    JOINS,
-    LOOKUPS,
-    MATRIX_PRODUCTS,
-    REDUCTIONS,
-    RESHAPES,
-    SELECTS,
-    SHAPE_QUERIES,
-    SLICES,
-    SOFTMAXES,
-    SPARSE_SEGMENTS,
-    SPLITS,
-    TRANSPOSES,
-    UNARY,
-    names,
-)
+from rewrites.ops import names
 
 CACHE_BYTES = 2**20
 LAST_CACHE_BYTES = 2**24
@@ -41,7 +23,8 @@ PASSING = names("""
     IdentityN VarHandleOp VariableV2
     TensorListGetItem TensorListSetItem TensorArrayReadV3 TensorArrayWriteV3
 """)
-METADATA = RESHAPES | PASSING | SHAPE_QUERIES
+_READING_PARTS = traits.LOOKUPS | traits.SLICES | traits.SPARSE_SEGMENTS
+METADATA = traits.RESHAPES | PASSING | traits.SHAPE_QUERIES
 """They touch no element."""
 
 SHUFFLES = names("""
@@ -52,26 +35,26 @@ SHUFFLES = names("""
 FAMILIES: dict[str, Callable[[Kernel], Work]] = {
     op: family
     for family, ops in {
-        elementwise.unary: UNARY | names("ClipByValue"),
+        elementwise.unary: traits.UNARY | names("ClipByValue"),
         elementwise.composition: names("_UnaryOpsComposition"),
-        elementwise.binary: BINARY,
+        elementwise.binary: traits.BINARY,
         elementwise.bias_add: names("BiasAdd BiasAddV1"),
-        elementwise.add_n: AGGREGATES,
-        elementwise.select: SELECTS,
-        elementwise.batch_norm: BATCH_NORMS,
-        elementwise.softmax: SOFTMAXES,
-        elementwise.reduction: REDUCTIONS | ARG_EXTREMA,
-        movement.concat: JOINS,
-        movement.split: SPLITS,
-        movement.sliced: SLICES,
-        movement.transpose: TRANSPOSES,
+        elementwise.add_n: traits.AGGREGATES,
+        elementwise.select: traits.SELECTS,
+        elementwise.batch_norm: traits.BATCH_NORMS,
+        elementwise.softmax: traits.SOFTMAXES,
+        elementwise.reduction: traits.REDUCTIONS | traits.ARG_EXTREMA,
+        movement.concat: traits.JOINS,
+        movement.split: traits.SPLITS,
+        movement.sliced: traits.SLICES,
+        movement.transpose: traits.TRANSPOSES,
         movement.pad: names("Pad PadV2"),
         movement.tile: names("Tile BroadcastTo"),
-        movement.gather: LOOKUPS,
-        movement.sparse_segments: SPARSE_SEGMENTS,
+        movement.gather: traits.LOOKUPS,
+        movement.sparse_segments: traits.SPARSE_SEGMENTS,
         movement.fill: names("Fill ZerosLike OnesLike"),
         movement.shuffle: SHUFFLES,
-        products.matmul: MATRIX_PRODUCTS,
+        products.matmul: traits.MATRIX_PRODUCTS,
         products.fused_matmul: names("_FusedMatMul"),
         products.einsum: names("Einsum"),
         products.convolution: names("Conv2D Conv3D _FusedConv2D"),
@@ -124,7 +107,7 @@ def _unknown(kernel: Kernel) -> Work:
 
 
 def read_bytes(kernel: Kernel) -> int:
-    reads_part = kernel.op in LOOKUPS or kernel.op in SLICES or kernel.op in SPARSE_SEGMENTS
+    reads_part = kernel.op in _READING_PARTS
     return sum(x.bytes for x in (kernel.outputs if reads_part else kernel.inputs))
 
 

@@ -11,25 +11,15 @@ from eqsat.ops.folding import MAX_UNIFORM_BYTES, fold
 from eqsat.ops.operations import Operation
 from eqsat.ops.probing import probed_shapes
 from eqsat.ops.shapes import Dims, index_of, ints_of, output_shape, rank_fault, shape_of
+from rewrites import ops as traits
 from rewrites.language import Declined, DType
 from rewrites.language.dims import Symbol, Unknown, estimate, is_static
-from rewrites.ops import (
-    BINARY,
-    COPIES,
-    ENTERS,
-    EXITS,
-    INDEX_CHECKS,
-    MERGES,
-    NEXT_ITERATIONS,
-    SIZED_BY_FLOATS,
-    UNARY,
-)
 
 TYPICAL_SIZE = 8
 """The estimate of a dimension about which even the example inputs say nothing."""
 
-PASSES_SHAPE = ENTERS | EXITS | NEXT_ITERATIONS | {"LoopCond"}
-PASSES_ALL = COPIES | {"IdentityN"}
+PASSES_SHAPE = traits.ENTERS | traits.EXITS | traits.NEXT_ITERATIONS | {"LoopCond"}
+PASSES_ALL = traits.COPIES | {"IdentityN"}
 
 
 def described(
@@ -59,7 +49,7 @@ class Inference:
         """`origin` names new symbols. Content is followed unless `fold_bytes` is None."""
         if operation.constant:
             return [Facts.of(operation.constant)]
-        if operation.op in MERGES:
+        if operation.op in traits.MERGES:
             return _merged(operation, inputs, origin)
         for x in inputs:
             if x.dead:
@@ -122,7 +112,7 @@ def _shapes(operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:
     try:
         dims = output_shape(operation.op, operation.attrs, inputs)
     except Declined:
-        is_elementwise = operation.op in UNARY or operation.op in BINARY
+        is_elementwise = operation.op in traits.UNARY or operation.op in traits.BINARY
         return [None] if is_elementwise else probed_shapes(operation, inputs)
     factors = (d.factor if isinstance(d, Unknown) else d or 0 for d in dims)
     return [None if any(factor < 0 for factor in factors) else dims]
@@ -133,7 +123,7 @@ def _relevant(operation: Operation, x: Facts) -> Hashable:
     if x.constant is None:
         return x
     is_weight = x.fill is None and x.constant.dtype.is_floating
-    only_shape = is_weight and operation.op not in SIZED_BY_FLOATS
+    only_shape = is_weight and operation.op not in traits.SIZED_BY_FLOATS
     return (x.dtype, x.shape) if only_shape else x.constant.key
 
 
@@ -177,7 +167,7 @@ def _merged(operation: Operation, inputs: Sequence[Facts], origin: int) -> list[
 def checks_indices(operation: Operation, inputs: Sequence[Facts]) -> bool:
     """Whether the node can fail on an index that is out of range."""
     try:
-        return operation.op in INDEX_CHECKS and not _is_in_range(operation, inputs)
+        return operation.op in traits.INDEX_CHECKS and not _is_in_range(operation, inputs)
     except (Declined, IndexError, ValueError):
         return True
 

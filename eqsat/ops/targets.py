@@ -6,17 +6,9 @@ from itertools import product
 
 from eqsat.ops.attrs import decode
 from eqsat.tfapi import GraphDef, all_nodes
+from rewrites import ops as traits
 from rewrites.language import DType
-from rewrites.ops import (
-    ARG_EXTREMA,
-    MATRIX_PRODUCTS,
-    PLANAR,
-    RESHAPES,
-    SELECTS,
-    SHAPE_QUERIES,
-    SPARSE_SEGMENTS,
-    names,
-)
+from rewrites.ops import names
 
 Form = tuple[str, str]
 """An op, with a dtype or another detail that matters, or else with an empty string."""
@@ -26,7 +18,7 @@ COMMON = INTEGERS | {"bool", "float32"}
 EXPLICIT = "EXPLICIT"
 _DETAILS = names("T Tparams Ta padding")
 
-ANY_DTYPE = RESHAPES | SHAPE_QUERIES | names("Cast Const Identity")
+ANY_DTYPE = traits.RESHAPES | traits.SHAPE_QUERIES | names("Cast Const Identity")
 """Every tool takes them for whatever dtype it can hold."""
 
 
@@ -52,15 +44,15 @@ class Tool:
     max_rank: int | None = None
 
 
-_NOWHERE = _forms(SPARSE_SEGMENTS | names("BlockLSTMV2 _UnaryOpsComposition"))
+_NOWHERE = _forms(traits.SPARSE_SEGMENTS | names("BlockLSTMV2 _UnaryOpsComposition"))
 
 TOOLS = {
     "tflite": Tool(
         "TFLite",
         _NOWHERE
         | _forms(names("ClipByValue Conj ConjugateTranspose Erf Erfc Invert"))
-        | _forms(MATRIX_PRODUCTS | PLANAR | names("BiasAdd MaxPool Relu6"), INTEGERS)
-        | _forms(ARG_EXTREMA | names("Abs Split Unpack"), ["int64"])
+        | _forms(traits.MATRIX_PRODUCTS | traits.PLANAR | names("BiasAdd MaxPool Relu6"), INTEGERS)
+        | _forms(traits.ARG_EXTREMA | names("Abs Split Unpack"), ["int64"])
         | {("SplitV", "bool"), ("MaxPool", EXPLICIT)},
         dtypes=COMMON,
         max_rank=5,
@@ -70,18 +62,18 @@ TOOLS = {
         "tf2onnx",
         _NOWHERE
         | _forms(names("Bitcast Conj ConjugateTranspose Erfc Expm1 Invert Log1p MulNoNan Snapshot"))
-        | _forms(MATRIX_PRODUCTS | PLANAR | {"AddN"}, INTEGERS)
-        | _forms(PLANAR | {"Erf"}, ["float64"])
+        | _forms(traits.MATRIX_PRODUCTS | traits.PLANAR | {"AddN"}, INTEGERS)
+        | _forms(traits.PLANAR | {"Erf"}, ["float64"])
         | {("PadV2", "float16"), ("Relu", "int64")},
         # A Select becomes a product, which keeps a NaN, unless it directly reads a test for one.
-        risks=_forms(SELECTS | names("Equal IsInf IsNan NotEqual"), FLOATS),
+        risks=_forms(traits.SELECTS | names("Equal IsInf IsNan NotEqual"), FLOATS),
         dtypes=COMMON | FLOATS,
     ),
     "openvino": Tool(
         "OpenVINO",
         _NOWHERE | {("Bitcast", ""), ("DepthwiseConv2dNative", EXPLICIT)},
         # It computes them in float32.
-        risks=_forms(MATRIX_PRODUCTS | {"Sum"}, INTEGERS),
+        risks=_forms(traits.MATRIX_PRODUCTS | {"Sum"}, INTEGERS),
         dtypes=COMMON | FLOATS,
     ),
 }

@@ -17,41 +17,28 @@ from eqsat.ops.rounding import carries
 from eqsat.ops.store import value_of
 from eqsat.precision.forms.sites import Lookup, Site
 from eqsat.running.flow import Flow, Value
-from rewrites.ops import (
-    COMPARISONS,
-    COPIES,
-    ELEMENTWISE,
-    GATHERS,
-    JOINS,
-    MOVES,
-    PADS,
-    READS_NO_VALUES,
-    SELECTS,
-    SHAPE_QUERIES,
-    SIZED_BY_FLOATS,
-    SLICES,
-    names,
-)
+from rewrites import ops as traits
+from rewrites.ops import names
 
 LEAST_RANGE = 16
 """So many constants in a row do not rise by chance."""
 
-_CONVERTING = SIZED_BY_FLOATS | names(
+_CONVERTING = traits.SIZED_BY_FLOATS | names(
     "AsString Bitcast Bucketize Fingerprint HistogramFixedWidth LowerBound UpperBound Unique "
     "UniqueV2 UniqueWithCounts UniqueWithCountsV2"
 )
 """They make integers or strings of floats, as a Cast may. Decisions such as ArgMax are measured."""
 _PERIODIC = names("Sin Cos Tan")
-_POSITIONS = SHAPE_QUERIES | names("Range Where Cumsum")
+_POSITIONS = traits.SHAPE_QUERIES | names("Range Where Cumsum")
 _BOUNDED = (
     _PERIODIC
-    | COMPARISONS
+    | traits.COMPARISONS
     | names("Softmax Sigmoid Tanh Erf Erfc Relu6 Softsign Sign Mod FloorMod")
 )
 _DIVISIONS, _INVERSES = names("Div RealDiv DivNoNan FloorDiv"), names("Reciprocal Inv Rsqrt")
 _TOTALS = names("Sum Cumsum")
-_SCALING = JOINS | names("Cast Mul Neg Abs Square")
-_HANDING_ON = COPIES | MOVES | PADS | GATHERS | _DIVISIONS
+_SCALING = traits.JOINS | names("Cast Mul Neg Abs Square")
+_HANDING_ON = traits.COPIES | traits.MOVES | traits.PADS | traits.GATHERS | _DIVISIONS
 """The values of their first operand."""
 
 
@@ -93,7 +80,7 @@ def _floats(flow: Flow, value: Value) -> Iterator[Value]:
     node = flow.node(value)
     if aliases := flow.aliases(value):
         yield from aliases
-    elif node and node.op not in READS_NO_VALUES:
+    elif node and node.op not in traits.READS_NO_VALUES:
         dtypes = [dtype_named(dtype % REF) for dtype in input_dtypes(node) or ()]
         for at, operand in enumerate(flow.operands(value)):
             dtype = dtypes[at] if dtypes else None
@@ -110,7 +97,7 @@ def _growing(flow: Flow) -> set[Value]:
             return flow.operands(at)[:1]
         if op in _BOUNDED or op in _INVERSES:
             return []
-        is_arithmetic = op in ELEMENTWISE or op in SELECTS
+        is_arithmetic = op in traits.ELEMENTWISE or op in traits.SELECTS
         return flow.operands(at) if is_arithmetic else [*_scaled(flow, at), *_floats(flow, at)]
 
     def divisors(at: Value) -> list[Value]:
@@ -132,7 +119,7 @@ def _growing(flow: Flow) -> set[Value]:
 
 
 def _cuts_a_range(flow: Flow, at: Value) -> bool:
-    if not (flow.op(at) in SLICES or flow.op(at) in GATHERS):
+    if not (flow.op(at) in traits.SLICES or flow.op(at) in traits.GATHERS):
         return False
     node, shape = flow.origin(source := flow.operands(at)[0]), flow.declared_shape(source) or [0]
     if node is None or node.op != "Const" or not LEAST_RANGE <= prod(shape) == max(shape):

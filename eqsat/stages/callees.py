@@ -5,15 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqsat.functions.arguments import (
-    BOUND,
-    constant_arguments,
-    still_waiting,
-    with_bound,
-    with_constants,
-    without_arguments,
-    without_results,
-)
+from eqsat.functions import arguments
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import only_convolves, still_compiles, uncompiled
@@ -68,20 +60,20 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         constants = {}
         is_fixed = name in index.named or not may_reshape_loops(context.options.target)
         if level >= 1 and not (node.op in WHILES and is_fixed):
-            constants = constant_arguments(node, bodies, index)
-        if node.op in WHILES and BOUND in constants:
-            bodies[0] = with_bound(bodies[0], constants.pop(BOUND))
+            constants = arguments.constant_arguments(node, bodies, index)
+        if node.op in WHILES and arguments.BOUND in constants:
+            bodies[0] = arguments.with_bound(bodies[0], constants.pop(arguments.BOUND))
         given = [sketch for at, sketch in enumerate(sketches[name]) if at not in constants]
         if node.op in WHILES:
-            bodies[1] = without_results(bodies[1], constants)
+            bodies[1] = arguments.without_results(bodies[1], constants)
         passed = {body.arguments[at] for body in bodies for at in constants}
-        bodies = [with_constants(body, constants) for body in bodies]
+        bodies = [arguments.with_constants(body, constants) for body in bodies]
         reads_itself = node.op in WHILES and not amplifying.isdisjoint(callees_of(node, ()))
         is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
         optimized = [_optimized(b, given, name, context, is_amplified, passed) for b in bodies]
         if compiled and not all(map(still_compiles, bodies, optimized)):
             continue
-        shorter, moved = without_arguments(node, constants)
+        shorter, moved = arguments.without_arguments(node, constants)
         if convolves(node, library) and only_convolves(optimized[0], "DepthwiseConv2dNative"):
             optimized = [uncompiled(shorter, optimized[0])]
         result[name] = retargeted(shorter, optimized, library)
@@ -118,5 +110,5 @@ def _optimized(
         origin = Origin("function", caller)
         interface = replace(body.interface, origin=origin, is_amplified=is_amplified)
         context.run(graph := Flat(nodes, interface, examples, passed))
-        context.bodies[key] = still_waiting(body.for_any_caller(graph.nodes), body)
+        context.bodies[key] = arguments.still_waiting(body.for_any_caller(graph.nodes), body)
     return replace(context.bodies[key], attrs=body.attrs)

@@ -20,22 +20,11 @@ from eqsat.ops.constants import READABLE
 from eqsat.ops.targets import may_reshape_loops
 from eqsat.options import Options
 from eqsat.tfapi import NodeDef
-from rewrites.ops import (
-    CALLS,
-    CONVOLUTIONS,
-    COPIES,
-    ENTERS,
-    GATHERS,
-    MATRIX_PRODUCTS,
-    RESHAPES,
-    SPARSE_SEGMENTS,
-    SWITCHES,
-    WHILES,
-    names,
-)
+from rewrites import ops as traits
+from rewrites.ops import names
 from rewrites.runtime.kernels import HEEDS_CONST
 
-_HANDS_ON = COPIES | RESHAPES | ENTERS | SWITCHES
+_HANDS_ON = traits.COPIES | traits.RESHAPES | traits.ENTERS | traits.SWITCHES
 _BIASES = names("BiasAdd Add AddV2")
 _HELD = READABLE - {"string", "qint16", "quint16"}
 
@@ -52,7 +41,7 @@ class Uses:
             heeding = (node for node in nodes.values() if node.op in HEEDS_CONST)
             fixed |= {data_inputs(node)[HEEDS_CONST[node.op]].node for node in heeding}
         # A Const that waits may lie in a v1 loop, which a handle could not enter.
-        has_loops = any(node.op in ENTERS for node in nodes.values())
+        has_loops = any(node.op in traits.ENTERS for node in nodes.values())
         return {
             name: node
             for name, node in nodes.items()
@@ -61,8 +50,8 @@ class Uses:
 
     def callees(self, node: NodeDef) -> list[Body]:
         """The functions of a node, if they may take their weights as arguments."""
-        is_fixed = (node.op in CALLS and self.options.level < 2) or (
-            node.op in WHILES and not may_reshape_loops(self.options.target)
+        is_fixed = (node.op in traits.CALLS and self.options.level < 2) or (
+            node.op in traits.WHILES and not may_reshape_loops(self.options.target)
         )
         bodies = [] if is_fixed else bodies_of(node, self.library)
         return bodies if bodies and not is_for_another_tool(node, self.library) else []
@@ -111,12 +100,14 @@ def is_weight(node: NodeDef) -> bool:
 
 
 def _role(op: str, at: int, is_biased: bool) -> Role:
-    if at == 0 and (op in GATHERS or op in SPARSE_SEGMENTS):
+    if at == 0 and (op in traits.GATHERS or op in traits.SPARSE_SEGMENTS):
         return Role.TABLE
     if at == 1 and op in ("Conv2D", "_FusedConv2D"):
         return Role.FILTER
-    if at == 1 and (op in CONVOLUTIONS or op == "_FusedMatMul" or (op == "MatMul" and is_biased)):
+    if at == 1 and (
+        op in traits.CONVOLUTIONS or op == "_FusedMatMul" or (op == "MatMul" and is_biased)
+    ):
         return Role.PACKED
     if at == 1 and op.startswith("_FusedQuantized"):  # It keeps its packed weights in any case.
         return Role.PRODUCT
-    return Role.PRODUCT if op in MATRIX_PRODUCTS or op == "Einsum" else Role.OTHER
+    return Role.PRODUCT if op in traits.MATRIX_PRODUCTS or op == "Einsum" else Role.OTHER
