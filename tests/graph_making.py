@@ -136,3 +136,12 @@ def save_module(folder, functions, **trackables):
     }
     tf.saved_model.save(module, str(folder), signatures)
     return folder
+
+
+def save_large_layer(folder):
+    """Its weight is rewritten, and is large enough to go through a scratch file."""
+    module = tf.Module()
+    module.kernel = tf.Variable(np.random.default_rng(0).normal(size=(400, 400)).astype("float32"))
+    spec = [tf.TensorSpec([None, 400])]
+    module.serve = tf.function(lambda x: x @ (module.kernel * 2), input_signature=spec)
+    tf.saved_model.save(module, folder, module.serve)

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 
-import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -17,6 +16,7 @@ from eqsat.running.session import Session
 from rewrites.language import EXACT, Rewrite, Tensor, computed, op, rule
 from tests.batch.models import eventually
 from tests.checking.graphs import graph
+from tests.graph_making import save_large_layer
 
 COMMAND = """
 import os, resource, signal, sys, time
@@ -68,11 +68,7 @@ def test_however_a_command_ends_it_leaves_nothing(tmp_path, work, before, status
 
 
 def test_no_room_for_the_weights_is_a_clear_error(tmp_path):
-    module = tf.Module()
-    module.kernel = tf.Variable(np.random.default_rng(0).normal(size=(400, 400)).astype("float32"))
-    spec = [tf.TensorSpec([None, 400])]
-    module.serve = tf.function(lambda x: x @ (module.kernel * 2), input_signature=spec)
-    tf.saved_model.save(module, tmp_path / "in", module.serve)
+    save_large_layer(tmp_path / "in")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, limits[1]))
     try:

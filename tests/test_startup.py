@@ -5,12 +5,12 @@ import re
 import subprocess
 import sys
 
-import numpy as np
 import tensorflow as tf
 
 import eqsat
 from eqsat.tfapi.api import Namespace
 from eqsat.tfapi.api import tf as ours
+from tests.graph_making import save_large_layer
 
 
 def in_a_command(code, folder):
@@ -37,11 +37,7 @@ def test_the_names_at_hand_are_tensorflows_own():
 
 
 def test_a_saved_model_needs_only_the_core_and_a_ragged_type_brings_the_rest(tmp_path):
-    module = tf.Module()
-    module.kernel = tf.Variable(np.random.default_rng(0).normal(size=(400, 400)).astype("float32"))
-    spec = [tf.TensorSpec([None, 400])]
-    module.serve = tf.function(lambda x: x @ (module.kernel * 2), input_signature=spec)
-    tf.saved_model.save(module, tmp_path / "in", module.serve)
+    save_large_layer(tmp_path / "in")
     ragged = tf.__internal__.saved_model.encode_structure(tf.RaggedTensorSpec([2, None]))
     printed = in_a_command(
         f"""
