@@ -52,6 +52,12 @@ def lack_of_memory() -> ResourceError:
     return ResourceError("out of memory, or of threads")
 
 
+def cores() -> int:
+    """Those that this process may run on."""
+    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return found or 1
+
+
 def memory_cap() -> int | None:
     """In bytes. Only Linux and FreeBSD enforce one."""
     kinds = ("RLIMIT_AS", "RLIMIT_DATA") if hasattr(psutil, "RLIMIT_AS") else ()

@@ -16,7 +16,7 @@ from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.batch.plan import plan
 from eqsat.config import Config
 from eqsat.errors import InputError
-from eqsat.resources import naming_shortages
+from eqsat.resources import cores, naming_shortages
 
 PathLike = str | os.PathLike[str]
 
@@ -79,8 +79,7 @@ def _fitting(jobs: Sequence[Job], limits: Limits) -> int:
     """As many as the machine has room for; but tuning takes timings, which others would disturb."""
     if any(job.is_tuned for job in jobs):
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, psutil.virtual_memory().total // (limits.memory or USUAL_MEMORY)))
+    return max(1, min(cores(), psutil.virtual_memory().total // (limits.memory or USUAL_MEMORY)))
 
 
 def _outcomes(jobs: Sequence[Job], submit: Submit, at_a_time: int) -> Iterator[Outcome]:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,13 +16,21 @@ from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
 from eqsat.cli.terminal import console, plain, say, working
+from eqsat.errors import InputError
 from eqsat.reports.latency import Latency, duration
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
     from eqsat.running.footprint import Footprint
+    from eqsat.tuning.throughput import Throughput
 
 JSON_VERSION = 1
+MOST_CLIENTS = 1000
+"""Each is a thread."""
+_CLIENTS = (
+    "Measure requests a second and percentiles while so many clients call at once. "
+    "--threads then defaults to all cores, as in TensorFlow Serving."
+)
 _SHARED = {"inputs", "outputs", "example_inputs", "batch_size", "input_shapes", "threads"}
 _SHARED |= {"signatures", "tags", "allow_outside", "op_libraries", "custom_layers"}
 
@@ -29,28 +40,43 @@ def bench(
     a: Annotated[Path, typer.Argument(help="The original: a graph, a SavedModel or a Keras file.")],
     b: Annotated[Path, typer.Argument(help="The model that is to stand in for it.")],
     *,
+    clients: Annotated[
+        int | None, typer.Option(min=1, max=MOST_CLIENTS, metavar="N", help=_CLIENTS)
+    ] = None,
     sessions: Annotated[int, typer.Option(min=2, help="How often each is loaded afresh.")] = 5,
     seconds: Annotated[float, typer.Option(min=0, help="How long each session is timed.")] = 1.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     settings: dict[str, Any],
 ) -> None:
     """Time two models under TensorFlow's default runtime, on the CPU, and weigh their loading."""
+    if not math.isfinite(seconds):
+        raise InputError(f"--seconds must be a finite number, not {seconds}")
     load_tensorflow()
     from eqsat.files import read_model
     from eqsat.options import Options
+    from eqsat.resources import cores
     from eqsat.running.race import Race
     from eqsat.tuning.bench import time_models
+    from eqsat.tuning.throughput import throughput_of
 
-    options = Options.of(**settings)
+    options = Options.of(**{"threads": cores()} | settings if clients else settings)
     with working("Timing"):
         first, second = read_model(a, options), read_model(b, options)
-        race = Race(seconds, sessions)
-        (latency,), (footprint,) = time_models(first, [second], options, race, weighed=True)
+        if clients:
+            found = throughput_of(
+                first, second, options, clients, sessions=sessions, seconds=seconds
+            )
+            figures = asdict(found)
+            show = partial(_show_load, a, b, found, sessions, bool(options.example_inputs))
+        else:
+            race = Race(seconds, sessions)
+            (latency,), (footprint,) = time_models(first, [second], options, race, weighed=True)
+            figures = {**asdict(latency), "footprint": footprint and asdict(footprint)}
+            show = partial(_show, a, b, latency, footprint, sessions)
     if as_json:
-        figures = {**asdict(latency), "footprint": footprint and asdict(footprint)}
         print(json.dumps({"version": JSON_VERSION, **figures}, indent=2))
     else:
-        _show(a, b, latency, footprint, sessions)
+        show()
 
 
 def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessions: int) -> None:
@@ -61,14 +87,51 @@ def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessi
     if footprint:
         columns["load time"] = map(duration, (footprint.load_before, footprint.load_after))
         columns["memory"] = map(decimal, (footprint.memory_before, footprint.memory_after))
+    _table(a, b, columns)
+    _verdict(f"B is {latency.ratio:.2f} times as fast as A", latency, sessions)
+
+
+def _show_load(a: Path, b: Path, found: Throughput, sessions: int, has_examples: bool) -> None:
+    from eqsat.tuning.throughput import FOR_A_TAIL
+
+    services = found.before, found.after
+    columns = {
+        "requests/s": [_rate(service.requests_per_second) for service in services],
+        "p50": [duration(service.p50) for service in services],
+        "p99": [duration(service.p99) if service.p99 else "n/a" for service in services],
+    }
+    _table(a, b, columns)
+    _verdict(f"B answers {found.ratio:.2f} times as many requests a second as A", found, sessions)
+    kind = f"{'example' if has_examples else 'generated'} request"
+    say(
+        f"{_counted(found.clients, 'client')} sent each model {found.requests:,} requests, drawn "
+        f"from {_counted(found.distinct_requests, kind)}; oneDNN {'on' if found.onednn else 'off'}."
+    )
+    if found.before.p99 is None:
+        pace = sum(1 / service.requests_per_second for service in services)
+        enough = math.ceil(FOR_A_TAIL * pace / sessions)
+        say(f"A 99th percentile takes {FOR_A_TAIL:,} requests: use --seconds {enough}.", "yellow")
+
+
+def _table(a: Path, b: Path, columns: Mapping[str, Iterable[str]]) -> None:
     figures = (Column(name, justify="right") for name in columns)
     table = Table("", Column(overflow="fold"), *figures, box=None, pad_edge=False)
     for row in zip("AB", (plain(a), plain(b)), *columns.values(), strict=True):
         table.add_row(*row)
     console.print(table)
-    threads = f"{latency.threads} thread{'s' * (latency.threads > 1)}"
-    spread = f"{latency.low:.2f} to {latency.high:.2f} over {sessions} sessions, {threads}"
-    is_clear = latency.is_gain or latency.is_loss
+
+
+def _verdict(claim: str, found: Latency | Throughput, sessions: int) -> None:
+    threads = _counted(found.threads, "thread")
+    spread = f"{found.low:.2f} to {found.high:.2f} over {sessions} sessions, {threads}"
+    is_clear = found.is_gain or found.is_loss
     verdict = "." if is_clear else ", which is within the noise."
-    style = "green" if latency.is_gain else "red" if is_clear else ""
-    say(f"B is {latency.ratio:.2f} times as fast as A ({spread}){verdict}", style)
+    say(f"{claim} ({spread}){verdict}", "green" if found.is_gain else "red" if is_clear else "")
+
+
+def _rate(rate: float) -> str:
+    return f"{rate:,.0f}" if rate >= 1000 else f"{rate:#.4g}"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -32,6 +32,8 @@ _SETTINGS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
     "CUDA_VISIBLE_DEVICES": "-1",
+}
+_FRUGAL = {
     # What one model has freed goes back to the system, and does not hide what the next takes.
     "MALLOC_ARENA_MAX": "1",
     "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",
@@ -66,8 +68,9 @@ class Remote:
 class Worker:
     """Keeps a process under one setting of oneDNN, which starts whenever it is needed."""
 
-    def __init__(self, onednn: bool) -> None:
-        self.onednn, self.is_dismissed = onednn, False
+    def __init__(self, onednn: bool, *, is_server: bool = False) -> None:
+        """A server's runtimes are `Server`s, and it keeps the allocators' defaults."""
+        self.onednn, self.is_dismissed, self._is_server = onednn, False, is_server
         self.wanted: Collection[str] = ()
         """The ops of the models that it is to run."""
         self._own: Remote | None = None
@@ -81,7 +84,9 @@ class Worker:
         if not (self._own and self._own.is_alive):
             self.stop()
             settings = {"TF_ENABLE_ONEDNN_OPTS": str(int(self.onednn)), **_SETTINGS}
-            self._own = Remote(Process([str(_SCRIPT)], settings, tempfile.TemporaryFile()))  # noqa: SIM115
+            settings |= {} if self._is_server else _FRUGAL
+            arguments = [str(_SCRIPT), *["--server"] * self._is_server]
+            self._own = Remote(Process(arguments, settings, tempfile.TemporaryFile()))  # noqa: SIM115
             self._ops = set()
         return self._own
 

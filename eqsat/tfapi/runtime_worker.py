@@ -24,6 +24,10 @@ def main() -> None:
     Runtime().warm_up()
     runtimes: dict[int, Runtime] = defaultdict(Runtime)
     is_pooling = False
+    if "--server" in sys.argv:
+        from eqsat.tfapi.server import Server  # Other workers need not wait for its imports.
+
+        runtimes = defaultdict(Server)
 
     def answer(key: int, method: str, arguments: tuple) -> object:
         nonlocal is_pooling

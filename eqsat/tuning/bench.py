@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from statistics import median
 
-from eqsat.checking.inputs.feeds import Sampling, input_domains, plausible_request
+import numpy as np
+
+from eqsat.checking.differential.serving import CALLING_PYTHON
+from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausible_request
+from eqsat.checking.inputs.plan import example_probes
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
+from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike
 from eqsat.running.race import Heat, Race, Untimed
@@ -26,11 +31,7 @@ def time_models(
 
     Footprints are exact only if the models are `weighed`, each in a new process.
     """
-    try:
-        pairs = [pair_sources(original, other, options)[0] for other in others]
-    except Unlike as error:
-        raise Untimed(f"the models cannot be called alike: {error}") from None
-    subjects = [pairs[0].first, *(pair.second for pair in pairs)]
+    subjects = subjects_of(original, others, options)
     entry, feeds, seconds = request_to(subjects, options)
     before, *afters = (_rehearsed(subject, entry, feeds, seconds, weighed) for subject in subjects)
     sessions = [Session(subject, served=True, threads=options.threads) for subject in subjects]
@@ -38,17 +39,40 @@ def time_models(
     return latencies, [before and after and Footprint.of(before, after) for after in afters]
 
 
+def subjects_of(original: Model, others: Sequence[Model], options: Options) -> list[Subject]:
+    """All of them, with entries that take the same requests."""
+    try:
+        pairs = [pair_sources(original, other, options)[0] for other in others]
+    except Unlike as error:
+        raise Untimed(f"the models cannot be called alike: {error}") from None
+    return [pairs[0].first, *(pair.second for pair in pairs)]
+
+
 def request_to(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, float]:
     """The main entry, inputs that the first model takes, and the deadline for answering them."""
+    entry, feeds, _, seconds = _tried(subjects, options)
+    return entry, feeds, seconds
+
+
+def requests_to(subjects: Sequence[Subject], options: Options) -> tuple[str, list[Feeds], float]:
+    """The same with all example inputs of that entry, if it has any. They have not all been run."""
+    entry, feeds, domains, seconds = _tried(subjects, options)
+    examples = example_probes(domains[entry], np.random.default_rng(0))
+    return entry, [probe.feeds for probe in examples] or [feeds], seconds
+
+
+def _tried(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, Domains, float]:
     for subject in subjects:
         if reason := obstacle(subject, options.allow_outside):
             raise Untimed(f"the model {reason}")
-    sampling = Sampling.of(options)
-    with Session(subjects[0], seconds=SECONDS) as runner:
-        if failure := runner.start():
-            raise InputError(f"the model does not load: {failure.message}")
-        domains = input_domains(subjects[0], runner, sampling)
-        return *plausible_request(runner, domains, sampling), patience(runner.slowest)
+    first, sampling = subjects[0], Sampling.of(options)
+    with hired(uses_onednn(), first.all_ops) as worker:
+        is_remote = not first.ops & CALLING_PYTHON and worker.can_serve()
+        with Session(first, worker.runtime if is_remote else Local, seconds=SECONDS) as runner:
+            if failure := runner.start():
+                raise InputError(f"the model does not load: {failure.message}")
+            domains = input_domains(first, runner, sampling)
+            return *plausible_request(runner, domains, sampling), domains, patience(runner.slowest)
 
 
 def latencies_of(heats: Sequence[Heat], threads: int) -> list[Latency]:

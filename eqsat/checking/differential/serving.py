@@ -28,7 +28,7 @@ Served = Mapping[bool, Answers]
 Keep = Callable[[int, Outcome], Outcome]
 """What to keep of the answer to a call."""
 
-_PYTHON = names("PyFunc PyFuncStateless EagerPyFunc")
+CALLING_PYTHON = names("PyFunc PyFuncStateless EagerPyFunc")
 
 
 class Servers(ExitStack):
@@ -39,7 +39,7 @@ class Servers(ExitStack):
         self.schedule = schedule
         ops = {op for subject in schedule.subjects for op in subject.all_ops}
         self._workers = {s: self.enter_context(hired(s, ops)) for s in SETTINGS}
-        self._calls_python = any(subject.ops & _PYTHON for subject in schedule.subjects)
+        self._calls_python = any(subject.ops & CALLING_PYTHON for subject in schedule.subjects)
         self._is_remote = cache(self._can_serve)
         self._kept: dict[tuple[Subject, bool], Session] = {}
         self._usage: dict[tuple[bool, int], dict[Subject, Usage]] = {}
