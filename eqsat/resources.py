@@ -4,7 +4,8 @@ import math
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import psutil
@@ -52,10 +53,17 @@ def lack_of_memory() -> ResourceError:
     return ResourceError("out of memory, or of threads")
 
 
-def cores() -> int:
+def cores() -> Collection[int]:
     """Those that this process may run on."""
-    found = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return found or 1
+    is_told = hasattr(os, "sched_getaffinity")
+    return os.sched_getaffinity(0) if is_told else range(os.cpu_count() or 1)
+
+
+def seconds_of_others() -> float:
+    """A clock of the time that other processes have had on one of these cores, in the mean."""
+    ours, times = cores(), enumerate(psutil.cpu_times(percpu=True))
+    used = sum(spent.user + spent.system for core, spent in times if core in ours)
+    return (used - time.process_time()) / len(ours)
 
 
 def memory_cap() -> int | None:

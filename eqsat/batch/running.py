@@ -79,7 +79,8 @@ def _fitting(jobs: Sequence[Job], limits: Limits) -> int:
     """As many as the machine has room for; but tuning takes timings, which others would disturb."""
     if any(job.is_tuned for job in jobs):
         return 1
-    return max(1, min(cores(), psutil.virtual_memory().total // (limits.memory or USUAL_MEMORY)))
+    room = psutil.virtual_memory().total // (limits.memory or USUAL_MEMORY)
+    return max(1, min(len(cores()), room))
 
 
 def _outcomes(jobs: Sequence[Job], submit: Submit, at_a_time: int) -> Iterator[Outcome]:

@@ -57,17 +57,14 @@ def bench(
     from eqsat.resources import cores
     from eqsat.running.race import Race
     from eqsat.tuning.bench import time_models
-    from eqsat.tuning.throughput import throughput_of
+    from eqsat.tuning.throughput import Load, time_under_load
 
-    options = Options.of(**{"threads": cores()} | settings if clients else settings)
+    options = Options.of(**{"threads": len(cores()) if clients else 1} | settings)
     with working("Timing"):
         first, second = read_model(a, options), read_model(b, options)
         if clients:
-            found = throughput_of(
-                first, second, options, clients, sessions=sessions, seconds=seconds
-            )
-            figures = asdict(found)
-            show = partial(_show_load, a, b, found, sessions, bool(options.example_inputs))
+            (found,) = time_under_load(first, [second], options, Load(clients, sessions, seconds))
+            figures, show = asdict(found), partial(_show_load, a, b, found, sessions)
         else:
             race = Race(seconds, sessions)
             (latency,), (footprint,) = time_models(first, [second], options, race, weighed=True)
@@ -91,8 +88,8 @@ def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessi
     _verdict(f"B is {latency.ratio:.2f} times as fast as A", latency, sessions)
 
 
-def _show_load(a: Path, b: Path, found: Throughput, sessions: int, has_examples: bool) -> None:
-    from eqsat.tuning.throughput import FOR_A_TAIL
+def _show_load(a: Path, b: Path, found: Throughput, sessions: int) -> None:
+    from eqsat.tuning.throughput import FOR_A_TAIL, MOST_EXACT
 
     services = found.before, found.after
     columns = {
@@ -102,15 +99,19 @@ def _show_load(a: Path, b: Path, found: Throughput, sessions: int, has_examples:
     }
     _table(a, b, columns)
     _verdict(f"B answers {found.ratio:.2f} times as many requests a second as A", found, sessions)
-    kind = f"{'example' if has_examples else 'generated'} request"
+    source = _counted(found.examples, "example") if found.examples else "one generated request"
     say(
-        f"{_counted(found.clients, 'client')} sent each model {found.requests:,} requests, drawn "
-        f"from {_counted(found.distinct_requests, kind)}; oneDNN {'on' if found.onednn else 'off'}."
+        f"{_counted(found.clients, 'client')}, oneDNN {'on' if found.onednn else 'off'}. "
+        f"Each model was timed on {found.requests:,} requests, drawn from {source}."
     )
     if found.before.p99 is None:
         pace = sum(1 / service.requests_per_second for service in services)
         enough = math.ceil(FOR_A_TAIL * pace / sessions)
         say(f"A 99th percentile takes {FOR_A_TAIL:,} requests: use --seconds {enough}.", "yellow")
+    if found.busy_machine:
+        say("Other programs were using the cores, so a server would do better.", "yellow")
+    if max(service.requests_per_second for service in services) > MOST_EXACT:
+        say(f"Above {MOST_EXACT:,} requests/s, the clients' own work lowers the rates.", "yellow")
 
 
 def _table(a: Path, b: Path, columns: Mapping[str, Iterable[str]]) -> None:
@@ -130,7 +131,7 @@ def _verdict(claim: str, found: Latency | Throughput, sessions: int) -> None:
 
 
 def _rate(rate: float) -> str:
-    return f"{rate:,.0f}" if rate >= 1000 else f"{rate:#.4g}"
+    return f"{rate:,.0f}" if rate >= 1000 else f"{rate:#.4g}".rstrip(".")
 
 
 def _counted(number: int, noun: str) -> str:

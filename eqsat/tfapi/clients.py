@@ -13,6 +13,7 @@ import numpy as np
 
 from eqsat.deadlines import TICK
 from eqsat.isolation import progressed
+from eqsat.resources import seconds_of_others
 
 
 class Burst(NamedTuple):
@@ -21,18 +22,20 @@ class Burst(NamedTuple):
     latencies: np.ndarray
     seconds: float
     """What they have taken together: the time that a client has spent on them, in the mean."""
+    contention: float
+    """The share of the cores that other processes have had meanwhile."""
 
 
-def burst(senders: Sequence[Callable[[int], float]], numbers: Sequence[int]) -> Burst:
+def burst(senders: Sequence[Callable[[str], float]], requests: Sequence[str]) -> Burst:
     """Each sender gets a thread, and each of these requests is timed once, by whichever is free.
 
     Requests that are not timed keep up the load until the last client has had an answer, and
     again until the last is done. Else the first and the last would have the cores to themselves.
     """
-    timed, untimed = iter(numbers), cycle(numbers)
+    timed, untimed = iter(requests), cycle(requests)
     starting, unfinished = {*senders}, {*senders}
 
-    def client(send: Callable[[int], float]) -> tuple[array, float]:
+    def client(send: Callable[[str], float]) -> tuple[array, float]:
         while starting:
             send(next(untimed))
             starting.discard(send)
@@ -44,6 +47,7 @@ def burst(senders: Sequence[Callable[[int], float]], numbers: Sequence[int]) -> 
             send(next(untimed))
         return latencies, seconds
 
+    start, others = perf_counter(), seconds_of_others()
     with ThreadPoolExecutor(len(senders)) as pool:
         try:
             clients, reached = [pool.submit(client, send) for send in senders], None
@@ -58,5 +62,6 @@ def burst(senders: Sequence[Callable[[int], float]], numbers: Sequence[int]) -> 
             deque(timed, maxlen=0)
             starting.clear()
             unfinished.clear()
+    contention = (seconds_of_others() - others) / (perf_counter() - start)
     latencies, seconds = zip(*(client.result() for client in clients), strict=True)
-    return Burst(np.concatenate(latencies), sum(seconds) / len(senders))
+    return Burst(np.concatenate(latencies), sum(seconds) / len(senders), contention)

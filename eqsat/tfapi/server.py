@@ -53,7 +53,7 @@ class Server(Runtime):
         super().__init__()
         self._owned = ExitStack()
         self._calls: list[_Call] = []
-        self._requests: dict[int, Array[_Pointer]] = {}
+        self._requests: dict[str, Array[_Pointer]] = {}
 
     def open(self, graph: bytes, config: ConfigProto) -> None:
         self._graph = self._own("Graph", _pointer("TF_NewGraph"))
@@ -84,22 +84,22 @@ class Server(Runtime):
 
     def run(self, handle: int, values: Sequence[Any]) -> list[Any]:
         with ExitStack() as owner:
-            self._client(handle, {0: _tensors(values, owner)}, owner)(0)
+            self._client(handle, {"loading": _tensors(values, owner)}, owner)("loading")
         return []
 
-    def stock(self, requests: Mapping[int, Sequence[np.ndarray]]) -> None:
-        """Keep the tensors of these requests, under their numbers."""
+    def stock(self, requests: Mapping[str, Sequence[np.ndarray]]) -> None:
+        """Keep the tensors of these requests, under their names."""
         self._requests |= {n: _tensors(values, self._owned) for n, values in requests.items()}
 
-    def burst(self, handle: int, numbers: Sequence[int], clients: int) -> Burst:
+    def burst(self, handle: int, names: Sequence[str], clients: int) -> Burst:
         """So many clients send these requests of the stock."""
         with ExitStack() as owner:
             senders = [self._client(handle, self._requests, owner) for _ in range(clients)]
-            return burst(senders, numbers)
+            return burst(senders, names)
 
     def _client(
-        self, handle: int, requests: Mapping[int, Array[_Pointer]], owner: ExitStack
-    ) -> Callable[[int], float]:
+        self, handle: int, requests: Mapping[str, Array[_Pointer]], owner: ExitStack
+    ) -> Callable[[str], float]:
         """For one thread, a function that sends a request and gives the seconds to its answer."""
         feeds, fetches, targets = self._calls[handle]
         answers, status = (_Pointer * len(fetches))(), _status(owner)
@@ -107,14 +107,14 @@ class Server(Runtime):
         rest = len(feeds), fetches, answers, len(fetches), targets, len(targets), None, status
         slots, code, delete = [*answers], _locked.TF_GetCode, _locked.TF_DeleteTensor
 
-        def send(number: int) -> float:
+        def send(name: str) -> float:
             began = perf_counter()
-            run(requests[number], *rest)
+            run(requests[name], *rest)
             seconds = perf_counter() - began
             for slot in slots:  # Each is a view of its place among the answers.
                 delete(slot)
             if code(status):
-                raise _error(status)
+                raise _error(status, f"{name}: ")
             return seconds
 
         return send
@@ -166,9 +166,9 @@ def _status(owner: ExitStack) -> _Pointer:
     return status
 
 
-def _error(status: _Pointer) -> Exception:
+def _error(status: _Pointer, place: str = "") -> Exception:
     message = ctypes.string_at(_pointer("TF_Message", status)).decode(errors="replace")
-    return exception_type_from_error_code(_locked.TF_GetCode(status))(None, None, message)
+    return exception_type_from_error_code(_locked.TF_GetCode(status))(None, None, place + message)
 
 
 def _buffer(content: bytes) -> object:

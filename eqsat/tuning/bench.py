@@ -23,6 +23,8 @@ from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
 
+GENERATED = "a generated request"
+
 
 def time_models(
     original: Model, others: Sequence[Model], options: Options, race: Race, *, weighed: bool = False
@@ -54,11 +56,14 @@ def request_to(subjects: Sequence[Subject], options: Options) -> tuple[str, Feed
     return entry, feeds, seconds
 
 
-def requests_to(subjects: Sequence[Subject], options: Options) -> tuple[str, list[Feeds], float]:
-    """The same with all example inputs of that entry, if it has any. They have not all been run."""
+def requests_to(
+    subjects: Sequence[Subject], options: Options
+) -> tuple[str, dict[str, Feeds], float]:
+    """The same with all example requests to that entry, by name. They have not all been run."""
     entry, feeds, domains, seconds = _tried(subjects, options)
     examples = example_probes(domains[entry], np.random.default_rng(0))
-    return entry, [probe.feeds for probe in examples] or [feeds], seconds
+    named = {f"request {number}": probe.feeds for number, probe in enumerate(examples, 1)}
+    return entry, named or {GENERATED: feeds}, seconds
 
 
 def _tried(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, Domains, float]:

@@ -1,4 +1,4 @@
-"""Two models under concurrent load: how many requests they answer, and how soon."""
+"""Models under concurrent load: how many requests they answer, and how soon."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ from eqsat.running.session import Failure
 from eqsat.running.workers import Worker
 from eqsat.tfapi.clients import Burst
 from eqsat.tfapi.runtime import uses_onednn
-from eqsat.tuning.bench import requests_to, subjects_of
+from eqsat.tuning.bench import GENERATED, requests_to, subjects_of
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,33 @@ STRETCH = 10
 """A session may take so many times as long as was asked for, if that gives a 99th percentile."""
 ROUND_SECONDS, ROUND_REQUESTS = 0.2, 10
 """A round, in which each model has one turn, takes at least so long, and so many of each client."""
+MOST_CONTENTION = 0.15
+"""If other processes have had a greater share of the cores, the machine was busy."""
+MOST_EXACT = 20_000
+"""Requests a second. A client holds Python's lock for about 2 µs of each."""
+
+Heat = Sequence[Burst]
+"""Of one model in one session."""
+
+
+@dataclass(frozen=True)
+class Load:
+    clients: int
+    sessions: int = 5
+    """How often each model is loaded afresh."""
+    seconds: float = 1.0
+    """For which the models of a session are timed, all together."""
+
+    def rounds(self, pace: float, distinct: int) -> tuple[int, int]:
+        """Those of a session, and the requests of each, if the models together take `pace` for one.
+
+        The sessions go on until each distinct request has been timed.
+        """
+        wanted = max(self.seconds / pace, distinct / self.sessions, self.clients)
+        if (for_a_tail := FOR_A_TAIL / self.sessions) * pace <= STRETCH * self.seconds:
+            wanted = max(wanted, for_a_tail)
+        rounds = max(int(wanted / max(ROUND_SECONDS / pace, ROUND_REQUESTS * self.clients)), 1)
+        return rounds, math.ceil(wanted / rounds)
 
 
 @dataclass(frozen=True)
@@ -59,10 +86,38 @@ class Throughput:
     """The least and the greatest ratio of a session."""
     requests: int
     """How many were timed, for each model."""
-    distinct_requests: int
+    busy_machine: bool
+    examples: int
+    """How many distinct requests there were; 0 if one had to be generated."""
     clients: int
     threads: int
     onednn: bool
+
+    @classmethod
+    def of(
+        cls,
+        first: Sequence[Heat],
+        second: Sequence[Heat],
+        examples: int,
+        clients: int,
+        threads: int,
+    ) -> "Throughput":
+        before, after = ([burst for heat in heats for burst in heat] for heats in (first, second))
+        ratios = [_seconds(a) / _seconds(b) for a, b in zip(first, second, strict=True)]
+        contended = sum(burst.contention * burst.seconds for burst in before + after)
+        return cls(
+            Service.of(before),
+            Service.of(after),
+            ratio=_seconds(before) / _seconds(after),
+            low=min(ratios),
+            high=max(ratios),
+            requests=sum(len(burst.latencies) for burst in before),
+            busy_machine=contended > MOST_CONTENTION * _seconds(before + after),
+            examples=examples,
+            clients=clients,
+            threads=threads,
+            onednn=uses_onednn(),
+        )
 
     @property
     def is_gain(self) -> bool:
@@ -73,20 +128,14 @@ class Throughput:
         return self.high < 1 and self.ratio < 1 / LEAST_GAIN
 
 
-def throughput_of(
-    original: Model,
-    other: Model,
-    options: Options,
-    clients: int,
-    *,
-    sessions: int = 5,
-    seconds: float = 1.0,
-) -> Throughput:
-    """On all example inputs, with `options.threads` in each of TensorFlow's two pools.
+def time_under_load(
+    original: Model, others: Sequence[Model], options: Options, load: Load
+) -> list[Throughput]:
+    """Each of the others against the original, on all example requests or on a made-up one.
 
-    Both are loaded afresh for each session, and take turns for about so many seconds in it.
+    A model has `options.threads` in each of TensorFlow's two pools, which its clients share.
     """
-    subjects = subjects_of(original, [other], options)
+    subjects, threads = subjects_of(original, others, options), options.threads
     with ExitStack() as stack:
         worker = Worker(uses_onednn(), is_server=True)
         stack.callback(worker.stop)
@@ -95,73 +144,42 @@ def throughput_of(
         worker.wanted = {op for subject in subjects for op in subject.all_ops}
         if not worker.can_serve():
             raise Untimed("the models' op libraries cannot be loaded in a process of their own")
-        pair = [
-            SharedSession(
-                *(subject, worker, entry, requests),
-                clients=clients,
-                threads=options.threads,
-                seconds=deadline,
-            )
+        sessions = [
+            SharedSession(subject, worker, entry, requests, seconds=deadline, threads=threads)
             for subject in subjects
         ]
-        heats = [*_heats(pair, len(requests), clients, sessions, seconds)]
-    before, after = ([burst for heat in heats for burst in heat[side]] for side in (0, 1))
-    ratios = [_seconds(first) / _seconds(second) for first, second in heats]
-    return Throughput(
-        Service.of(before),
-        Service.of(after),
-        ratio=_seconds(before) / _seconds(after),
-        low=min(ratios),
-        high=max(ratios),
-        requests=sum(len(burst.latencies) for burst in before),
-        distinct_requests=len(requests),
-        clients=clients,
-        threads=options.threads,
-        onednn=worker.onednn,
-    )
-
-
-def rounds_for(
-    pace: float, distinct: int, clients: int, sessions: int, seconds: float
-) -> tuple[int, int]:
-    """The rounds of a session and the requests of a round, if both models take `pace` for one."""
-    wanted = max(seconds / pace, distinct / sessions, clients)
-    if (for_a_tail := FOR_A_TAIL / sessions) * pace <= STRETCH * seconds:
-        wanted = max(wanted, for_a_tail)
-    rounds = max(int(wanted / max(ROUND_SECONDS / pace, ROUND_REQUESTS * clients)), 1)
-    return rounds, math.ceil(wanted / rounds)
+        first, *later = zip(*_heats(sessions, [*requests], load), strict=True)
+    examples = len(requests.keys() - {GENERATED})
+    return [Throughput.of(first, heats, examples, load.clients, threads) for heats in later]
 
 
 def _heats(
-    pair: Sequence[SharedSession], distinct: int, clients: int, sessions: int, seconds: float
-) -> Iterator[tuple[list[Burst], list[Burst]]]:
-    """For each session, the bursts of both models. In a round both get the same requests."""
-    order = np.random.default_rng(0).permutation(distinct)  # A log may be sorted by size.
+    sessions: Sequence[SharedSession], names: Sequence[str], load: Load
+) -> Iterator[Sequence[Heat]]:
+    """For each time that the models are loaded. In a round all get the same requests."""
+    order = np.random.default_rng(0).permutation(len(names))  # A log may be sorted by size.
 
-    def numbers(start: int, count: int) -> list[int]:
-        return order[np.arange(start, start + count) % distinct].tolist()
+    def turn(session: SharedSession, start: int, count: int) -> Burst:
+        sent = [names[n] for n in order[np.arange(start, start + count) % len(names)]]
+        if isinstance(burst := session.burst(sent, load.clients), Failure):
+            model = session.subject.model.name or "a model"
+            raise Untimed(f"{model} fails as served: {burst.message}")
+        return burst
 
     log.info("warming up")
-    count = clients
-    while (took := _seconds([_burst(pair, s, numbers(0, count)) for s in (0, 1)])) < ROUND_SECONDS:
+    count = load.clients
+    while (took := sum(turn(session, 0, count).seconds for session in sessions)) < ROUND_SECONDS:
         count *= 4
-    rounds, count = rounds_for(took / count, distinct, clients, sessions, seconds)
-    for first in range(0, sessions * rounds, rounds):
-        heat: tuple[list[Burst], list[Burst]] = [], []
+    rounds, count = load.rounds(took / count, len(names))
+    for first in range(0, load.sessions * rounds, rounds):
+        heats = {session: list[Burst]() for session in sessions}
         for done in range(first, first + rounds):
-            log.info("timing under load", extra={"progress": (done, sessions * rounds)})
-            for side in (1, 0) if done % 2 else (0, 1):  # So that a drift of the machine cancels.
-                heat[side].append(_burst(pair, side, numbers(done * count, count)))
-        for session in pair:
+            log.info("timing under load", extra={"progress": (done, load.sessions * rounds)})
+            for session in sessions[:: -1 if done % 2 else 1]:  # A drift of the machine cancels.
+                heats[session].append(turn(session, done * count, count))
+        for session in sessions:
             session.close()
-        yield heat
-
-
-def _burst(pair: Sequence[SharedSession], side: int, numbers: Sequence[int]) -> Burst:
-    if isinstance(burst := pair[side].burst(numbers), Failure):
-        model = pair[side].subject.model.name
-        raise Untimed(f"{model} does not run under load: {burst.message}")
-    return burst
+        yield [*heats.values()]
 
 
 def _seconds(bursts: Sequence[Burst]) -> float:
