@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from itertools import cycle
 from operator import length_hint
+from threading import Event
 from time import perf_counter
 from typing import NamedTuple
 
@@ -33,9 +34,10 @@ def burst(senders: Sequence[Callable[[str], float]], requests: Sequence[str]) ->
     again until the last is done. Else the first and the last would have the cores to themselves.
     """
     timed, untimed = iter(requests), cycle(requests)
-    starting, unfinished = {*senders}, {*senders}
+    starting, unfinished, gate = {*senders}, {*senders}, Event()
 
     def client(send: Callable[[str], float]) -> tuple[array, float]:
+        gate.wait()  # Amid busy threads, each further one would take long to start.
         while starting:
             send(next(untimed))
             starting.discard(send)
@@ -51,6 +53,7 @@ def burst(senders: Sequence[Callable[[str], float]], requests: Sequence[str]) ->
     with ThreadPoolExecutor(len(senders)) as pool:
         try:
             clients, reached = [pool.submit(client, send) for send in senders], None
+            gate.set()
             while pending := wait(clients, TICK, FIRST_EXCEPTION).not_done:
                 for ended in {*clients} - pending:
                     ended.result()
@@ -62,6 +65,7 @@ def burst(senders: Sequence[Callable[[str], float]], requests: Sequence[str]) ->
             deque(timed, maxlen=0)
             starting.clear()
             unfinished.clear()
+            gate.set()
     contention = (seconds_of_others() - others) / (perf_counter() - start)
     latencies, seconds = zip(*(client.result() for client in clients), strict=True)
     return Burst(np.concatenate(latencies), sum(seconds) / len(senders), contention)

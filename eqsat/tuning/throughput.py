@@ -26,7 +26,9 @@ FOR_A_TAIL = 1000
 STRETCH = 10
 """A session may take so many times as long as was asked for, if that gives a 99th percentile."""
 ROUND_SECONDS, ROUND_REQUESTS = 0.2, 10
-"""A round, in which each model has one turn, takes at least so long, and so many of each client."""
+"""A round, in which each model has one turn, takes so long, and so many of each client."""
+LEAST_REQUESTS = 3
+"""Of each client in a session, however slow the models are."""
 MOST_CONTENTION = 0.15
 """If other processes have had a greater share of the cores, the machine was busy."""
 MOST_EXACT = 20_000
@@ -49,8 +51,9 @@ class Load:
 
         The sessions go on until each distinct request has been timed.
         """
-        wanted = max(self.seconds / pace, distinct / self.sessions, self.clients)
-        if (for_a_tail := FOR_A_TAIL / self.sessions) * pace <= STRETCH * self.seconds:
+        seconds = max(self.seconds, ROUND_SECONDS)
+        wanted = max(seconds / pace, distinct / self.sessions, LEAST_REQUESTS * self.clients)
+        if (for_a_tail := FOR_A_TAIL / self.sessions) * pace <= STRETCH * seconds:
             wanted = max(wanted, for_a_tail)
         rounds = max(int(wanted / max(ROUND_SECONDS / pace, ROUND_REQUESTS * self.clients)), 1)
         return rounds, math.ceil(wanted / rounds)
