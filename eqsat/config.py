@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from os import PathLike
@@ -56,8 +55,6 @@ class Config:
             )
         settings = _respelled(given)
         _, source, target, cleans_up = (settings.pop(key, None) for key in OWN_KEYS)
-        if isinstance(settings.get("example_inputs"), str | PathLike):
-            settings["example_inputs"] = read_arrays(Path(settings["example_inputs"]))
         options = Options.of(**settings)
         checked = {name: getattr(options, name) for name in settings}
         return cls(_path("input_graph", source), _path("output_graph", target), checked, cleans_up)
@@ -133,14 +130,3 @@ def read_json(path: Path, interpret: Callable[[Any, Path], Parsed]) -> Parsed:
         raise InputError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: is not JSON: {error}") from None
-
-
-def read_arrays(path: Path, what: str = "the example inputs") -> dict[str, Any]:
-    import numpy as np
-
-    reads(path, what)
-    try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
-            return dict(file)
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: cannot be read as an .npz file of inputs: {error}") from None

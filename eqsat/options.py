@@ -1,9 +1,8 @@
 """Every setting of an optimization, as one object."""
 
 import reprlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from itertools import islice
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -14,9 +13,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter, Valida
 from pydantic.types import StrictBool, StrictFloat, StrictInt, StrictStr
 
 from eqsat.errors import InputError, suggestion
-
-MOST_REQUESTS = 256
-"""No more are read, so that a stream of them need not end."""
+from eqsat.given import requests_given
 
 CHOICES: dict[str, tuple[Any, ...]] = {
     "level": (0, 1, 2, 3),
@@ -44,38 +41,20 @@ MUST_BE = {
 """By the type of pydantic's error."""
 
 
-def _request(values: Any) -> dict[str, Any]:
-    """A copy, since a generator may fill the same arrays again."""
-    import numpy as np
-
-    if not isinstance(values, Mapping) or not all(isinstance(key, str) for key in values):
-        raise InputError(
-            f"calibration must give a dict of inputs for each request, not {reprlib.repr(values)}"
-        )
-    try:
-        return {key: np.array(value) for key, value in values.items()}
-    except (TypeError, ValueError) as error:
-        raise InputError(f"calibration has an input that is no array: {error}") from None
-
-
 def is_file_name(module: object) -> bool:
     if isinstance(module, str):
         return module.endswith(".py") or not all(map(str.isidentifier, module.split(".")))
     return isinstance(module, PathLike)
 
 
-def _file_or(what: str, types: Any, convert: Callable[[Any], Any] = lambda given: given) -> Any:
+def _file_or(what: str, types: Any) -> Any:
     def checked(given: Any, setting: Any) -> Any:
         if not isinstance(given, str | PathLike | types):
             raise InputError(f"{setting.field_name} must be {what}, not {reprlib.repr(given)}")
         is_file = is_file_name(given) if types is ModuleType else isinstance(given, str | PathLike)
-        return Path(given) if is_file else convert(given)
+        return Path(given) if is_file else given
 
     return PlainValidator(checked)
-
-
-def _requests(given: Iterable[Any]) -> tuple[dict[str, Any], ...]:
-    return tuple(map(_request, islice(given, MOST_REQUESTS)))
 
 
 def _listed(given: Any, setting: Any) -> list[Any]:
@@ -100,11 +79,8 @@ File = Annotated[Path, _file_or("a path", PathLike)]
 Module = Annotated[Path | str | ModuleType, _file_or("a Python file or a module", ModuleType)]
 """A Python file, the name of a module to import, or the module."""
 
-Requests = Annotated[
-    Path | Sequence[Mapping[str, Any]],
-    _file_or("a folder, or an iterable of dicts", Iterable, _requests),
-]
-"""A folder of .npz files, or the inputs of each request by name."""
+Requests = Annotated[tuple[Any, ...], PlainValidator(requests_given)]
+"""Paths, and what is in memory. `running.requests.with_requests` reads them into `Request`s."""
 
 Metric = Annotated[Path | Callable[..., float], _file_or("a function or a Python file", Callable)]
 """A Python file that defines `metric`, or the function."""
@@ -118,8 +94,8 @@ class Options:
     outputs: Many[StrictStr] = ()
     protected: Many[StrictStr] = ()
     level: Whole = 2
-    example_inputs: Mapping[str, Any] = field(default_factory=dict)
     batch_size: Size | None = None
+    example_inputs: Requests = ()
     verify: StrictBool = True
     strict: StrictBool = False
     allow_outside: StrictBool = False
@@ -147,7 +123,7 @@ class Options:
     threads: Size = 1
 
     precision: StrictStr | None = None
-    calibration: Requests | None = None
+    calibration: Requests = ()
     max_error: Amount | None = None
     metric: Metric | None = None
     cpu_features: Many[StrictStr] = ()

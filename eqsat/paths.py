@@ -6,6 +6,7 @@ once, whichever of the two came first.
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -125,6 +126,27 @@ def reads_layers(modules: Iterable[Any]) -> None:
             reads(Path(file), "a file of custom layers")
 
 
+def reads_requests(settings: dict[str, Any]) -> None:
+    for name in ("example_inputs", "calibration"):
+        patterns = (given for given in settings.get(name, ()) if isinstance(given, Path))
+        for path in (path for pattern in patterns for path in matching(pattern)):
+            reads(path, f"the {name.replace('_', ' ')}")
+
+
+def matching(pattern: Path) -> list[Path]:
+    """The path if there is such a one, or else what its wildcards match."""
+    if os.path.lexists(pattern):
+        return [pattern]
+    if found := sorted(glob.glob(str(pattern), recursive=True)):  # noqa: PTH207
+        return [*map(Path, found)]
+    raise InputError(f"{pattern}: there is no such file or folder")
+
+
+def files_in(path: Path) -> list[Path]:
+    """A file itself, or those of a folder that are not hidden, as macOS's `._*` are."""
+    return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
+
+
 def uses_settings(settings: dict[str, Any]) -> None:
     """Enter the files that the keywords of an optimization name."""
     for rule in _flat(settings.get("rules", ())):
@@ -134,9 +156,9 @@ def uses_settings(settings: dict[str, Any]) -> None:
     for library in settings.get("op_libraries", ()):
         reads(library, "an op library")
     reads_layers(settings.get("custom_layers", ()))
-    for name in ("calibration", "metric"):
-        if isinstance(path := settings.get(name), Path):
-            reads(path, f"the {name}")
+    reads_requests(settings)
+    if isinstance(metric := settings.get("metric"), Path):
+        reads(metric, "the metric")
     if checkpoint := settings.get("checkpoint"):
         reads_checkpoint(checkpoint)
     if profile := settings.get("profile"):

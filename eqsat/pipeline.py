@@ -32,6 +32,7 @@ from eqsat.result import Result
 from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
+from eqsat.running.requests import with_requests
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
 from eqsat.tuning.glance import glance, race_while_verifying
@@ -58,8 +59,9 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
         with logging_to(options.log_file), _naming_errors(source, model):
             # Refuse bad settings at once, and choose the rules.
             check_keys(model, options)
+            options, remarks = with_requests(model, options)
             with rarely_collecting():
-                goal, known = goal_of(model, options), known_rules(options.rules)
+                goal, known = goal_of(options), known_rules(options.rules)
                 before = Census.of(model.graphs, checkpoint_bytes(model))
             rules, given = rules_for(model, options, known), given_rules(options, known)
 
@@ -89,7 +91,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
 
             # Report, and time.
             report = _report(model, before, result, attempt, tuning, options)
-            report = with_precision(report, precision)
+            report = replace(with_precision(report, precision), request_notes=remarks)
             if is_kept := report.tuning and report.tuning.kept_original:
                 unused = dict.fromkeys(given, "Tuning kept the original.")
             else:

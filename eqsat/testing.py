@@ -13,6 +13,7 @@ from eqsat.options import Options
 from eqsat.rewriting import rewrite
 from eqsat.rulebook import known_rules, named, select_rules
 from eqsat.rulebook.loading import load_rules
+from eqsat.running.requests import with_requests
 from eqsat.running.sources import load_source
 from eqsat.tfapi import GraphDef
 from rewrites.language import Rule
@@ -62,6 +63,7 @@ def assert_rewrites(graph: Any, rule: Any, *, fires: bool = True, **settings: An
     model = load_source(graph, options)
     if not isinstance(model, Model):
         raise InputError("a rule is tried on a GraphDef or a file, not on a function")
+    options, _ = with_requests(model, options)
     label, tried = _rules_of(rule, options)
     subject, names = f"rule {label!r}", {r.name for r in tried}
     options = replace(options, level=max(r.level for r in tried))

@@ -13,6 +13,7 @@ from eqsat.batch.jobs import STATE_FOLDER, Job, Limits
 from eqsat.batch.layout import Placed, absolute, lay_out
 from eqsat.config import Config, is_path
 from eqsat.errors import InputError
+from eqsat.given import LIMITS
 from eqsat.paths import RESULT, SOURCE, guarded, reads, uses_settings, will_write
 
 
@@ -62,6 +63,8 @@ def _enter_files(models: Sequence[Placed], chosen: Sequence[dict[str, Any]], out
 
 def _anchored(name: str, value: Any) -> Any:
     """A worker on a cluster has another working directory."""
+    if name in LIMITS:  # A request in memory holds no paths.
+        return tuple(absolute(item) if isinstance(item, Path) else item for item in value)
     if isinstance(value, tuple | list):
         return tuple(_anchored(name, item) for item in value)
     return absolute(value) if is_path(name, value) else value

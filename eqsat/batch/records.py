@@ -26,7 +26,9 @@ from eqsat.batch.jobs import Job
 from eqsat.costs import Machine
 from eqsat.files.checkpoints import find_checkpoint
 from eqsat.files.keras.stored import format_of
+from eqsat.given import LIMITS
 from eqsat.options import Options
+from eqsat.paths import files_in, matching
 from eqsat.rulebook.loading import ENTRY_POINTS
 from eqsat.tfapi import tf
 from eqsat.tfapi.keras import PACKAGES
@@ -79,8 +81,13 @@ def recipe_of(source: Path, options: Options) -> str:
         prefix = find_checkpoint(options.checkpoint)
         files = sorted(prefix.parent.iterdir())
         settings["checkpoint"] = [f for f in files if prefix.name in (f.name, f.stem)]
-    if isinstance(options.calibration, Path):  # Each may be a link to anywhere.
-        settings["calibration"] = sorted(options.calibration.glob("*.npz"))
+    for name in LIMITS:  # Each file may be a link to anywhere.
+        settings[name] = [
+            [file for path in matching(given) for file in files_in(path)]
+            if isinstance(given, Path)
+            else given
+            for given in settings[name]
+        ]
     if options.precision not in (None, "float32") and not options.cpu_features:
         settings["cpu"] = sorted(Machine.of(options).features)
     if format_of(source):

@@ -24,8 +24,10 @@ from eqsat.forks import fork_safe
 from eqsat.graphs.names import Edge
 from eqsat.options import Module, Options
 from eqsat.paths import REFERENCE, guarded, will_write
+from eqsat.requests.request import Request
 from eqsat.running import Feeds
 from eqsat.running.pairing import Pair, Unlike
+from eqsat.running.requests import with_requests
 from eqsat.running.session import Subject
 from eqsat.running.sources import (
     check_input_names,
@@ -40,7 +42,7 @@ from eqsat.running.subjects import by_key, graph_subject, self_initialized
 
 Names = str | Iterable[str] | None
 Modules = Module | Iterable[Module] | None
-Examples = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+Examples = str | PathLike[str] | Mapping[str, Any] | Iterable[Any] | None
 Shapes = Mapping[str, Sequence[int | None]] | None
 Ranges = Mapping[str, tuple[float, float]] | None
 
@@ -54,6 +56,7 @@ def check_equivalence(
     outputs: Names = None,
     level: int = 2,
     example_inputs: Examples = None,
+    batch_size: int | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     ranges: Ranges = None,
@@ -74,6 +77,8 @@ def check_equivalence(
         inputs=inputs,
         outputs=outputs,
         level=level,
+        example_inputs=example_inputs,
+        batch_size=batch_size,
         input_shapes=input_shapes,
         signatures=signatures,
         tags=tags,
@@ -82,14 +87,18 @@ def check_equivalence(
     for name, value in (("rtol", rtol), ("atol", atol)):
         if value is not None and not (isinstance(value, Real) and value >= 0):
             raise InputError(f"{name} must be a number of at least 0, not {value!r}")
-    sampling = _sampling(example_inputs, ranges, options, seed)
+    sampling = _sampling(ranges, options, seed)
     standard = Standard(Tolerance(level, rtol, atol), sampling, allow_outside)
     try:
         if isinstance(a, str | PathLike) and Path(a).suffix == references.SUFFIX:
             return _against_reference(Path(a), b, options, standard)
-        pairs = pair_sources(load_source(a, options), load_source(b, options), options)
+        first = load_source(a, options)
+        pairs = pair_sources(first, load_source(b, options), options)
         check_input_names(sampling.names, [pair.first for pair in pairs])
-        return combined([_check_pair(pair, standard) for pair in pairs])
+        options, remarks = with_requests(first, options)
+        standard = replace(standard, sampling=replace(sampling, examples=options.example_inputs))
+        verdict = combined([_check_pair(pair, standard) for pair in pairs])
+        return replace(verdict, notes=(*verdict.notes, *remarks))
     except Unlike as error:
         return Verdict("different", str(error))
 
@@ -103,6 +112,7 @@ def save_reference(
     inputs: Names = None,
     outputs: Names = None,
     example_inputs: Examples = None,
+    batch_size: int | None = None,
     ranges: Ranges = None,
     input_shapes: Shapes = None,
     signatures: Names = None,
@@ -117,17 +127,20 @@ def save_reference(
     options = Options.of(
         inputs=inputs,
         outputs=outputs,
+        example_inputs=example_inputs,
+        batch_size=batch_size,
         input_shapes=input_shapes,
         signatures=signatures,
         tags=tags,
         custom_layers=custom_layers,
     )
-    sampling = _sampling(example_inputs, ranges, options, seed)
+    sampling = _sampling(ranges, options, seed)
     will_write(Path(path), REFERENCE)
     source = load_source(model, options)
     subject = subject_of(source, options)
     subject = self_initialized(subject) if is_graph(source) else selected(subject, options)
     check_input_names(sampling.names, [subject])
+    sampling = replace(sampling, examples=with_requests(source, options)[0].example_inputs)
     reference = references.record_reference(subject, Standard(Tolerance(), sampling, allow_outside))
     if is_graph(source):
         reference = replace(reference, inputs=options.inputs, outputs=options.outputs)
@@ -173,7 +186,10 @@ def _solved(pair: Pair, prover: Prover, level: int, standard: Standard, tested: 
         return _beside_runs(proof, tested)
     suspects = [x for x in solved.suspects if standard.tolerance.same_bits or _is_moderate(x)]
     if suspects and tested:
-        sampling = replace(sampling, examples=[*sampling.examples, *suspects])
+        keys = tuple(entry.signature for entry in pair.first.entries.values())
+        feeds = (by_key(suspect, pair.first) for suspect in suspects)
+        found = (Request("a suspect", fed, keys, is_asked_for=False) for fed in feeds)
+        sampling = replace(sampling, examples=[*sampling.examples, *found])
         again = try_pair(pair, replace(standard, sampling=sampling)).verdict
         if again.status == "different":
             return replace(again, notes=(*again.notes, "the solver found these inputs"))
@@ -187,7 +203,7 @@ def _is_moderate(feeds: Feeds) -> bool:
 
 
 def _against_reference(path: Path, model: Any, options: Options, standard: Standard) -> Verdict:
-    if standard.sampling.names:
+    if standard.sampling.names or options.example_inputs:
         raise InputError(
             f"{path}: a reference holds its own inputs, and takes no examples or ranges"
         )
@@ -218,13 +234,10 @@ def _with_outputs_of(reference: references.Reference, graph: Subject, options: O
     return graph_subject(graph.model, options.inputs, [*dict.fromkeys(wanted), *graph.setup])
 
 
-def _sampling(examples: Examples, ranges: Ranges, options: Options, seed: int) -> Sampling:
-    listed = [examples] if isinstance(examples, Mapping) else examples or []
-    if not isinstance(listed, Sequence) or not all(isinstance(e, Mapping) for e in listed):
-        raise InputError("example_inputs must be a mapping from names, or a list of such")
+def _sampling(ranges: Ranges, options: Options, seed: int) -> Sampling:
     if not isinstance(ranges or {}, Mapping):
         raise InputError("ranges must be a mapping from names to (low, high)")
     if not isinstance(seed, int) or seed < 0:
         raise InputError(f"seed must be a whole number of at least 0, not {seed!r}")
     ranges = {name: checked_range(name, bounds) for name, bounds in (ranges or {}).items()}
-    return Sampling(listed, ranges, options.input_shapes, seed=seed)
+    return Sampling((), ranges, options.input_shapes, options.batch_size, seed)

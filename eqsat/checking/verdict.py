@@ -10,6 +10,9 @@ from typing import Any, Literal
 import numpy as np
 
 from eqsat.files import atomic_path
+from eqsat.requests import JSON_SUFFIXES
+from eqsat.requests.npz import write_npz
+from eqsat.requests.rest import body_of
 from eqsat.running import Feeds
 
 Status = Literal["proved", "tested", "different", "unknown"]
@@ -27,13 +30,14 @@ class Counterexample:
     """For a model with state, the calls that came first."""
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write an .npz file that can be given as example inputs."""
-        arrays: dict[str, Any] = {
-            name: value.astype(bytes) if value.dtype == object else value
-            for name, value in self.inputs.items()
-        }
+        """Write a file that can be given as example inputs: an .npz, or by its suffix Serving's
+        JSON, which also has the signature and the earlier calls."""
         with atomic_path(Path(path)) as staged, staged.open("wb") as stream:
-            np.savez(stream, **arrays)
+            if Path(path).suffix.lower() in JSON_SUFFIXES:
+                for call in (*self.earlier, self):
+                    stream.write(body_of(call.inputs, call.signature).encode())
+            else:
+                write_npz(self.inputs, stream)
 
     def __str__(self) -> str:
         shown = [f"{name} = {_brief(value)}" for name, value in list(self.inputs.items())[:6]]

@@ -39,11 +39,13 @@ def bench(
     from eqsat.files import read_model
     from eqsat.options import Options
     from eqsat.running.race import Race
+    from eqsat.running.requests import with_requests
     from eqsat.tuning.bench import time_models
 
     options = Options.of(**settings)
     with working("Timing"):
         first, second = read_model(a, options), read_model(b, options)
+        options, remarks = with_requests(first, options)
         race = Race(seconds, sessions)
         (latency,), (footprint,) = time_models(first, [second], options, race, weighed=True)
     if as_json:
@@ -51,6 +53,8 @@ def bench(
         print(json.dumps({"version": JSON_VERSION, **figures}, indent=2))
     else:
         _show(a, b, latency, footprint, sessions)
+        for remark in remarks:
+            say(f"Examples: {remark}")
 
 
 def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessions: int) -> None:

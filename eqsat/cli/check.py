@@ -11,12 +11,13 @@ from eqsat.cli.flags import FLAGS, pairs, with_settings
 from eqsat.cli.terminal import errors, say
 from eqsat.errors import InputError
 from eqsat.paths import REFERENCE, reads, will_write
+from eqsat.requests import JSON_SUFFIXES
 from eqsat.startup import load_tensorflow
 
 EXIT_STATUS = {"proved": 0, "tested": 0, "different": 1, "unknown": 3}
 _STYLES = {0: "green", 1: "red", 3: "yellow"}
 _SHARED = {"inputs", "outputs", "level", "example_inputs", "input_shapes", "signatures", "tags"}
-_SHARED |= {"allow_outside", "op_libraries", "custom_layers"}
+_SHARED |= {"allow_outside", "op_libraries", "custom_layers", "batch_size"}
 
 
 class Evidence(StrEnum):
@@ -39,7 +40,8 @@ def check(
     ] = None,
     seed: Annotated[int, typer.Option(help="Chooses the generated inputs.")] = 0,
     counterexample: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", help="Save inputs on which they differ.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Save inputs on which they differ: .json or .npz."),
     ] = None,
     reference: Annotated[
         Path | None,
@@ -53,8 +55,8 @@ def check(
     """
     if (b is None) == (reference is None):
         raise InputError("give either a second model or --save-reference FILE.npz")
-    if counterexample and counterexample.suffix != ".npz":
-        raise InputError(f"{counterexample}: the name must end in .npz")
+    if counterexample and counterexample.suffix.lower() not in (*JSON_SUFFIXES, ".npz"):
+        raise InputError(f"{counterexample}: the name must end in .json, .jsonl or .npz")
     if a.suffix == ".npz":
         reads(a, REFERENCE)
     for path, what in ((reference, REFERENCE), (counterexample, "the counterexample")):

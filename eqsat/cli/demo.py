@@ -15,6 +15,6 @@ def demo() -> None:
     console.print(f"A ranking model with nested concats and {TOWERS} towers, at batch {BATCH}.")
     with working("Optimizing"):
         graph, request = ranking_model()
-        options = Options(outputs=("score",), example_inputs=request)
+        options = Options.of(outputs="score", example_inputs=request)
         result = run(graph, None, options, is_timed=True)
     print_summary(result.report)

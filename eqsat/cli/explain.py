@@ -53,6 +53,7 @@ def explain(
     from eqsat.rewriting import rules_for
     from eqsat.rulebook import known_rules, named
     from eqsat.rulebook.given import why_off
+    from eqsat.running.requests import with_requests
 
     options = Options.of(**settings)
     if dot:
@@ -62,6 +63,7 @@ def explain(
     asked = named([rule] if rule else [], known)
     with working("Optimizing"):
         original = read_model(model, options)
+        options, _ = with_requests(original, options)
         selected = {r.name: r for r in rules_for(original, options, known)}
         records = record(original, list(selected.values()), options)
     if rule and not asked:

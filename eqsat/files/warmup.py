@@ -17,12 +17,14 @@ WARMUP = Path("assets.extra", "tf_serving_warmup_requests")
 
 _SCHEMA: dict[str, dict[str, tuple[int, str | None]]] = {
     "Log": {"classify": (2, "Call"), "regress": (3, "Call"), "multi": (4, "Multi")}
-    | {"predict": (6, "Predict"), "streamed": (7, "Predict")},
+    | {"run": (5, "Predict"), "predict": (6, "Predict"), "streamed": (7, "Predict")},
     "Call": {"requests": (1, "Task")},
     "Multi": {"requests": (1, "Tasks")},
     "Predict": {"requests": (1, "Request")},
-    "Tasks": {"tasks": (1, "Task")},
-    "Task": {"specs": (1, "Spec")},
+    "Tasks": {"tasks": (1, "Task"), "inputs": (2, "Held")},
+    "Task": {"specs": (1, "Spec"), "inputs": (2, "Held")},
+    "Held": {"alone": (1, "Examples"), "with_context": (2, "Examples")},
+    "Examples": {"examples": (1, None), "contexts": (2, None)},
     "Request": {"specs": (1, "Spec"), "inputs": (2, "Input")},
     "Spec": {"signatures": (3, None)},
     "Input": {"keys": (1, None), "tensors": (2, None)},
@@ -74,20 +76,20 @@ def _served(model: Model) -> dict[str, Signature]:
 def _adapted(
     record: bytes, before: Mapping[str, Signature], after: Mapping[str, Signature]
 ) -> bytes | None:
-    log = _log_type().FromString(record)
+    log = log_type().FromString(record)
     tasks = [task for call in (*log.classify, *log.regress) for task in call.requests]
     tasks += [task for multi in log.multi for request in multi.requests for task in request.tasks]
-    for key in filter(before.__contains__, map(_signature_key, tasks)):
+    for key in filter(before.__contains__, map(signature_key, tasks)):
         if key not in after or after[key].inputs != before[key].inputs:
             return None
     is_changed = False
     for request in (r for call in (*log.predict, *log.streamed) for r in call.requests):
-        if (key := _signature_key(request)) not in before:
+        if (key := signature_key(request)) not in before:
             continue
         if key not in after:
             return None
         for entry in list(request.inputs):
-            name = b"".join(entry.keys).decode(errors="replace")
+            name = key_of(entry)
             if name in after[key].inputs:
                 if after[key].inputs[name] != before[key].inputs[name]:
                     given = TensorProto.FromString(b"".join(entry.tensors)).tensor_shape
@@ -100,13 +102,17 @@ def _adapted(
     return log.SerializeToString() if is_changed else record
 
 
-def _signature_key(request: Any) -> str:
+def key_of(entry: Any) -> str:
+    return b"".join(entry.keys).decode(errors="replace")
+
+
+def signature_key(request: Any) -> str:
     names = [name for spec in request.specs for name in spec.signatures]
     return b"".join(names[-1:]).decode(errors="replace") or DEFAULT_SIGNATURE
 
 
 @cache
-def _log_type() -> Any:
+def log_type() -> Any:
     file = descriptor_pb2.FileDescriptorProto(name="warmup.proto", syntax="proto3")
     for name, fields in _SCHEMA.items():
         message = file.message_type.add(name=name)

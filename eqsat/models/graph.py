@@ -11,11 +11,13 @@ from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes, needed, nodes_of
 from eqsat.graphs.interface import Interface, resolve_interface
 from eqsat.graphs.limits import MAX_FILE_BYTES
+from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import find_tensor, pinned, shaped
 from eqsat.graphs.variables import variable_key
 from eqsat.models.assembly import Assembly, Flat
 from eqsat.models.weights import slice_of, unfed_variables, within_budget
 from eqsat.options import Options
+from eqsat.requests.request import typical_inputs
 
 
 class GraphAssembly(Assembly):
@@ -34,8 +36,8 @@ class GraphAssembly(Assembly):
     def graphs(self) -> Iterator[Flat]:
         graph, options = self._model.graph, self._options
         interface = resolve_interface(graph, options.inputs, options.outputs, options.protected)
-        nodes, producer, given = nodes_of(graph), graph.versions.producer, options.example_inputs
-        examples = {find_tensor(nodes, name, "example input").tensor: given[name] for name in given}
+        nodes, producer = nodes_of(graph), graph.versions.producer
+        examples = {Edge.parse(key).tensor: x for key, x in typical_inputs(options).items()}
         freezes = options.freeze and self._model.checkpoint is not None
         nests = graph.library.function or any(node.op == "Enter" for node in nodes.values())
         is_whole = not (nests or freezes or options.pin or options.input_shapes)

@@ -25,6 +25,7 @@ from eqsat.graphs.specialize import (
 from eqsat.models.assembly import Flat
 from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.options import Options
+from eqsat.requests.request import typical_inputs
 from eqsat.tfapi import tf
 from rewrites.ops import PLACEHOLDERS
 
@@ -72,10 +73,10 @@ def cut_signature(
 
     # Two signatures may have one key for inputs of different shapes.
     examples = {}
-    for name, value in options.example_inputs.items():
-        if edge := feeds.get(input_key(signature, name) or ""):
+    for key, value in typical_inputs(options, signature.key, feeds.keys()).items():
+        if edge := feeds.get(key):
             shape = tf.TensorShape(declared_shape(nodes[edge.node], producer))
-            if shape.is_compatible_with(np.shape(value)):
+            if shape.is_compatible_with(value.shape):
                 examples[edge.tensor] = value
     fetches = dict.fromkeys(tensors[info.name] for info in signature.outputs.values())
     protected = (Edge.parse(name).node for name in options.protected)

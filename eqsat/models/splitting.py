@@ -58,7 +58,7 @@ def _chosen(model: Model, options: Options, methods: Sequence[Signature]) -> Cho
     known = {key for _, signatures in chosen for s in signatures for key in s.inputs}
     known |= {key for method in methods for key in method.inputs}
     known |= {node.name for meta, _ in chosen for node in meta.graph_def.node}
-    named = (options.pin, options.input_shapes, options.example_inputs, options.protected)
+    named = (options.pin, options.input_shapes, options.protected)
     for name in (name for names in named for name in names):
         if name not in known and Edge.parse(name).node not in known:
             raise InputError(f"{name!r} is no input or node{suggestion(name, sorted(known))}")

@@ -1,26 +1,22 @@
-"""Reading the requests of a calibration, and matching them to the ways to call a model."""
+"""Choosing the requests of a calibration, and matching them to the ways to call a model."""
 
 import hashlib
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from eqsat.config import read_arrays
 from eqsat.errors import InputError
+from eqsat.given import LIMITS
 from eqsat.graphs.names import CONTROL
-from eqsat.options import MOST_REQUESTS
+from eqsat.requests.request import Request
+from eqsat.requests.values import fitted, type_text
 from eqsat.running import Shape
-from eqsat.running.session import Session, Subject, type_text
-from eqsat.running.subjects import key_of
+from eqsat.running.session import Session, Subject
 from eqsat.tfapi import tf
 
 LEAST_REQUESTS = 8
-
-Requests = dict[str, Mapping[str, np.ndarray]]
-"""The inputs of each, by what messages call it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +28,16 @@ class Invocation:
     feeds: Mapping[str, np.ndarray]
 
 
-def read_requests(source: Path | Sequence[Mapping[str, np.ndarray]]) -> Requests:
+def distinct(requests: Sequence[Request]) -> list[Request]:
     """Without repeats, which would not be held out."""
-    if isinstance(source, Path):
-        if not source.is_dir():
-            raise InputError(f"the calibration {source} must be a folder of .npz files")
-        files = sorted(source.glob("*.npz"))[:MOST_REQUESTS]
-        requests: Requests = {str(file): read_arrays(file, "a request") for file in files}
-    else:
-        requests = {f"request {at}": values for at, values in enumerate(source, 1)}
-    distinct = {_digest(values): name for name, values in requests.items()}
-    if len(distinct) < LEAST_REQUESTS:
-        where = f" {source}" if isinstance(source, Path) else ""
+    most, _ = LIMITS["calibration"]
+    found = [*{_digest(request.inputs): request for request in requests}.values()][:most]
+    if len(found) < LEAST_REQUESTS:
         raise InputError(
-            f"the calibration{where} has too few requests: {len(distinct)} different ones, "
-            f"where at least {LEAST_REQUESTS} are needed"
+            f"the calibration has too few requests: {len(found)} different ones, "
+            f"where at least {LEAST_REQUESTS} are needed; give --calibration more"
         )
-    return {name: requests[name] for name in distinct.values()}
+    return found
 
 
 def _digest(values: Mapping[str, np.ndarray]) -> bytes:
@@ -59,8 +48,11 @@ def _digest(values: Mapping[str, np.ndarray]) -> bytes:
     return digest.digest()
 
 
-def calls_of(requests: Requests, subject: Subject, session: Session) -> list[Invocation]:
-    """Each request to each entry that it fits. The session must have started."""
+def calls_of(requests: Sequence[Request], subject: Subject, session: Session) -> list[Invocation]:
+    """Each request to each entry that it fits, unless that has requests of its own.
+
+    The session must have started.
+    """
     entries = {
         name: {key: session.type_of(edge) for key, edge in entry.feeds.items()}
         for name, entry in subject.entries.items()
@@ -68,15 +60,18 @@ def calls_of(requests: Requests, subject: Subject, session: Session) -> list[Inv
     }
     if not entries:
         raise InputError("the model has no inputs to calibrate with")
-    calls = []
-    for request, given in requests.items():
-        values = {key_of(name, subject) or name: v for name, v in given.items()}
+    calls, called = [], {key for request in requests for key in request.signatures}
+    for request in requests:
+        values, others = request.inputs, called - {*request.signatures}
         tried = {entry: _feeds(values, types) for entry, types in entries.items()}
-        fitting = [Invocation(request, e, fed) for e, fed in tried.items() if isinstance(fed, dict)]
-        if not fitting:
+        if not (fitting := {e: fed for e, fed in tried.items() if isinstance(fed, dict)}):
             nearest = min(entries, key=lambda entry: len(values.keys() ^ entries[entry].keys()))
-            raise InputError(f"{request}: {tried[nearest]}")
-        calls += fitting
+            raise InputError(f"{request.name}: {tried[nearest]}")
+        calls += [
+            Invocation(request.name, entry, fed)
+            for entry, fed in fitting.items()
+            if subject.entries[entry].signature not in others
+        ]
     return calls
 
 
@@ -88,16 +83,9 @@ def _feeds(
     for key, (dtype, shape) in types.items():
         if (value := values.get(key)) is None:
             return f"the input {key!r} is missing"
-        numbers = "biu" + "f" * dtype.is_floating + "fc" * dtype.is_complex
-        kinds = "OSU" if dtype == tf.string else numbers
-        is_typed = value.dtype.kind in kinds or value.dtype == dtype.as_numpy_dtype
-        if not is_typed or not tf.TensorShape(shape).is_compatible_with(value.shape):
+        if (fed := fitted(value, dtype, shape)) is None:
             return f"{key!r} must be {type_text(dtype, shape)}, not {value.dtype}{[*value.shape]}"
-        if dtype == tf.string:
-            texts = [tf.compat.as_bytes(text) for text in value.flat]
-            feeds[key] = np.array(texts, object).reshape(value.shape)
-        else:
-            feeds[key] = value.astype(dtype.as_numpy_dtype, copy=False)
+        feeds[key] = fed
     return feeds
 
 

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from eqsat.checking.inputs.keys import check_keys
 from eqsat.costs import CostModel
 from eqsat.errors import InputError
-from eqsat.files import Model
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
-from eqsat.precision.requests import Requests, read_requests
+from eqsat.precision.requests import distinct
+from eqsat.requests.request import Request
 
 DEFAULT_ERROR = 0.05
 
@@ -20,7 +19,7 @@ DEFAULT_ERROR = 0.05
 class Goal:
     precision: str
     budget: float
-    requests: Requests
+    requests: list[Request]
     metric: Callable[..., float] | None
     costs: CostModel
 
@@ -29,18 +28,18 @@ class Goal:
         return self.costs.machine.has_bfloat16
 
 
-def goal_of(model: Model, options: Options) -> Goal | None:
+def goal_of(options: Options) -> Goal | None:
     """None if the result is to stay as it is."""
     if options.precision is None:
         for name in ("calibration", "max_error", "metric"):
-            if getattr(options, name) is not None:
+            if getattr(options, name) not in (None, ()):
                 raise InputError(f"{name} has no use without a precision, such as --precision auto")
     if options.precision in (None, "float32"):
         return None
-    if options.calibration is None:
+    if not (requests := options.calibration or options.example_inputs):
         raise InputError(
             f"precision {options.precision} needs requests to measure its error on: "
-            "give --calibration a folder of .npz files"
+            "give --example-inputs or --calibration"
         )
     if options.level < 2:
         raise InputError(f"level {options.level} keeps every bit, which no lower precision does")
@@ -48,17 +47,10 @@ def goal_of(model: Model, options: Options) -> Goal | None:
         raise InputError(
             f"a lower precision is for TensorFlow's kernels, not for the target {options.target}"
         )
-    requests = read_requests(options.calibration)
-    for name in {frozenset(values): name for name, values in requests.items()}.values():
-        try:
-            check_keys(model, Options(inputs=options.inputs, example_inputs=requests[name]))
-        except InputError as error:
-            cause = str(error).removeprefix("example input ")
-            raise InputError(f"{name}: {cause}") from None
     return Goal(
         str(options.precision),
         DEFAULT_ERROR if options.max_error is None else options.max_error,
-        requests,
+        distinct(requests),
         _metric_in(options.metric) if isinstance(options.metric, Path) else options.metric,
         CostModel(options),
     )

@@ -49,6 +49,7 @@ def report_data(report: Report, *, with_regions: bool = True) -> dict[str, Any]:
         "left_out": list(report.left_out),
         "forbidden_left": list(report.forbidden_left),
         "notes": list(report.notes),
+        "request_notes": list(report.request_notes),
         "unused_rules": report.unused_rules,
         "lacking_ops": report.lacking_ops,
         "precision": report.precision and report.precision.to_dict(),

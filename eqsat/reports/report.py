@@ -104,6 +104,8 @@ class Report:
     """As verification has measured it."""
     notes: tuple[str, ...] = ()
     """What a SavedModel has lost or had to change, and where the served answers change."""
+    request_notes: tuple[str, ...] = ()
+    """Where the requests came from, and what was ignored of them."""
     unused_rules: dict[str, str] = field(default_factory=dict)
     """Why each rule or set that the user gave has shaped nothing."""
     lacking_ops: dict[str, list[str]] = field(default_factory=dict)

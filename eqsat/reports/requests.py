@@ -11,6 +11,7 @@ from eqsat.graphs.interface import resolve_interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import upstream
 from eqsat.options import Options
+from eqsat.requests.request import main_signature
 from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.ops import CALLS
 
@@ -31,7 +32,8 @@ class RequestOps:
             return cls(None, *counts)
         if not result.signatures:
             return cls(None, {}, {})
-        main = result.signatures[0]
+        key = main_signature(options.example_inputs, [s.key for s in result.signatures])
+        main = next(signature for signature in result.signatures if signature.key == key)
         ours = next(s for s in original.signatures if (s.tags, s.key) == (main.tags, main.key))
         return cls(main.key, _signature_ops(original, ours), _signature_ops(result, main))
 

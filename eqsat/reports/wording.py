@@ -40,6 +40,7 @@ def remarks(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Labels and texts for what the figures refer to."""
     if signature := counts_of(report).get("signature"):
         yield "Request", f"one call of {signature}"
+    yield from (("Examples", note) for note in report.get("request_notes", ()))
     if report["sinks"]:
         sinks = listed(report["sinks"], MAX_NAMES)
         yield "Outputs", f"{sinks} (none were named; nothing reads these)"

@@ -146,10 +146,6 @@ def patience(slowest: float) -> int:
     return int(min(LEAST_SECONDS + SLOWDOWN * slowest, PATIENCE * SECONDS))
 
 
-def type_text(dtype: tf.DType, shape: Shape) -> str:
-    return f"{dtype.name} of any shape" if shape is None else f"{dtype.name}{list(shape)}"
-
-
 class Session(AbstractContextManager["Session"]):
     """A model as written, with TensorFlow's optimizers off, or as `served`.
 

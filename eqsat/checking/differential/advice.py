@@ -3,6 +3,7 @@
 import numpy as np
 
 from eqsat.checking.differential.record import Recording
+from eqsat.checking.inputs.failing import failed_requests
 from eqsat.checking.inputs.plan import Probe
 from eqsat.checking.tolerance import Regime
 from eqsat.running.session import Failure, Subject
@@ -38,6 +39,13 @@ def lack_of_evidence(subject: Subject, recording: Recording) -> str | None:
     if not subject.entries:
         return "the outputs only initialize variables; name some that are computed"
     return None
+
+
+def notes_on_requests(subject: Subject, recording: Recording) -> list[str]:
+    """On those that the model fails on. One that is at fault is an error."""
+    return failed_requests(
+        [(subject.entries[c.entry], c.probe, c.outcome) for c in recording.calls]
+    )
 
 
 def _is_telling(probe: Probe) -> bool:

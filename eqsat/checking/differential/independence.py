@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from eqsat.checking.differential.record import Recording, Request
+from eqsat.checking.differential.record import Exchange, Recording
 from eqsat.checking.differential.replay import Mismatch
 from eqsat.checking.tolerance import Tolerance, compare
 from eqsat.running import Feeds
@@ -32,7 +32,7 @@ def compare_draws(first: Subject, second: Subject, recording: Recording) -> Mism
     return None
 
 
-def _drawn_apart(one: Session, other: Session, recording: Recording, call: Request) -> list[str]:
+def _drawn_apart(one: Session, other: Session, recording: Recording, call: Exchange) -> list[str]:
     tolerance = Tolerance(precision=recording.precision)
 
     def is_missed(key: str, steady: Sequence[Feeds], others: Sequence[Feeds]) -> bool:

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import takewhile, zip_longest
+from itertools import chain, takewhile, zip_longest
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from eqsat.checking.inputs.plan import (
 )
 from eqsat.checking.inputs.values import Kind
 from eqsat.checking.tolerance import RTOL, Regime, peak
+from eqsat.given import MOST_BYTES, size_of
 from eqsat.graphs.order import reached
 from eqsat.resources import asks_too_much
 from eqsat.running.flow import Flow
@@ -33,7 +34,7 @@ from rewrites.ops import BLURS
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class Exchange:
     entry: str
     probe: Probe
     outcome: Outcome
@@ -43,7 +44,7 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    calls: Sequence[Request] = field(repr=False)
+    calls: Sequence[Exchange] = field(repr=False)
     stateful: bool
     """The calls form one sequence, which starts anew after each failure."""
     precision: float
@@ -80,7 +81,7 @@ class Recording:
         usual = (takewhile if self.stateful else filter)(is_usual, range(len(self.calls)))
         return [index for index in usual if not isinstance(self.calls[index].outcome, Failure)]
 
-    def leading_to(self, index: int) -> Sequence[Request]:
+    def leading_to(self, index: int) -> Sequence[Exchange]:
         """The calls that it takes to repeat this one, itself included."""
         start = index
         while self.stateful and start and not isinstance(self.calls[start - 1].outcome, Failure):
@@ -100,7 +101,7 @@ def record(
 
     The runner is that of the coverage's subject.
     """
-    calls: list[Request] = []
+    calls: list[Exchange] = []
     stateful = changes_state(op for flow in subject.flows.values() for op in flow.ops)
     rng = np.random.default_rng(sampling.seed)
 
@@ -112,7 +113,6 @@ def record(
 
         inputs = domains[name]
         effort = effort_for(subject.flows[name], row_elements(inputs))
-        yield from example_probes(inputs, rng)
         opening = None
         for attempt in openings(inputs, batch=2 if effort is Effort.LEAN else 3):
             yield make_probe(inputs, *attempt, rng)
@@ -137,39 +137,58 @@ def record(
             wishes = {"finite": finite, "vast": sampling.vast, "single": sampling.single}
             yield from plan(inputs, start, level, effort, rng, **wishes)
 
-    latest: dict[str, Request] = {}
+    def examples() -> Iterator[tuple[str, Probe]]:
+        """As far as there is room for their answers. With state, they keep their order."""
+        given = [*_in_turn({name: example_probes(domains[name], rng) for name in domains})]
+        if stateful:
+            places: dict[object, int] = {r: at for at, r in enumerate(sampling.examples)}
+            given.sort(key=lambda call: places[call[1].request])
+        size = 0
+        for at, (name, probe) in enumerate(given):
+            if size >= MOST_BYTES and name in latest:
+                run, known = (len({p.request for _, p in of}) for of in (given[:at], given))
+                limit = f"their answers fill {MOST_BYTES // 10**6} MB"
+                notes.append(f"only {run} of {known} requests were run, since {limit}")
+                return
+            yield name, probe
+            size += size_of(latest[name].outcome)
+
+    latest: dict[str, Exchange] = {}
+    notes: list[str] = []
     spoiled = False
-    for turn in zip_longest(*map(probes, domains)):
-        for name, probe in zip(domains, turn, strict=True):
-            if probe is None:
-                continue
-            spoiled |= stateful and probe.regime is Regime.HUGE
-            if spoiled and probe.regime is Regime.VAST:
-                continue
-            probe = replace(probe, regime=Regime.HUGE) if spoiled else probe
-            outcome = runner.call(name, probe.feeds)
-            if probe.is_bagged and isinstance(outcome, Failure):
-                probe = replace(probe, odd_sizes=True)
-            latest[name] = Request(name, probe, outcome)
-            calls.append(latest[name])
-            if isinstance(outcome, Failure) and (outcome.is_fatal or _is_insatiable(calls)):
-                return Recording(calls, stateful, _precision(subject))
-            if isinstance(outcome, Failure) and stateful:
-                coverage.collect(runner)
-                runner.reset()
+    for name, probe in chain(examples(), _in_turn({name: probes(name) for name in domains})):
+        spoiled |= stateful and probe.regime is Regime.HUGE
+        if spoiled and probe.regime is Regime.VAST:
+            continue
+        probe = replace(probe, regime=Regime.HUGE) if spoiled else probe
+        outcome = runner.call(name, probe.feeds)
+        if probe.is_bagged and isinstance(outcome, Failure):
+            probe = replace(probe, odd_sizes=True)
+        latest[name] = Exchange(name, probe, outcome)
+        calls.append(latest[name])
+        if isinstance(outcome, Failure) and (outcome.is_fatal or _is_insatiable(calls)):
+            return Recording(calls, stateful, _precision(subject))
+        if isinstance(outcome, Failure) and stateful:
+            coverage.collect(runner)
+            runner.reset()
     coverage.collect(runner)
-    notes, hollow = tuple(coverage.notes), _hollow(subject, calls, runner)
-    return Recording(calls, stateful, _precision(subject), notes, hollow)
+    hollow = _hollow(subject, calls, runner)
+    return Recording(calls, stateful, _precision(subject), (*notes, *coverage.notes), hollow)
 
 
-def _is_insatiable(calls: Sequence[Request]) -> bool:
+def _in_turn(probes: Mapping[str, Iterator[Probe]]) -> Iterator[tuple[str, Probe]]:
+    for turn in zip_longest(*probes.values()):
+        yield from ((name, probe) for name, probe in zip(probes, turn, strict=True) if probe)
+
+
+def _is_insatiable(calls: Sequence[Exchange]) -> bool:
     """oneDNN's allocator waits ten seconds before it refuses, so the first two calls settle it."""
     refused = (isinstance(c.outcome, Failure) and asks_too_much(c.outcome.message) for c in calls)
     return len(calls) > 1 and all(refused)
 
 
 def _hollow(
-    subject: Subject, calls: Sequence[Request], runner: Session
+    subject: Subject, calls: Sequence[Exchange], runner: Session
 ) -> frozenset[tuple[str, str]]:
     empty = {
         (call.entry, key): subject.entries[call.entry].fetches[key]

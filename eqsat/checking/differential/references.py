@@ -10,10 +10,10 @@ from zipfile import BadZipFile
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from eqsat.checking.differential.advice import lack_of_evidence
+from eqsat.checking.differential.advice import lack_of_evidence, notes_on_requests
 from eqsat.checking.differential.deviations import Judge
 from eqsat.checking.differential.misserved import find_misserved
-from eqsat.checking.differential.record import Recording, Request
+from eqsat.checking.differential.record import Exchange, Recording
 from eqsat.checking.differential.replay import Mismatch, Rounding, replay
 from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.differential.serving import Servers, with_answers
@@ -54,6 +54,7 @@ def record_reference(subject: Subject, standard: Standard) -> Reference:
         if isinstance(judge := record_first(servers, standard, {}), Failure):
             raise InputError(f"cannot record a reference: {judge.message}")
         recording = judge.recording
+        notes_on_requests(subject, recording)
         if reason := lack_of_evidence(subject, recording):
             raise InputError(f"cannot record a reference: {reason}")
         # Answers to huge inputs can only be judged while the model is there to show its own noise.
@@ -172,7 +173,7 @@ def read_reference(path: Path) -> Reference:
         ) from None
 
 
-def _call(call: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Request:
+def _call(call: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Exchange:
     def loaded(members: Mapping[str, str]) -> dict[str, np.ndarray]:
         protos = {k: TensorProto.FromString(arrays[m].tobytes()) for k, m in members.items()}
         return {key: tf.make_ndarray(proto) for key, proto in protos.items()}
@@ -182,4 +183,4 @@ def _call(call: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> Request:
 
     probe = Probe(loaded(call["inputs"]), Regime[call["regime"]], call["odd_sizes"])
     served = {onednn: read(answer) for onednn, answer in call.get("served", ())}
-    return Request(call["entry"], probe, read(call["outcome"]), served)
+    return Exchange(call["entry"], probe, read(call["outcome"]), served)

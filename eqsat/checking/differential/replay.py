@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from eqsat.checking.differential.record import Recording, Request
+from eqsat.checking.differential.record import Exchange, Recording
 from eqsat.checking.inputs.plan import nudged
 from eqsat.checking.tolerance import RTOL, Comparison, Regime, Tolerance, compare, distance
 from eqsat.running import Feeds
@@ -63,7 +63,7 @@ def replay(
     runner: Session,
     tolerance: Tolerance,
     rounding: Rounding | None = None,
-    must_fail: Callable[[Request, Failure], bool] = lambda call, failure: failure.is_guard,
+    must_fail: Callable[[Exchange, Failure], bool] = lambda call, failure: failure.is_guard,
 ) -> Agreement | Mismatch:
     """Make the recorded calls, and stop at the first answer that differs."""
     runs, max_error = 0, 0.0

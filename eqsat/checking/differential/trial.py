@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eqsat.checking.differential.advice import lack_of_evidence
+from eqsat.checking.differential.advice import lack_of_evidence, notes_on_requests
 from eqsat.checking.differential.coverage import Coverage
 from eqsat.checking.differential.deviations import Judge
 from eqsat.checking.differential.first_difference import first_parting
 from eqsat.checking.differential.independence import compare_draws
 from eqsat.checking.differential.misserved import find_misserved
-from eqsat.checking.differential.record import Recording, Request, record
+from eqsat.checking.differential.record import Exchange, Recording, record
 from eqsat.checking.differential.replay import Agreement, Mismatch, Rounding, repeat, replay
 from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.differential.serving import Served, Servers
@@ -21,12 +21,13 @@ from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausi
 from eqsat.checking.inputs.plan import Unfeedable
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
 from eqsat.checking.verdict import Counterexample, Verdict, settings_text
+from eqsat.requests.values import type_text
 from eqsat.running.footprint import Footprint
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Pair, Unlike
 from eqsat.running.race import Race, Raced, Untimed
 from eqsat.running.randomness import repeatable
-from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject, patience, type_text
+from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject, patience
 from eqsat.running.tables import Tables
 from eqsat.tfapi import tf
 from rewrites.ops import PLACEHOLDERS
@@ -44,7 +45,7 @@ class Standard:
     every_failure: bool = True
     """It must fail wherever the first does, and not only where a guard stops the first."""
 
-    def must_fail(self, call: Request, failure: Failure) -> bool:
+    def must_fail(self, call: Exchange, failure: Failure) -> bool:
         if failure.is_fatal or call.probe.regime is Regime.VAST:
             return False
         return failure.is_guard or (self.every_failure and not call.probe.odd_sizes)
@@ -224,6 +225,8 @@ def _compared(runs: _Runs, pair: Pair, servers: Servers, standard: Standard) -> 
         verdict = replace(verdict, notes=(*pair.notes, *verdict.notes, *notes, *servers.notes))
     lost = _given_up(recording, runs.served).items()
     notes = [f"{who}: {cause}" for who, cause in lost if cause not in verdict.reason]
+    # A request on which only the first model fails is a counterexample.
+    notes += notes_on_requests(first, recording) if verdict.status != "different" else []
     return replace(verdict, notes=(*verdict.notes, *notes), misserved=misserved)
 
 

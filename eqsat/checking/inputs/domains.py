@@ -11,6 +11,7 @@ from eqsat.checking.inputs.encodings import ENCODINGS, Encoding, Feature, featur
 from eqsat.checking.inputs.shape_hints import completed, shape_hints
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
+from eqsat.requests.request import Request
 from eqsat.running import Shape
 from eqsat.running.composites import Composite
 from eqsat.running.flow import Flow, Value
@@ -60,8 +61,8 @@ class Domain:
     """The graph checks the bounds, so a value outside them is a test of that check."""
     sizing: bool = False
     """The values decide the size of a tensor or the trips of a loop, so they must stay small."""
-    examples: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """The user's values, by the number of the request that each belongs to."""
+    examples: Mapping[Request, np.ndarray] = field(default_factory=dict)
+    """Its value in each request, the typical one first."""
     landmarks: tuple[float | bytes, ...] = ()
     """Constants of the graph, at which it is likely to change its behaviour."""
     encoding: Encoding | None = None
@@ -84,7 +85,8 @@ class Domain:
 
     @property
     def example(self) -> np.ndarray | None:
-        return next(iter(self.examples.values()), None)
+        """What made-up values follow. Not a warm-up request, which is often all zeros."""
+        return next((x for request, x in self.examples.items() if request.is_asked_for), None)
 
 
 def leaves(domains: Iterable[Domain]) -> Iterator[Domain]:

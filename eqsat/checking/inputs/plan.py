@@ -16,6 +16,7 @@ from eqsat.checking.inputs.effort import Effort
 from eqsat.checking.inputs.packing import Bagging, Packer, nudged_examples
 from eqsat.checking.inputs.values import Kind, beyond, can_draw, draw
 from eqsat.checking.tolerance import RTOL, Regime
+from eqsat.requests.request import Request
 from eqsat.running import Feeds
 from eqsat.running.race import Untimed
 from eqsat.tfapi import tf
@@ -75,6 +76,8 @@ class Probe:
     """The inputs may well not fit together."""
     is_bagged: bool = False
     """It has empty or long bags, so if it fails, its sizes were odd."""
+    request: Request | None = None
+    """The example that it is, apart from the inputs which that leaves out."""
 
     @property
     def is_mild(self) -> bool:
@@ -106,7 +109,7 @@ def openings(domains: Mapping[str, Domain], batch: int = 3) -> Iterator[tuple[La
         if not fitting or max(map(np.prod, shapes), default=0) <= MAX_ELEMENTS:
             fitting.setdefault(shapes, layout)
     layouts = [*fitting.values()]
-    if any(d.bag or (d.features and d.examples) for d in domains.values()):
+    if any(d.bag or (d.features and d.example is not None) for d in domains.values()):
         layouts += [replace(layout, bagging=None) for layout in layouts]
     for layout in layouts:
         yield layout, Kind.UNIT
@@ -144,12 +147,12 @@ def make_probe(
 
 def example_probes(domains: Mapping[str, Domain], rng: Generator) -> Iterator[Probe]:
     """The user's requests, and for the inputs that one leaves out, values of its batch size."""
-    for number in sorted({number for domain in domains.values() for number in domain.examples}):
-        given = {key: d.examples[number] for key, d in domains.items() if number in d.examples}
+    for request in dict.fromkeys(r for domain in domains.values() for r in domain.examples):
+        given = {key: d.examples[request] for key, d in domains.items() if request in d.examples}
         batches = [len(v) for key, v in given.items() if v.ndim and _is_batched(domains[key])]
         rest = {key: domain for key, domain in domains.items() if key not in given}
         made = make_probe(rest, Layout(batches[0] if batches else 1), Kind.UNIT, rng)
-        yield Probe({**made.feeds, **given})
+        yield Probe({**made.feeds, **given}, request=request)
 
 
 def plan(
