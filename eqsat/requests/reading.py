@@ -64,11 +64,12 @@ class Reading:
         """For the user. The first counts the requests, if they have an origin to speak of."""
         count, found = len(self.requests), []
         if count and (origin or self._is_cut):
-            requests = f"{count:,} request{'s' * (count > 1)}"
-            grouped = f", as {self._grouped:,} records in batches of {self._rows()}"
-            grouped += " (--batch-size sets that)" * (not self.batch_size)
-            first, source = "the first " * self._is_cut, f" from {origin}" * bool(origin)
-            found.append(first + requests + source + grouped * bool(self._grouped))
+            text = "the first " * self._is_cut + f"{count:,} request{'s' * (count > 1)}"
+            text += f" from {origin}" * bool(origin)
+            if self._grouped:
+                text += f", as {self._grouped:,} records in batches of {self._rows()}"
+                text += " (--batch-size sets that)" * (not self.batch_size)
+            found.append(text)
         missing = dict.fromkeys(key for request in self.requests for key in request.missing)
         for names, what in (
             (self._ignored, "ignored, as the model has no such input"),

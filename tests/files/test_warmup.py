@@ -4,28 +4,16 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.files.warmup import WARMUP
-from eqsat.graphs.encoding import header
 from tests.graph_making import save_module
 from tests.models.c_loader import c_loader
+from tests.requests import making
+from tests.requests.making import field, spec
 
 X, K = tf.TensorSpec([None], name="x"), tf.TensorSpec([], name="k")
 
 
-def field(number, *parts):
-    return header(number, sum(map(len, parts))) + b"".join(parts)
-
-
-def spec(key):
-    return field(1, *[field(3, key.encode())] * bool(key), field(1, b"model"))
-
-
 def predict(key, **inputs):
-    """A PredictionLog, by the numbers of Serving's messages, with an output filter."""
-    tensors = {
-        k: tf.make_tensor_proto(np.float32(v)).SerializeToString() for k, v in inputs.items()
-    }
-    entries = (field(2, field(1, k.encode()), field(2, v)) for k, v in tensors.items())
-    return field(6, field(1, spec(key), *entries, field(3, b"y")))
+    return making.predict(key, **{name: np.float32(value) for name, value in inputs.items()})
 
 
 SHORT, LONG = predict("", x=[1], k=2), predict("serving_default", k=2, x=[1, 2])
