@@ -21,7 +21,7 @@ from eqsat.options import Options
         ("log_file", PurePath("a.log"), Path("a.log")),
         ("op_libraries", [PurePath("a.so")], (Path("a.so"),)),
         ("custom_layers", ["a.py", "a.b", np], (Path("a.py"), "a.b", np)),
-        ("calibration", "folder", Path("folder")),
+        ("calibration", "folder", (Path("folder"),)),
         ("priorities", MappingProxyType({"a": -1}), {"a": -1}),
     ],
 )
@@ -46,7 +46,7 @@ def test_what_a_setting_becomes(name, given, kept):
         ("op_costs", {"Abs": "1"}, ": 'Abs' must be a number: '1'"),
         ("can_fold", "f", " must be a function, not 'f'"),
         ("custom_layers", {"a": 1}, " must be a Python file or a module, not {'a': 1}"),
-        ("calibration", 1, " must be a folder, or an iterable of dicts, not 1"),
+        ("calibration", 1, " must be a path, a dict of inputs, or an iterable of such, not 1"),
         ("calibration", map(int, "x"), ": Value error, invalid literal"),
         ("metric", 1, " must be a function or a Python file, not 1"),
     ],

@@ -49,12 +49,13 @@ class Reading:
         for number, source in enumerate(given, 1):
             if source is MORE:
                 self._is_cut = True
-            elif not isinstance(source, Path):
-                self._add(
-                    f"{'record' if isinstance(source, bytes) else 'request'} {number}", source
-                )
-            else:
+            elif isinstance(source, Path):
                 self._add_files(source)
+            elif isinstance(source, bytes):
+                self._add(f"record {number}", source)
+            else:
+                with self._naming(name := f"request {number}"):
+                    self._take(name, self._sent(rest.with_bytes(source)))
         self._add_records()
         if given and self.is_asked_for and not self.requests:
             raise InputError(f"{origin_of(given) or 'requests'}: none is left: {self.remarks()[0]}")

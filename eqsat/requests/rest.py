@@ -70,12 +70,12 @@ def sent_in(body: Mapping[str, Any], keys: Container[str]) -> Sent:
         if form in rest and (_has_names(rest[form]) or not (is_plain or form == EXAMPLES))
     ]
     if not forms:
-        return Sent({key: _with_bytes(value) for key, value in rest.items()}, signature)
+        return Sent(rest, signature)
     if len(forms) > 1:
         raise InputError(f"it has both {forms[0]!r} and {forms[1]!r}; keep one")
-    held = _with_bytes(rest.pop(form := forms[0]))
+    held = rest.pop(form := forms[0])
     if form == EXAMPLES:
-        context = _example(_with_bytes(rest.pop(CONTEXT, {})))
+        context = _example(rest.pop(CONTEXT, {}))
         values: Mapping[str, Any] = serialized([*map(_example, held)], context)
     elif not _has_names(held):
         values = {UNNAMED: held}
@@ -111,17 +111,17 @@ def _decoded(item: Mapping[str, Any]) -> Any:
         raise InputError(f"{reprlib.repr(text)} is not base64; {AS_JSON}") from None
 
 
-def _with_bytes(value: Any) -> Any:
+def with_bytes(value: Any) -> Any:
     """A body that was not read from a file still has its base64."""
     if isinstance(value, Mapping):
-        return _decoded({key: _with_bytes(item) for key, item in value.items()})
+        return _decoded({key: with_bytes(item) for key, item in value.items()})
     is_nested = isinstance(value, list) and not {*map(type, value)}.isdisjoint((list, dict))
-    return [*map(_with_bytes, value)] if is_nested else value
+    return [*map(with_bytes, value)] if is_nested else value
 
 
 def _has_names(held: Any) -> bool:
     first = held[0] if isinstance(held, list) and held else held
-    return isinstance(_decoded(first), Mapping) if isinstance(first, Mapping) else False
+    return isinstance(first, Mapping)
 
 
 def _columns(rows: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Any other works too, but makes a command import all of TensorFlow (see `startup.
 seconds. `Graph` is left to do so on purpose: ops and their operators come with the whole package.
 """
 
+from inspect import unwrap
 from operator import attrgetter
 from typing import Any
 
@@ -71,7 +72,8 @@ tf: Any = Namespace(
         v1=Namespace(
             "compat.v1",
             ConfigProto=ConfigProto,
-            io=Namespace("compat.v1.io", tf_record_iterator=tf_record.tf_record_iterator),
+            # Unwrapped, it logs no warning that it is deprecated.
+            io=Namespace("compat.v1.io", tf_record_iterator=unwrap(tf_record.tf_record_iterator)),
         ),
     ),
     raw_ops=Namespace("raw_ops", **_from(gen_io_ops, "MergeV2Checkpoints RestoreV2 SaveV2")),

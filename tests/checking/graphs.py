@@ -6,6 +6,7 @@ import tensorflow as tf
 from eqsat.checking.verify import verify
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.running.requests import with_requests
 from tests.graph_making import graph_of, v1
 
 
@@ -18,7 +19,8 @@ def graph(body, **inputs):
 
 
 def run_both(a, b, **options):
-    return verify(Model(a), Model(b), Options.of(**{"outputs": ["y"], **options})).verdict
+    options, _ = with_requests(Model(a), Options.of(**{"outputs": ["y"], **options}))
+    return verify(Model(a), Model(b), options).verdict
 
 
 def weights(*shape, seed=0):

@@ -50,7 +50,7 @@ def test_the_exit_status_tells_the_verdict(check, line, status, text):
         ("abs.pb missing.pb", "missing.pb"),
         ("abs.pb relu.pb --outputs yy", "did you mean 'y'"),
         ("abs.pb relu.pb --range x=1", "NAME=LOW,HIGH"),
-        ("abs.pb relu.pb --counterexample abs.pb", "must end in .npz"),
+        ("abs.pb relu.pb --counterexample abs.pb", "must end in .json, .jsonl or .npz"),
         ("abs.pb relu.pb --counterexample abs.pb/in.npz", "abs.pb"),
         ("nan.pb --save-reference nan.npz", "NaN on every input"),
     ],

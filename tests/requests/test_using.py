@@ -103,8 +103,7 @@ def test_an_example_that_does_not_parse_leads_to_json(ranker):
 def test_a_model_without_its_weights_does_not_blame_the_request():
     graph = graph_of(lambda: x_of(2) * v1.get_variable("w", [2], use_resource=True))
     found = eqsat.optimize(graph, outputs="y", example_inputs={"x": [1, 2]}, freeze=False)
-    assert found.report.verdict.status in ("tested", "unknown")
-    assert not any("fails on request" in note for note in found.report.verdict.notes)
+    assert found.report.verdict.reason.endswith("supply a checkpoint")
 
 
 def test_requests_are_run_only_while_their_answers_have_room(monkeypatch):

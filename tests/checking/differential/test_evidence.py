@@ -62,7 +62,7 @@ def test_an_input_for_which_no_values_can_be_made_is_named(dtype, tmp_path):
 
 def test_an_example_for_a_variant_is_refused():
     a = graph(lambda x: x, x=(tf.variant, []))
-    with pytest.raises(InputError, match="the example for 'x' must be variant"):
+    with pytest.raises(InputError, match="request 1: 'x' must be variant"):
         eqsat.check_equivalence(a, a, example_inputs={"x": 1})
 
 
