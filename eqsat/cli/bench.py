@@ -56,12 +56,14 @@ def bench(
     from eqsat.options import Options
     from eqsat.resources import cores
     from eqsat.running.race import Race
+    from eqsat.running.requests import with_requests
     from eqsat.tuning.bench import time_models
     from eqsat.tuning.throughput import Load, time_under_load
 
     options = Options.of(**{"threads": len(cores()) if clients else 1} | settings)
     with working("Timing"):
         first, second = read_model(a, options), read_model(b, options)
+        options, remarks = with_requests(first, options)
         if clients:
             (found,) = time_under_load(first, [second], options, Load(clients, sessions, seconds))
             figures, show = asdict(found), partial(_show_load, a, b, found, sessions)
@@ -74,6 +76,8 @@ def bench(
         print(json.dumps({"version": JSON_VERSION, **figures}, indent=2))
     else:
         show()
+        for remark in remarks:
+            say(f"Examples: {remark}")
 
 
 def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessions: int) -> None:
