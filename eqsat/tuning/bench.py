@@ -1,6 +1,7 @@
 """Timing models as they would be served, on one request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import median
 
 import numpy as np
@@ -12,13 +13,14 @@ from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.latency import Latency
+from eqsat.requests.request import decides_size
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
 from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike
 from eqsat.running.race import Heat, Race, Untimed
-from eqsat.running.session import SECONDS, Session, Subject, patience
+from eqsat.running.session import SECONDS, Failure, Session, Subject, patience
 from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
@@ -52,21 +54,30 @@ def subjects_of(original: Model, others: Sequence[Model], options: Options) -> l
 
 def request_to(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, float]:
     """The main entry, inputs that the first model takes, and the deadline for answering them."""
-    entry, feeds, _, seconds = _tried(subjects, options)
-    return entry, feeds, seconds
+    with _trying(subjects, options) as (runner, domains, sampling):
+        return *plausible_request(runner, domains, sampling), patience(runner.slowest)
 
 
 def requests_to(
     subjects: Sequence[Subject], options: Options
 ) -> tuple[str, dict[str, Feeds], float]:
-    """The same with all example requests to that entry, by name. They have not all been run."""
-    entry, feeds, domains, seconds = _tried(subjects, options)
-    examples = example_probes(domains[entry], np.random.default_rng(0))
-    named = {f"request {number}": probe.feeds for number, probe in enumerate(examples, 1)}
-    return entry, named or {GENERATED: feeds}, seconds
+    """The same with all example requests to that entry, by name. The user's own may yet fail."""
+    with _trying(subjects, options) as (runner, domains, sampling):
+        entry, feeds = plausible_request(runner, domains, sampling)
+        examples = {
+            request.name: probe.feeds
+            for probe in example_probes(domains[entry], np.random.default_rng(sampling.seed))
+            if (request := probe.request) and decides_size(request, sampling.batch_size)
+            if request.is_asked_for or not isinstance(runner.call(entry, probe.feeds), Failure)
+        }
+        return entry, examples or {GENERATED: feeds}, patience(runner.slowest)
 
 
-def _tried(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, Domains, float]:
+@contextmanager
+def _trying(
+    subjects: Sequence[Subject], options: Options
+) -> Iterator[tuple[Session, Domains, Sampling]]:
+    """The first model as written, in a worker if it can run in one, and what it takes."""
     for subject in subjects:
         if reason := obstacle(subject, options.allow_outside):
             raise Untimed(f"the model {reason}")
@@ -76,8 +87,7 @@ def _tried(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, D
         with Session(first, worker.runtime if is_remote else Local, seconds=SECONDS) as runner:
             if failure := runner.start():
                 raise InputError(f"the model does not load: {failure.message}")
-            domains = input_domains(first, runner, sampling)
-            return *plausible_request(runner, domains, sampling), domains, patience(runner.slowest)
+            yield runner, input_domains(first, runner, sampling), sampling
 
 
 def latencies_of(heats: Sequence[Heat], threads: int) -> list[Latency]:
