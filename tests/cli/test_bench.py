@@ -1,10 +1,15 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.graph_making import build, v1
+from eqsat.files.warmup import WARMUP
+from eqsat.resources import cores
+from eqsat.tuning import throughput
+from tests.graph_making import build, save_module, v1
+from tests.requests.making import lines, predict, records
 
 QUICK = ("--sessions", 2, "--seconds", 0)
 
@@ -65,3 +70,68 @@ def test_models_that_cannot_be_timed_get_one_line(eqsat_command, tmp_path, secon
     assert status == 2
     assert cause in errors
     assert errors.count("\n") == 1
+
+
+@pytest.fixture
+def vocabulary(tmp_path, monkeypatch):
+    """A SavedModel with a variable and a table from an asset, which fails on unknown words."""
+    monkeypatch.chdir(tmp_path)
+    Path("words.txt").write_text("a\nb\n")
+    columns = tf.string, tf.lookup.TextFileIndex.WHOLE_LINE, tf.int64
+    words = tf.lookup.TextFileInitializer(
+        "words.txt", *columns, tf.lookup.TextFileIndex.LINE_NUMBER
+    )
+    table, rows = tf.lookup.StaticHashTable(words, 9), tf.Variable([1.0, 2.0])
+    serve = lambda word: tf.gather(rows, table[word]), tf.TensorSpec([None], tf.string, "word")
+    save_module("saved", {"serving_default": serve}, table=table, rows=rows)
+    Path("words.txt").unlink()
+    return "saved"
+
+
+def test_clients_get_rates_and_percentiles_on_all_examples(eqsat_command, vocabulary, monkeypatch):
+    monkeypatch.setattr(throughput, "FOR_A_TAIL", 10)
+    day = lines("day.jsonl", *({"instances": [*words]} for words in ("a", "ab", "bba")))
+    flags = "--example-inputs", day, "--clients", 3, "--json"
+    status, output, _ = eqsat_command("bench", vocabulary, vocabulary, *QUICK, *flags)
+    found = json.loads(output)
+    assert (status, found["version"], found["examples"], found["clients"]) == (0, 1, 3, 3)
+    assert found["threads"] == len(cores()) and found["low"] <= found["ratio"] <= found["high"]
+    for service in (found["before"], found["after"]):
+        assert 0 < service["p50"] <= service["p99"] and service["requests_per_second"] > 0
+
+
+def test_a_request_that_fails_under_load_is_named(eqsat_command, vocabulary):
+    day = lines("day.jsonl", *({"instances": [*words]} for words in ("a", "ab", "abc")))
+    flags = "--example-inputs", day, "--clients", 2
+    status, _, errors = eqsat_command("bench", vocabulary, vocabulary, *flags)
+    assert status == 2 and errors.count("\n") == 1
+    assert "saved fails as served: day.jsonl, line 3: indices[2] = 9 is not in" in errors
+
+
+def test_too_few_requests_give_no_tail_and_a_bad_warm_up_request_stops_nothing(
+    eqsat_command, vocabulary, monkeypatch
+):
+    monkeypatch.setattr(throughput, "FOR_A_TAIL", 10**12)
+    records(Path(vocabulary, WARMUP), [predict("", word=[word]) for word in "abc"])
+    flags = "--clients", 2, "--threads", 1
+    status, output, _ = eqsat_command("bench", vocabulary, vocabulary, *QUICK, *flags)
+    assert (status, output.count("n/a")) == (0, 2)
+    for words in ("requests/s", "1 thread)", "2 clients", "from 2 examples", "use --seconds"):
+        assert words in output
+
+
+def test_a_meta_graph_is_initialized_for_its_clients(eqsat_command, tmp_path):
+    with tf.Graph().as_default():
+        scale = v1.get_variable("scale", initializer=2.0)
+        tf.multiply(v1.placeholder("float32", [None, 4], "x"), scale, "y")
+        v1.train.export_meta_graph(str(tmp_path / "model.meta"))
+    models = [tmp_path / "model.meta"] * 2
+    status, output, _ = eqsat_command("bench", *models, *QUICK, "--outputs", "y", "--clients", 1)
+    assert status == 0 and "from one generated request" in output
+
+
+@pytest.mark.parametrize("flag", [("--clients", 0), ("--clients", 10000), ("--seconds", "inf")])
+def test_an_impossible_load_is_refused(eqsat_command, tmp_path, flag):
+    model = written(tmp_path / "a.pb", tf.exp)
+    status, _, errors = eqsat_command("bench", model, model, "--clients", 2, *flag)
+    assert status == 2 and flag[0] in errors
