@@ -57,6 +57,7 @@ class Server(Runtime):
 
     def open(self, graph: bytes, config: ConfigProto) -> None:
         self._graph = self._own("Graph", _pointer("TF_NewGraph"))
+        _locked.TF_SetRequireShapeInferenceFns(self._graph, False)  # A custom op may have none.
         importing = self._own("ImportGraphDefOptions", _pointer("TF_NewImportGraphDefOptions"))
         options = self._own("SessionOptions", _pointer("TF_NewSessionOptions"))
         settings = config.SerializeToString()
