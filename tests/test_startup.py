@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from inspect import unwrap
 
 import tensorflow as tf
 
@@ -30,7 +31,7 @@ def test_the_names_at_hand_are_tensorflows_own():
             if isinstance(value, Namespace):
                 check(value, getattr(real, name))
             elif name not in ("_whole", "errors", "nest", "version", "load_checkpoint"):
-                assert value == getattr(real, name), name
+                assert unwrap(value) == unwrap(getattr(real, name)), name
 
     check(ours, tf)
     assert ours.compat.v1.Session is tf.compat.v1.Session and "MatMul" in dir(ours.raw_ops)

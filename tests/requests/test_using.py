@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.checking.differential import record
+from eqsat.checking.differential.references import read_reference
 from eqsat.errors import InputError
 from eqsat.files.warmup import WARMUP
 from eqsat.testing import save_reference
@@ -68,14 +69,14 @@ def test_a_bad_warm_up_file_stops_nothing(ranker):
 
 
 def test_a_warm_up_of_zeros_does_not_narrow_what_is_made_up():
-    def saved(name, factor):
-        functions = {
-            "serving_default": (lambda n: n * factor, tf.TensorSpec([None], tf.int32, "n"))
-        }
-        return save_module(name, functions)
+    def tried(model):
+        save_reference(model, "reference.npz")
+        calls = read_reference(Path("reference.npz")).recording.calls
+        return [call.probe.feeds["n"].tolist() for call in calls]
 
-    model = warmed(saved("double", 2), predict("", n=[0, 0]))
-    assert eqsat.check_equivalence(model, saved("triple", 3)).status == "different"
+    spec = tf.TensorSpec([None], tf.int32, "n")
+    model = save_module("double", {"serving_default": (lambda n: n * 2, spec)})
+    assert tried(warmed(model, predict("", n=[0, 0]))) == [[0, 0], *tried(model)]
 
 
 @pytest.mark.parametrize("command", ["optimize", "check", "bench"])
