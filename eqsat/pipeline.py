@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from eqsat.breakdown.reporting import profile_for
 from eqsat.checking.inputs.keys import check_keys
 from eqsat.checking.verify import verified_pairs
 from eqsat.errors import InputError, VerificationError
@@ -103,7 +104,8 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
 
         if target:
             write_model(result, target, force=options.force)
-    return Result(result.graph, report, result.notes, files, result)
+    profiled = partial(_profiled, model, result, report, options)
+    return Result(result.graph, report, result.notes, files, result, profiled)
 
 
 @fork_safe
@@ -127,6 +129,11 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
     if not (isinstance(source, str | PathLike) or package_of(source)):
         raise InputError(f"a path is needed, or a Keras model, not a {type(source).__name__}")
     return run(source, None if target is None else Path(target), Options.of(**settings))
+
+
+@fork_safe
+def _profiled(model: Model, result: Model, report: Report, options: Options) -> dict[str, Any]:
+    return profile_for(report, *callable_alike(model, result, options, every=False))
 
 
 @contextmanager

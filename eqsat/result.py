@@ -1,15 +1,17 @@
 """What `optimize` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from eqsat.files import Model, write_model
-from eqsat.paths import REPORT, RESULT, Ledger, guarded, will_write
+from eqsat.paths import RESULT, Ledger, guarded, will_write
 from eqsat.reports.data import report_data
 from eqsat.reports.page import notebook_html
 from eqsat.reports.report import Report
-from eqsat.reports.write import write_report
+from eqsat.reports.write import will_report, write_report
 from eqsat.resources import naming_shortages
 from eqsat.tfapi import GraphDef
 
@@ -23,6 +25,8 @@ class Result:
     _files: Ledger = field(compare=False)
     """What the optimization has read, which its report must not replace."""
     _model: Model = field(compare=False)
+    _profiled: Callable[[], dict[str, Any]] = field(compare=False)
+    """Measures what a written report adds."""
 
     def __repr__(self) -> str:
         return repr(self.report).replace("Report", "Result", 1)
@@ -39,7 +43,10 @@ class Result:
 
     @naming_shortages()
     def write_report(self, path: str | PathLike[str]) -> None:
-        """Write a page or its data, as the name ends in .html or .json."""
+        """Write a page or its data, as the name ends in .html or .json.
+
+        Both models are profiled for it, which takes some seconds.
+        """
         with guarded(self._files):
-            will_write(Path(path), REPORT, is_last=True)
-            write_report(report_data(self.report), Path(path))
+            will_report(Path(path))
+            write_report(report_data(self.report) | self._profiled(), Path(path))

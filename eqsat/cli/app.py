@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eqsat.cli import batch, bench, check, demo, explain, inspect, optimize, rules
+from eqsat.cli import batch, bench, check, demo, explain, inspect, optimize, profile, rules
 from eqsat.cli.terminal import start_logging
 
 app = typer.Typer(
@@ -42,4 +42,5 @@ app.command()(demo.demo)
 app.command()(explain.explain)
 app.command()(inspect.inspect)
 app.command()(optimize.optimize)
+app.command()(profile.profile)
 app.add_typer(rules.commands, name="rules")

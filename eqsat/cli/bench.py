@@ -33,9 +33,15 @@ _CLIENTS = (
 )
 _SHARED = {"inputs", "outputs", "example_inputs", "batch_size", "input_shapes", "threads"}
 _SHARED |= {"signatures", "tags", "allow_outside", "op_libraries", "custom_layers"}
+UNUSED_FLAGS = tuple(flag.option for flag in FLAGS if flag.option not in _SHARED)
 
 
-@with_settings(without=tuple(flag.option for flag in FLAGS if flag.option not in _SHARED))
+def check_seconds(seconds: float) -> None:
+    if not math.isfinite(seconds):
+        raise InputError(f"--seconds must be a finite number, not {seconds}")
+
+
+@with_settings(without=UNUSED_FLAGS)
 def bench(
     a: Annotated[Path, typer.Argument(help="The original: a graph, a SavedModel or a Keras file.")],
     b: Annotated[Path, typer.Argument(help="The model that is to stand in for it.")],
@@ -49,8 +55,7 @@ def bench(
     settings: dict[str, Any],
 ) -> None:
     """Time two models under TensorFlow's default runtime, on the CPU, and weigh their loading."""
-    if not math.isfinite(seconds):
-        raise InputError(f"--seconds must be a finite number, not {seconds}")
+    check_seconds(seconds)
     load_tensorflow()
     from eqsat.files import read_model
     from eqsat.options import Options

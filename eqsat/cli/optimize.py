@@ -44,5 +44,6 @@ def optimize(
     print_summary(result.report)
     say(f"Wrote {output} in {result.report.seconds:.1f} s.")
     if report:
-        result.write_report(report)
+        with working("Profiling"):
+            result.write_report(report)
         say(f"Wrote {report}.")

@@ -106,6 +106,12 @@ def _unknown(kernel: Kernel) -> Work:
     return {"other.call": 1, "other.elements": elements}
 
 
+def multiplications(kernel: Kernel) -> float:
+    """Of a matrix product, a convolution or a recurrent block, in whatever precision."""
+    bare = kernel._replace(inputs=tuple(x._replace(dtype=None) for x in kernel.inputs))
+    return sum(n for kind, n in _alone(bare).items() if kind.endswith(".multiplications"))
+
+
 def read_bytes(kernel: Kernel) -> int:
     reads_part = kernel.op in _READING_PARTS
     return sum(x.bytes for x in (kernel.outputs if reads_part else kernel.inputs))

@@ -51,6 +51,8 @@ def report_data(report: Report, *, with_regions: bool = True) -> dict[str, Any]:
         "notes": list(report.notes),
         "unused_rules": report.unused_rules,
         "lacking_ops": report.lacking_ops,
+        "profile": None,
+        "not_profiled": None,
         "precision": report.precision and report.precision.to_dict(),
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from eqsat.reports import layout, precision, wording
+from eqsat.reports import layout, precision, profile, wording
 from eqsat.reports.latency import Speed, duration
 
 BATCH_CHANGES = 300
@@ -34,7 +34,7 @@ def _templates() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(layout=layout, wording=wording, precision=precision)
+    templates.globals.update(layout=layout, wording=wording, precision=precision, profile=profile)
     templates.globals.update(Speed=Speed, line=_line)
     templates.filters.update(number="{:,}".format, size=decimal, duration=duration)
     templates.filters.update(ranked=_ranked, cost=_cost, change=_change, tail=_tail)
@@ -47,7 +47,7 @@ def _ranked(models: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _cost(cost: float, objective: str) -> str:
     if objective == "latency":
-        return f"{cost:.3g} µs" if cost < 999.5 else duration(cost / 1e6)
+        return profile.brief(cost / 1e6)
     return decimal(round(cost)) if objective == "size" else f"{cost:,.0f} nodes"
 
 

@@ -37,7 +37,7 @@ class SharedSession(Session):
 
     def _burst(self, numbers: Sequence[int]) -> Burst:
         entry, runtime = self._entry, self._runtime
-        handle, _ = self._prepare(entry, self._known(entry, self._requests[0]), traced=False)
+        handle, _ = self._prepare(entry, self._known(entry, self._requests[0]), "run")
         if new := {*numbers} - self._stocked:
             runtime.stock({n: [*self._known(entry, self._requests[n]).values()] for n in new})
             if not self._stocked:  # Each client that came at once would have the graph optimized.

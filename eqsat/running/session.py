@@ -29,7 +29,7 @@ from eqsat.running.tables import LOG, Tables, export_name, exports, tables_of
 from eqsat.running.workers import LIVES, Remote
 from eqsat.tfapi import GraphDef, all_nodes, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
-from eqsat.tfapi.runtime import Kernel, Turn
+from eqsat.tfapi.runtime import Kernel, Trace, Turn
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +171,7 @@ class Session(AbstractContextManager["Session"]):
         self._config = session_config(optimizers=served, threads=threads)
         self._runtime: Any = None
         self._is_loaded = False
-        self._prepared: dict[tuple[str, bool], tuple[int, list[Edge]]] = {}
+        self._prepared: dict[tuple[str, str], tuple[int, list[Edge]]] = {}
         self._calls: list[tuple[str, Feeds]] = []
         """Those that have ended since the start, for a new process to catch up with."""
         self._deaths: list[type] = []
@@ -249,6 +249,10 @@ class Session(AbstractContextManager["Session"]):
         """The seconds of this call, as they are read where the model runs."""
         return self._attempt(lambda: self._ask("timed", name, feeds, clock))
 
+    def traced(self, name: str, feeds: Feeds) -> Trace | Failure:
+        """When each kernel of this call has run, and on what."""
+        return self._attempt(lambda: self._ask("traced", name, feeds))
+
     def kernels(self, name: str, feeds: Feeds) -> dict[str, Kernel]:
         """What the runtime makes of the graph for this call; nothing if the call fails."""
         found = self._attempt(lambda: self._ask("kernels", name, feeds))
@@ -310,8 +314,8 @@ class Session(AbstractContextManager["Session"]):
     def _call(self, name: str, feeds: Feeds) -> Outcome:
         entry, known = self.subject.entries[name], self._known(name, feeds)
         if not known.keys() >= set(entry.fetches.values()):
-            began, is_first = time.monotonic(), (name, False) not in self._prepared
-            handle, fetched = self._prepare(name, known, traced=False)
+            began, is_first = time.monotonic(), (name, "run") not in self._prepared
+            handle, fetched = self._prepare(name, known, "run")
             values = self._runtime.run(handle, [*known.values()])
             if is_first:
                 self.first_calls[name] = time.monotonic() - began
@@ -322,7 +326,7 @@ class Session(AbstractContextManager["Session"]):
 
     def _ask(self, method: str, name: str, feeds: Feeds, *more: object) -> Any:
         known = self._known(name, feeds)
-        handle, _ = self._prepare(name, known, traced=method == "kernels")
+        handle, _ = self._prepare(name, known, "run" if method == "timed" else method)
         return getattr(self._runtime, method)(handle, [*known.values()], *more)
 
     def _type_of(self, edge: Edge) -> tuple[tf.DType, Shape]:
@@ -334,8 +338,8 @@ class Session(AbstractContextManager["Session"]):
         known = {edge: np.asarray(feeds[key], order="C") for key, edge in fed.items()}
         return known | dict(self.subject.pinned)
 
-    def _prepare(self, name: str, known: Mapping, *, traced: bool) -> tuple[int, list[Edge]]:
-        if (name, traced) not in self._prepared:
+    def _prepare(self, name: str, known: Mapping, purpose: str) -> tuple[int, list[Edge]]:
+        if (name, purpose) not in self._prepared:
             # TensorFlow refuses to feed a tensor twice, or to fetch one that is fed.
             edges = dict.fromkeys(self.subject.entries[name].fetches.values())
             wanted = [edge for edge in edges if edge not in known]
@@ -344,10 +348,10 @@ class Session(AbstractContextManager["Session"]):
                 [edge.tensor for edge in known],
                 [edge.tensor for edge in fetched],
                 sorted({edge.node for edge in wanted} - {edge.node for edge in fetched}),
-                traced,
+                purpose,
             )
-            self._prepared[name, traced] = handle, fetched
-        return self._prepared[name, traced]
+            self._prepared[name, purpose] = handle, fetched
+        return self._prepared[name, purpose]
 
     def _has_value(self, edge: Edge) -> bool:
         return edge.port != CONTROL and self._type_of(edge)[0] not in (tf.resource, tf.variant)

@@ -73,6 +73,8 @@ class Worker:
         self.onednn, self.is_dismissed, self._is_server = onednn, False, is_server
         self.wanted: Collection[str] = ()
         """The ops of the models that it is to run."""
+        self.stock_ops: frozenset[str] = frozenset()
+        """Those that TensorFlow has without any library, once it has been asked to serve."""
         self._own: Remote | None = None
         self._ops: set[str] = set()
         self._has_setting = False
@@ -129,6 +131,7 @@ class Worker:
     def _learn(self, own: Remote, ops: set[str]) -> bool:
         if not self._ops:
             self._ops, self._has_setting = own.ops(), own.uses_onednn() == self.onednn
+            self.stock_ops = frozenset(self._ops)
         if missing := ops - self._ops:
             with suppress(psutil.Error):  # It has died, as the next call will tell.
                 for path in _libraries_naming(missing, own.process.pid):

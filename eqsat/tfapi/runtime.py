@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,19 @@ class Turn(NamedTuple):
     least: float
     total: float
     on_a_core: float
+
+
+class Trace(NamedTuple):
+    """Of one run."""
+
+    metadata: bytes
+
+    @property
+    def steps(self) -> list[Any]:
+        """A `NodeExecStats` for each time that a node has run, in the order of their starts."""
+        devices = RunMetadata.FromString(self.metadata).step_stats.dev_stats
+        steps = (step for device in devices for step in device.node_stats)
+        return sorted(steps, key=attrgetter("all_start_nanos"))
 
 
 def uses_onednn() -> bool:
@@ -101,11 +115,13 @@ class Runtime:
         feeds: Sequence[str],
         fetches: Sequence[str],
         targets: Sequence[str] = (),
-        traced: bool = False,
+        purpose: str = "run",
     ) -> int:
-        """A handle for `run`, or if `traced` for `kernels`."""
+        """A handle for the method of that name: `run`, `kernels` or `traced`."""
         options = CallableOptions(feed=feeds, fetch=fetches, target=targets)
-        options.run_options.output_partition_graphs = traced
+        options.run_options.output_partition_graphs = purpose == "kernels"
+        if purpose == "traced":
+            options.run_options.trace_level = options.run_options.SOFTWARE_TRACE
         api.ExtendSession(self._session)
         with _buffer(options.SerializeToString()) as data:
             self._callables.append(api.TF_SessionMakeCallable(self._session, data))
@@ -130,14 +146,22 @@ class Runtime:
 
     def kernels(self, handle: int, values: Sequence[Any]) -> dict[str, Kernel]:
         """The nodes that run, after all of the runtime's rewrites."""
-        with _buffer(None) as data:
-            api.TF_SessionRunCallable(self._session, handle, tuple(values), data)
-            graphs = RunMetadata.FromString(api.TF_GetBuffer(data)).partition_graphs
+        graphs = RunMetadata.FromString(self._trace(handle, values).metadata).partition_graphs
         return {
             node.name: Kernel(node.op, tuple(op.decode() for op in node.attr["fused_ops"].list.s))
             for graph in graphs
             for node in graph.node
         }
+
+    def traced(self, handle: int, values: Sequence[Any]) -> Trace:
+        """A short run is made again, since the first finds the caches as another left them."""
+        began, trace = time.monotonic(), self._trace(handle, values)
+        return self._trace(handle, values) if time.monotonic() - began < IN_A_ROW * LONG else trace
+
+    def _trace(self, handle: int, values: Sequence[Any]) -> Trace:
+        with _buffer(None) as data:
+            api.TF_SessionRunCallable(self._session, handle, tuple(values), data)
+            return Trace(api.TF_GetBuffer(data))
 
     def ops(self) -> set[str]:
         data = api.TF_GetAllOpList()

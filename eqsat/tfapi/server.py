@@ -76,7 +76,7 @@ class Server(Runtime):
         feeds: Sequence[str],
         fetches: Sequence[str],
         targets: Sequence[str] = (),
-        traced: bool = False,
+        purpose: str = "run",
     ) -> int:
         fed, fetched = (_array(_Output, [*map(self._output, names)]) for names in (feeds, fetches))
         self._calls.append(_Call(fed, fetched, _array(_Pointer, [*map(self._operation, targets)])))

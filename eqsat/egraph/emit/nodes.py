@@ -11,6 +11,7 @@ from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.store import tensor_of
 from eqsat.tfapi import GraphDef, NodeDef
 from rewrites.language import DType
+from rewrites.ops import LAYERS
 
 
 def emit(lifted: Lifted, steps: Sequence[Step]) -> GraphDef:
@@ -49,13 +50,27 @@ def _name(lifted: Lifted, steps: Sequence[Step]) -> None:
         wish = call and call.name
         if not wish or (wish in originals and wish != step.eclass.name):
             label = call.firing.rule.name if call and call.firing else step.operation.op
-            wish = "/".join([*step.eclass.name.split("/")[:-1], label.lstrip("_")])
+            wish = "/".join([*_namesake(step).split("/")[:-1], label.lstrip("_")])
             taken |= {wish} & originals
         wish = step.name = re.sub(r"[^A-Za-z0-9_./>-]", "_", wish)
         while step.name in taken or (step.name != wish and step.name in originals):
             uses[wish] += 1
             step.name = f"{wish}_{uses[wish]}"
         taken.add(step.name)
+
+
+def _namesake(step: Step) -> str:
+    """The original node in whose scope a new one lies.
+
+    A layer stays in its own, though it has taken in a later node, such as a batch norm.
+    """
+    call = step.call
+    while call and call.firing and call.op in LAYERS:
+        older = [term.call for term in call.firing.matched if term.call.id < call.id]
+        call = next((other for other in older if other.op in LAYERS), None)
+        if call and call.source is not None:
+            return call.source.name
+    return step.eclass.name
 
 
 def _own_name(step: Step, taken: set[str]) -> str:

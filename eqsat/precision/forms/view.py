@@ -21,6 +21,8 @@ from rewrites.language import DType
 from rewrites.language.dims import Shape
 
 FLOAT, INT = DType("float32"), DType("int32")
+NARROW = "narrow"
+"""The scope, within the name of a node, of those that stand in for it."""
 
 
 class FloatGraph(Index):
@@ -89,7 +91,7 @@ class Draft:
         self._made: dict[object, Edge] = {}
 
     def beside(self, name: str) -> None:
-        self._scope, self._device = f"{name}/narrow", self.view.nodes[name].device
+        self._scope, self._device = f"{name}/{NARROW}", self.view.nodes[name].device
 
     def op(self, op: str, *inputs: Edge | float | np.ndarray, **attrs: Any) -> Edge:
         """An input that is no edge becomes a float32 constant."""

@@ -1,0 +1,1 @@
+"""Where the time of a request goes, and why. `eqsat profile` and reports show it."""
