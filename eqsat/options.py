@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import islice
 from numbers import Integral
 from os import PathLike
@@ -188,6 +188,11 @@ class Options:
                     choices = ", ".join(map(str, CHOICES[name]))
                     raise InputError(f"{name} must be one of {choices}: {value!r}")
         return options
+
+    def without_code(self) -> "Options":
+        """For what runs the models later, and may be pickled in the meantime."""
+        plain = replace(self, can_merge=None, can_fold=None, cost_function=None, metric=None)
+        return replace(plain, rules=(), custom_layers=(), calibration=None)
 
 
 _VALIDATOR = TypeAdapter(Options)

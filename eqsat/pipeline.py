@@ -104,7 +104,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
 
         if target:
             write_model(result, target, force=options.force)
-    profiled = partial(_profiled, model, result, report, options)
+    profiled = partial(_profiled, model, result, report, options.without_code())
     return Result(result.graph, report, result.notes, files, result, profiled)
 
 

@@ -101,6 +101,8 @@ class Causes:
             return _Kind("peak" if arithmetic >= NEAR else "memory", part.op, (), precision)
         if part.seconds < SMALL * part.runs:
             return _Kind("small", "Small kernels")
+        if part.op == "ReadVariableOp":
+            return _Kind("copying", part.op)
         if part.dtype == "string":
             return _Kind("strings", "String ops")
         is_slow = part.multiplications or part.op in _MOVING
@@ -151,6 +153,11 @@ class Causes:
             case "parsing":
                 text = "decodes each tf.Example whole, also features that the model does not read"
                 return text, "leave those out of requests, or export a signature that takes tensors"
+            case "copying":
+                return (
+                    "copies the whole variable each time, as it does once a lookup has used it",
+                    None,
+                )
             case "strings":
                 return "they hash, look up or copy one string at a time", None
             case "small":
@@ -165,7 +172,7 @@ class Causes:
             case "slow":
                 text = f"a slow kernel: it only copies, but at {rate}"
             case _:
-                text = f"the kernel's own work, and not memory: {rate}"
+                text = "the kernel's own work" + f", and not memory: {rate}" * bool(memory)
         return text, self._lower_precision(parts) if kind.precision == "float32" else None
 
     def _reached(self, parts: Sequence[Part]) -> tuple[float, float]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from eqsat.breakdown.causes import Causes, Finding
-from eqsat.breakdown.limits import limits_of
 from eqsat.breakdown.measuring import measure
 from eqsat.breakdown.parts import Breakdown, Part
 from eqsat.breakdown.scopes import Item, scope_rows, share_of
@@ -33,7 +32,7 @@ def profile_of(
     The parts add up to the `latencies`, if those have been measured already.
     """
     found, last = measure(subjects, options, seconds), subjects[-1]
-    limits, breakdowns = limits_of(options.threads), found.breakdowns
+    limits, breakdowns = found.limits, found.breakdowns
     causes = Causes(last, last.flows[found.entry], options, limits, found.custom_ops)
     findings = [_finding(each, breakdowns[-1]) for each in causes.findings(breakdowns[-1])]
     breakdowns = [*map(Breakdown.scaled_to, breakdowns, latencies or found.latencies)]

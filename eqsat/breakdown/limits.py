@@ -1,13 +1,15 @@
 """What this machine can do at best, as measured with TensorFlow's own kernels."""
 
 import time
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
-from eqsat.graphs.edits import make_node
+from eqsat.graphs.edits import constant, make_node
 from eqsat.graphs.names import Edge
 from eqsat.running import Feeds
 from eqsat.running.kernels import Specimen, measure
+from eqsat.running.local import Local
+from eqsat.running.workers import Remote
 from eqsat.tfapi import AttrValue, NodeDef, tf
 from eqsat.tfapi.calls import session_config
 
@@ -20,38 +22,29 @@ _FLOAT = AttrValue(type="DT_FLOAT")
 
 
 class Limits(NamedTuple):
-    """For a second."""
-
     multiplications: float
-    """In float32, each with its addition."""
+    """A second, in float32 and each with its addition."""
     bytes: float
+    """A second."""
+    idle: float
+    """The seconds of handing the request to a graph that does nothing."""
 
 
-@cache
-def limits_of(threads: int) -> Limits:
+def limits_of(feeds: Feeds, threads: int, where: Callable[[], Local | Remote]) -> Limits:
     x, axis = Edge("x", 0), Edge("axis", 0)
-    product = [_ones("x", [SIDE, SIDE]), make_node("y", "MatMul", [x, x], T=_FLOAT)]
-    first = make_node("axis", "Const", dtype=AttrValue(type="DT_INT32"), value=_tensor(0, []))
-    total = [_ones("x", [ELEMENTS]), first, make_node("y", "Sum", [x, axis], T=_FLOAT)]
-    config = session_config(optimizers=False, threads=threads)
-    times = measure([Specimen(product, ["y"]), Specimen(total, ["y"])], config, time.perf_counter)
-    return Limits(1e6 * SIDE**3 / times[0], 1e6 * 4 * ELEMENTS / times[1])
-
-
-def idle_call(feeds: Feeds, threads: int) -> float:
-    """The seconds of handing these inputs to a graph that does nothing."""
+    product = [_filled("x", 1.0, [SIDE, SIDE]), make_node("y", "MatMul", [x, x], T=_FLOAT)]
+    total = [_filled("x", 1.0, [ELEMENTS]), _filled("axis", 0, [])]
+    total.append(make_node("y", "Sum", [x, axis], T=_FLOAT))
     fed = {f"x{at}": value for at, value in enumerate(feeds.values())}
-    nodes = [make_node("nothing", "NoOp")]
+    idle = [make_node("y", "NoOp")]
     for name, value in fed.items():
         dtype = AttrValue(type=tf.as_dtype(value.dtype).as_datatype_enum)
-        nodes.append(make_node(name, "Placeholder", dtype=dtype))
+        idle.append(make_node(name, "Placeholder", dtype=dtype))
+    specimens = [Specimen(product, ["y"]), Specimen(total, ["y"]), Specimen(idle, ["y"], (), fed)]
     config = session_config(optimizers=False, threads=threads)
-    return measure([Specimen(nodes, ["nothing"], (), fed)], config, time.perf_counter)[0] / 1e6
+    times = [us / 1e6 for us in measure(specimens, config, time.perf_counter, where)]
+    return Limits(SIDE**3 / times[0], 4 * ELEMENTS / times[1], times[2])
 
 
-def _ones(name: str, shape: list[int]) -> NodeDef:
-    return make_node(name, "Const", dtype=_FLOAT, value=_tensor(1.0, shape))
-
-
-def _tensor(value: float, shape: list[int]) -> AttrValue:
-    return AttrValue(tensor=tf.make_tensor_proto(value, shape=shape))
+def _filled(name: str, value: float, shape: list[int]) -> NodeDef:
+    return constant(name, tf.make_tensor_proto(value, shape=shape))

@@ -3,13 +3,15 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median
+from typing import NamedTuple
 
-from eqsat.breakdown.limits import idle_call
+from eqsat.breakdown.limits import Limits, limits_of
 from eqsat.breakdown.parts import Breakdown, breakdown_of
 from eqsat.breakdown.sites import Sites
 from eqsat.breakdown.traces import MOST_STEPS, Ran, Timeline, timeline_of
@@ -20,7 +22,7 @@ from eqsat.running import Feeds
 from eqsat.running.local import Local
 from eqsat.running.race import Untimed
 from eqsat.running.session import Answer, Failure, Session, Subject
-from eqsat.running.workers import hired
+from eqsat.running.workers import Remote, hired
 from eqsat.tfapi import all_nodes
 from eqsat.tfapi.runtime import Trace, Turn, uses_onednn
 from eqsat.tuning.bench import request_to
@@ -38,6 +40,13 @@ _OPENED = "the kernels of a While that the runtime keeps whole were traced in a 
 _CUT = f"TensorFlow traces only the first {MOST_STEPS:,} steps of a call, which stand for all"
 
 
+class Sample(NamedTuple):
+    """Of one model."""
+
+    turns: list[Turn]
+    traces: list[Trace]
+
+
 @dataclass(frozen=True)
 class Measured:
     breakdowns: Sequence[Breakdown]
@@ -46,6 +55,7 @@ class Measured:
     """The usual ones, as `eqsat bench` has them."""
     entry: str
     feeds: Feeds
+    limits: Limits
     onednn: bool
     custom_ops: frozenset[str]
     is_busy: bool
@@ -56,67 +66,75 @@ def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Me
     entry, feeds, _ = request_to(subjects, options)
     onednn = uses_onednn() if options.onednn is None else options.onednn
     ops = {op for subject in subjects for op in subject.all_ops}
-    with hired(onednn, ops) as worker, ExitStack() as stack:
+    with hired(onednn, ops) as worker:
         is_remote = worker.can_serve() and not any(s.ops & CALLING_PYTHON for s in subjects)
-
-        def served(subject: Subject) -> Session:
-            where = worker.runtime if is_remote else Local
-            return stack.enter_context(
-                Session(subject, where, served=True, threads=options.threads)
-            )
-
-        log.info("loading")
-        sessions = [*map(served, subjects)]
-        turns, traces = _rounds(sessions, entry, feeds, seconds)
-        stack.close()
-        log.info("reading the traces")
-        idle, breakdowns = idle_call(feeds, options.threads), []
-        for subject, timed, traced in zip(subjects, turns, traces, strict=True):
-            sites = Sites(subject.flows[entry])
-            timeline, notes = timeline_of(traced, sites), []
-            if any(ran.kernel in WHILES for ran in timeline.kernels):
-                opened = _traces(served(_with_open_loops(subject)), entry, feeds, len(traced))
-                timeline = (
-                    _with_bodies(timeline, timeline_of(opened, sites)) if opened else timeline
-                )
-                notes += [_OPENED] * bool(opened)
-            found = breakdown_of(timeline, sites, idle, min(turn.least for turn in timed))
-            breakdowns.append(replace(found, notes=notes + [_CUT] * timeline.is_cut))
-    every = [turn for of_one in turns for turn in of_one]
-    is_busy = sum(t.on_a_core for t in every) < LEAST_SHARE * sum(t.total for t in every)
-    custom = frozenset(ops - worker.stock_ops)
-    latencies = [median(turn.least for turn in timed) for timed in turns]
-    onednn = onednn if is_remote else uses_onednn()
-    return Measured(breakdowns, latencies, entry, feeds, onednn, custom, is_busy)
+        where: Callable[[], Local | Remote] = worker.runtime if is_remote else Local
+        served = partial(Session, where=where, served=True, threads=options.threads)
+        with ExitStack() as stack:
+            sessions = [stack.enter_context(served(subject)) for subject in subjects]
+            samples = _sampled(sessions, entry, feeds, seconds)
+        limits = limits_of(feeds, options.threads, where)
+        breakdowns = [
+            _breakdown(subject, sample, limits, partial(_retraced, served, entry, feeds), entry)
+            for subject, sample in zip(subjects, samples, strict=True)
+        ]
+    turns = [turn for sample in samples for turn in sample.turns]
+    return Measured(
+        breakdowns,
+        [median(turn.least for turn in sample.turns) for sample in samples],
+        entry,
+        feeds,
+        limits,
+        onednn=onednn if is_remote else uses_onednn(),
+        custom_ops=frozenset(ops - worker.stock_ops),
+        is_busy=sum(t.on_a_core for t in turns) < LEAST_SHARE * sum(t.total for t in turns),
+    )
 
 
-def _rounds(
-    sessions: Sequence[Session], entry: str, feeds: Feeds, seconds: float
-) -> tuple[list[list[Turn]], list[list[Trace]]]:
+def _sampled(sessions: Sequence[Session], entry: str, feeds: Feeds, seconds: float) -> list[Sample]:
     """Untraced and traced calls alternate, so that both meet the machine in the same state."""
-    turns: list[list[Turn]] = [[] for _ in sessions]
-    traces: list[list[Trace]] = [[] for _ in sessions]
     for session in sessions:  # First calls optimize and compile.
+        log.info("loading %s", _name(session))
         _checked(session, session.call(entry, feeds))
-        _checked(session, session.timed(entry, feeds, time.perf_counter))
         _checked(session, session.traced(entry, feeds))
     log.info("tracing")
-    start, spent = time.monotonic(), 0.0
-    while not turns[0] or spent < (seconds if len(turns[0]) >= LEAST_ROUNDS else LIMIT):
-        for session, timed, traced in zip(sessions, turns, traces, strict=True):
-            timed.append(_checked(session, session.timed(entry, feeds, time.perf_counter)))
-            is_due = len(traced) < LEAST_ROUNDS or len(traced) * seconds < MOST_TRACES * spent
-            if is_due and sum(len(trace.metadata) for trace in traced) < MOST_BYTES:
-                traced.append(_checked(session, session.traced(entry, feeds)))
+    samples, start, spent = [Sample([], []) for _ in sessions], time.monotonic(), 0.0
+    while spent < (seconds if len(samples[0].turns) >= LEAST_ROUNDS else LIMIT):
+        for session, (turns, traces) in zip(sessions, samples, strict=True):
+            turns.append(_checked(session, session.timed(entry, feeds, time.perf_counter)))
+            is_due = len(traces) < LEAST_ROUNDS or len(traces) * seconds < MOST_TRACES * spent
+            is_full = sum(len(trace.metadata) for trace in traces) > MOST_BYTES
+            if is_due and not is_full:
+                traces.append(_checked(session, session.traced(entry, feeds)))
         spent = time.monotonic() - start
-    return turns, traces
+    return samples
 
 
-def _traces(session: Session, entry: str, feeds: Feeds, most: int) -> list[Trace]:
-    """None if the model fails. The first call, which optimizes and compiles, is left out."""
-    with session:
-        found = [session.traced(entry, feeds) for _ in range(1 + min(most, LEAST_ROUNDS))]
-    return [trace for trace in found[1:] if isinstance(trace, Trace)]
+def _breakdown(
+    subject: Subject,
+    sample: Sample,
+    limits: Limits,
+    retraced: Callable[[Subject], list[Trace]],
+    entry: str,
+) -> Breakdown:
+    log.info("reading the traces")
+    sites, notes = Sites(subject.flows[entry]), []
+    timeline = timeline_of(sample.traces, sites)
+    has_closed_loop = any(ran.kernel in WHILES for ran in timeline.kernels)
+    if has_closed_loop and (opened := retraced(_with_open_loops(subject))):
+        timeline = _with_bodies(timeline, timeline_of(opened, sites))
+        notes.append(_OPENED)
+    found = breakdown_of(timeline, sites, limits.idle, min(turn.least for turn in sample.turns))
+    return replace(found, notes=notes + [_CUT] * timeline.is_cut)
+
+
+def _retraced(
+    served: Callable[[Subject], Session], entry: str, feeds: Feeds, subject: Subject
+) -> list[Trace]:
+    """Nothing if the model fails."""
+    with served(subject) as session:
+        _, *found = (session.traced(entry, feeds) for _ in range(LEAST_ROUNDS))
+    return [trace for trace in found if isinstance(trace, Trace)]
 
 
 def _with_open_loops(subject: Subject) -> Subject:
@@ -144,6 +162,9 @@ def _with_bodies(timeline: Timeline, opened: Timeline) -> Timeline:
 
 def _checked(session: Session, outcome: Answer | Failure) -> Answer:
     if isinstance(outcome, Failure):
-        name = session.subject.model.name or "a model"
-        raise Untimed(f"{name} does not run as served: {outcome.message}")
+        raise Untimed(f"{_name(session)} does not run as served: {outcome.message}")
     return outcome
+
+
+def _name(session: Session) -> str:
+    return session.subject.model.name or "a model"

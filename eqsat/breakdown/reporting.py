@@ -10,14 +10,14 @@ from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.report import Report
 
-SECONDS, MOST_KERNELS = 0.5, 50
+SECONDS, MOST_KERNELS = 0.3, 50
 
 
 def profile_for(report: Report, original: Model, result: Model, options: Options) -> dict[str, Any]:
     """The keys of a report's data. That is written even if the models do not run."""
     if report.verdict is None:
         return {"not_profiled": "--no-verify runs nothing"}
-    if not report.verified:
+    if not (report.verified or report.latency):
         return {"not_profiled": "the model could not be verified here"}
     latencies = (report.latency.before, report.latency.after) if report.latency else ()
     # A model that writes files would do so on each of thousands of calls.

@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 from eqsat.breakdown.sites import LOWERED
 from eqsat.precision.forms.view import NARROW
-from eqsat.tfapi import registered_op
 
 ALIKE = 4
 """So many siblings whose names differ only in their numbers share a row."""
 STANDS_OUT, NOTABLE = 3, 0.05
 """But not one with so many times their median, and with that share of the request."""
-LEAST_SHARE = 0.01
+LEAST_SHARE, MOSTLY = 0.01, 0.9
 TOP = "(no scope)"
 
-_PLUMBING = re.compile(
-    rf"(?<![^/])(?:{LOWERED}|(?:Func|(?:Stateful)?PartitionedCall(?:_\d+)*"
-    rf"|ArithmeticOptimizer|ConstantFolding\w*|LayoutOptimizer|_\d+|[^/]+/{NARROW})/)"
-)
+_CALLS = r"Func|(?:Stateful)?PartitionedCall(?:_\d+)*"
+_OPTIMIZERS = rf"ArithmeticOptimizer|ConstantFolding\w*|LayoutOptimizer|[^/]+/{NARROW}"
+_HELPED = r"[^/]+/(?=(?:ReadVariableOp)?_\d+$|ReadVariableOp$)"
+"""These are named after the node that they serve."""
+_PLUMBING = re.compile(rf"(?<![^/])(?:{LOWERED}|(?:{_CALLS}|{_OPTIMIZERS})/|{_HELPED})")
 _NUMBER = re.compile(r"(?:(?<!\d)\d+)(?![dD](?![a-zA-Z]))(?!\d)")
 """But not that of `conv2d`."""
 
@@ -35,15 +35,12 @@ def scope_of(name: str) -> Scope:
 
 @lru_cache(2**14)
 def _once(scope: str) -> Scope:
-    """The nodes of a loop or a branch repeat the scope that it lies in, and an op's helpers
-    lie in one of its name."""
+    """The nodes of a loop or a branch repeat the scope that it lies in."""
     kept: Scope = ()
     for segment in filter(None, scope.split("/")):
         kept += (segment,)
         repeated = (n for n in range(1, len(kept) // 2 + 1) if kept[-n:] == kept[-2 * n : -n])
         kept = kept[: len(kept) - next(repeated, 0)]
-    while len(kept) > 1 and registered_op(re.sub(r"_\d+$", "", kept[-1])):
-        kept = kept[:-1]
     return kept
 
 
@@ -94,9 +91,11 @@ def _within(
         if (share := share_of(inside, latencies)) >= LEAST_SHARE:
             found.append((share, Row((*path, name), name, depth, len(members), inside)))
     rows = []
-    for _, row in sorted(found, key=lambda pair: -pair[0]):
+    for share, row in sorted(found, key=lambda pair: -pair[0]):
         inner = _within(row.path, depth + 1, row.items, latencies)
-        if inner and row.alike == 1 and len(inner[0].items) == len(row.items):
+        if len(inner) == 1 and share_of(inner[0].items, latencies) > MOSTLY * share:
+            rows.append(row)  # The other would say nothing new.
+        elif inner and row.alike == 1 and len(inner[0].items) == len(row.items):
             # A scope that holds nothing but one other shares a row with it.
             inner[0] = inner[0]._replace(name=f"{row.name}/{inner[0].name}")
             rows += [each._replace(depth=each.depth - 1) for each in inner]

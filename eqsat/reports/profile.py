@@ -9,6 +9,8 @@ from eqsat.reports.latency import BUSY, duration
 Data = Mapping[str, Any]
 
 MOST_INPUTS = 3
+LEAST_SHARE = 0.001
+"""Of a kernel that is listed."""
 
 
 class Cell(NamedTuple):
@@ -67,7 +69,8 @@ def kernel_lines(data: Data, most: int) -> Iterator[tuple[str, str, Cell]]:
         operands = ", ".join(text or "?" for text in kernel["inputs"][:2])
         work = f"{' + '.join([kernel['op'], *kernel['fused']])} of {operands or 'nothing'}"
         seconds = kernel["seconds"]
-        yield place, work, Cell(seconds, seconds / model["latency"], kernel["runs"])
+        if (share := seconds / model["latency"]) >= LEAST_SHARE:
+            yield place, work, Cell(seconds, share, kernel["runs"])
 
 
 def findings(data: Data) -> Iterator[Data]:

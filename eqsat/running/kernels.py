@@ -1,4 +1,4 @@
-"""Timing graphs of a few kernels, for tuning and for lower precision."""
+"""Timing graphs of a few kernels, for tuning, lower precision and profiles."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -28,18 +28,23 @@ class Specimen(NamedTuple):
     feeds: Mapping[str, np.ndarray] = {}
 
 
-def measure(specimens: Sequence[Specimen], config: Any, now: Clock) -> list[float]:
+def measure(
+    specimens: Sequence[Specimen], config: Any, now: Clock, where: Callable[[], Any] = Runtime
+) -> list[float]:
     """The least microseconds of each, since a busy machine only adds; infinity if it fails."""
-    return within(PATIENCE * SECONDS * len(specimens), partial(_in_turns, specimens, config, now))
+    in_turns = partial(_in_turns, specimens, config, now, where)
+    return within(PATIENCE * SECONDS * len(specimens), in_turns)
 
 
-def _in_turns(specimens: Sequence[Specimen], config: Any, now: Clock) -> list[float]:
+def _in_turns(
+    specimens: Sequence[Specimen], config: Any, now: Clock, where: Callable[[], Any]
+) -> list[float]:
     times = [inf] * len(specimens)
     with ExitStack() as stack:
         turns = {}
         for at, (nodes, targets, fetches, feeds) in enumerate(specimens):
             graph = GraphDef(node=nodes, versions={"producer": tf.version.GRAPH_DEF_VERSION})
-            runtime = stack.enter_context(closing(Runtime()))
+            runtime = stack.enter_context(closing(where()))
             with suppress(tf.errors.OpError):
                 runtime.open(graph.SerializeToString(), config)
                 call = (runtime.prepare([*feeds], fetches, targets), [*feeds.values()])
