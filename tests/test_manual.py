@@ -11,6 +11,7 @@ from eqsat.demo import ranking_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "docs/optimizing.md", "docs/levels.md", "docs/migrating.md"]
+PAGES += ["docs/profiling.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from eqsat.graphs.edits import constant, make_node
+from eqsat.graphs.edits import make_node
 from eqsat.graphs.names import Edge
+from eqsat.graphs.specialize import constant
 from eqsat.running import Feeds
 from eqsat.running.kernels import Specimen, measure
 from eqsat.running.local import Local

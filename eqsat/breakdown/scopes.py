@@ -19,7 +19,7 @@ TOP = "(no scope)"
 
 _CALLS = r"Func|(?:Stateful)?PartitionedCall(?:_\d+)*"
 _OPTIMIZERS = rf"ArithmeticOptimizer|ConstantFolding\w*|LayoutOptimizer|[^/]+/{NARROW}"
-_HELPED = r"[^/]+/(?=(?:ReadVariableOp)?_\d+$|ReadVariableOp$)"
+_HELPED = r"[^/]+/(?=(?:ReadVariableOp)?_\d+$|ReadVariableOp$|unary_ops_composition$)"
 """These are named after the node that they serve."""
 _PLUMBING = re.compile(rf"(?<![^/])(?:{LOWERED}|(?:{_CALLS}|{_OPTIMIZERS})/|{_HELPED})")
 _NUMBER = re.compile(r"(?:(?<!\d)\d+)(?![dD](?![a-zA-Z]))(?!\d)")
