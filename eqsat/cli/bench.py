@@ -61,12 +61,14 @@ def bench(
     from eqsat.options import Options
     from eqsat.resources import cores
     from eqsat.running.race import Race
+    from eqsat.running.requests import with_requests
     from eqsat.tuning.bench import time_models
     from eqsat.tuning.throughput import throughput_of
 
     options = Options.of(**{"threads": cores()} | settings if clients else settings)
     with working("Timing"):
         first, second = read_model(a, options), read_model(b, options)
+        options, remarks = with_requests(first, options)
         if clients:
             found = throughput_of(
                 first, second, options, clients, sessions=sessions, seconds=seconds
@@ -82,6 +84,8 @@ def bench(
         print(json.dumps({"version": JSON_VERSION, **figures}, indent=2))
     else:
         show()
+        for remark in remarks:
+            say(f"Examples: {remark}")
 
 
 def _show(a: Path, b: Path, latency: Latency, footprint: Footprint | None, sessions: int) -> None:
