@@ -35,17 +35,21 @@ def profile(
     from eqsat.breakdown.data import profile_of
     from eqsat.files import read_model
     from eqsat.options import Options
+    from eqsat.running.requests import with_requests
     from eqsat.tuning.bench import subjects_of
 
     options, paths = Options.of(**settings), [original, *filter(None, [result])]
     with working("Profiling"):
         models = [read_model(path, options) for path in paths]
+        options, remarks = with_requests(models[0], options)
         subjects = subjects_of(models[0], models[-1:], options)[: len(models)]
         data = profile_of(subjects, options, seconds)
     if as_json:
         print(json.dumps(data, indent=2))
     else:
         _show(data, paths, top)
+        for remark in remarks:
+            say(f"Examples: {remark}")
 
 
 def _show(data: shown.Data, paths: Sequence[Path], top: int) -> None:
