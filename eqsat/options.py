@@ -168,7 +168,7 @@ class Options:
     def without_code(self) -> "Options":
         """For what runs the models later, and may be pickled in the meantime."""
         plain = replace(self, can_merge=None, can_fold=None, cost_function=None, metric=None)
-        return replace(plain, rules=(), custom_layers=(), calibration=None)
+        return replace(plain, rules=(), custom_layers=(), calibration=())
 
 
 _VALIDATOR = TypeAdapter(Options)

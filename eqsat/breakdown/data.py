@@ -15,7 +15,7 @@ from eqsat.running.session import Subject
 from eqsat.tfapi import tf
 
 FORMAT_VERSION = 1
-CALL = "(the call)"
+CALL, UNSCOPED = "(the call)", "(no scope)"
 MOST_OPERANDS = 4
 
 
@@ -101,7 +101,9 @@ def _scopes(breakdowns: Sequence[Breakdown]) -> list[dict[str, Any]]:
     items = []
     for at, breakdown in enumerate(breakdowns):
         items.append(Item((CALL,), at, breakdown.call, 0))
-        items += [Item(p.scope, at, p.seconds, p.runs) for p in breakdown.parts]
+        for part in breakdown.parts:
+            scope = part.scope or (UNSCOPED, part.site.node.rpartition("/")[2])
+            items.append(Item(scope, at, part.seconds, part.runs))
     return [
         {"name": row.name, "path": "/".join(row.path), "depth": row.depth, "alike": row.alike}
         | _sums(row.items, len(breakdowns))

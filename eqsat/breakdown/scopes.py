@@ -15,7 +15,6 @@ ALIKE = 4
 STANDS_OUT, NOTABLE = 3, 0.05
 """But not one with so many times their median, and with that share of the request."""
 LEAST_SHARE, MOSTLY = 0.01, 0.9
-TOP = "(no scope)"
 
 _CALLS = r"Func|(?:Stateful)?PartitionedCall(?:_\d+)*"
 _OPTIMIZERS = rf"ArithmeticOptimizer|ConstantFolding\w*|LayoutOptimizer|[^/]+/{NARROW}"
@@ -75,7 +74,7 @@ def share_of(items: Sequence[Item], latencies: Sequence[float]) -> float:
 
 def scope_rows(items: Sequence[Item], latencies: Sequence[float]) -> list[Row]:
     """The dearest first, each followed by those within it."""
-    return _within((), 0, [item._replace(scope=item.scope or (TOP,)) for item in items], latencies)
+    return _within((), 0, items, latencies)
 
 
 def _within(

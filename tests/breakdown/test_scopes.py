@@ -31,13 +31,13 @@ def test_ops_go_by_their_public_names():
 def test_numbered_siblings_share_a_row_unless_one_stands_out():
     seconds = {"conv2d": 10, "conv2d_1": 10, "conv2d_2": 10, "conv2d_3": 10, "conv2d_4": 50}
     items = [Item(("m", "net", name), 0, time, 1) for name, time in seconds.items()]
-    items += [Item(("m", "net", "head"), 0, 0.5, 1), Item((), 0, 9.5, 1)]
+    items += [Item(("m", "net", "head"), 0, 0.5, 1), Item(("top",), 0, 9.5, 1)]
     rows = [(row.name, row.depth, row.alike, len(row.items)) for row in scope_rows(items, [100])]
     assert rows == [
         ("m/net", 0, 1, 6),
         ("conv2d_4", 1, 1, 1),
         ("conv2d_*", 1, 4, 4),
-        ("(no scope)", 0, 1, 1),
+        ("top", 0, 1, 1),
     ]
 
 
