@@ -145,10 +145,11 @@ class Causes:
                 return "out of reach: a custom op, of which eqsat knows nothing", None
             case "compiled":
                 text = "out of reach: XLA compiles such a function, and runs it as one kernel"
+                text += "" if kind.inline else "; only a lone depthwise convolution is opened"
                 return text, inline and f"{inline} opens it, and `eqsat bench` tells if that gains"
             case "call":
                 why = " and ".join(_STAYING[reason] for reason in kind.inline)
-                text = f"out of reach: no rule or --precision crosses into a function if {why}"
+                text = f"out of reach: a function is optimized apart, and in float32, if {why}"
                 return text, inline
             case "parsing":
                 text = "decodes each tf.Example whole, also features that the model does not read"

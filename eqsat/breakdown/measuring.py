@@ -37,7 +37,7 @@ MOST_TRACES, MOST_BYTES = 15, 50_000_000
 """Of one model. Reading a trace takes far longer than making it."""
 
 _OPENED = "the kernels of a While that the runtime keeps whole were traced in a copy that it opens"
-_CUT = f"TensorFlow traces only the first {MOST_STEPS:,} steps of a call, which stand for all"
+_CUT = f"TensorFlow traces only {MOST_STEPS:,} steps of a call, so runs and shares are of the first"
 
 
 class Sample(NamedTuple):

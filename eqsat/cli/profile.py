@@ -19,9 +19,7 @@ from eqsat.startup import load_tensorflow
 
 @with_settings(without=UNUSED_FLAGS)
 def profile(
-    original: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A graph, a SavedModel or a Keras file.")
-    ],
+    model: Annotated[Path, typer.Argument(help="A graph, a SavedModel or a Keras file.")],
     result: Annotated[Path | None, typer.Argument(help="A model to show beside it.")] = None,
     *,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="The rows of each table.")] = 12,
@@ -38,7 +36,7 @@ def profile(
     from eqsat.running.requests import with_requests
     from eqsat.tuning.bench import subjects_of
 
-    options, paths = Options.of(**settings), [original, *filter(None, [result])]
+    options, paths = Options.of(**settings), [model, *filter(None, [result])]
     with working("Profiling"):
         models = [read_model(path, options) for path in paths]
         options, remarks = with_requests(models[0], options)
