@@ -1,7 +1,11 @@
 import pytest
+import tensorflow as tf
 
+import eqsat
 from eqsat.breakdown.scopes import Item, scope_of, scope_rows
 from eqsat.breakdown.sites import plain_op
+from tests.breakdown.models import WIDTH, weights
+from tests.graph_making import graph_of, x_of
 
 
 @pytest.mark.parametrize(
@@ -44,3 +48,12 @@ def test_numbered_siblings_share_a_row_unless_one_stands_out():
 def test_a_scope_is_shown_if_it_matters_in_either_model():
     items = [Item(("a",), 0, 1000, 1), Item(("b",), 0, 1, 1), Item(("b",), 1, 1, 1)]
     assert [row.name for row in scope_rows(items, [1001, 1])] == ["b", "a"]
+
+
+def test_a_layer_that_has_taken_in_a_later_node_stays_in_its_scope():
+    def scaled():
+        x = tf.matmul(x_of(None, WIDTH), weights(), name="dense/MatMul")
+        return tf.sin(tf.multiply(x, weights(WIDTH), "norm/mul"))
+
+    nodes = eqsat.optimize(graph_of(scaled), verify=False).graph_def.node
+    assert [scope_of(node.name) for node in nodes if node.op in ("MatMul", "Mul")] == [("dense",)]

@@ -61,7 +61,7 @@ def test_a_model_s_page(browser, eqsat_command, tmp_path):
     assert [box.text for box in find(browser, ".before .changed .op")] == ["MatMul", "Mul"]
     assert [box.text for box in find(browser, ".after .changed .op")] == ["MatMul"]
     assert find(browser, ".ops td")[0].text == "Mul"
-    widths = [bar.size["width"] for bar in find(browser, ".bar")[:3]]
+    widths = [bar.size["width"] for bar in find(browser, ".ops .bar")[:3]]
     assert widths == [pytest.approx(widths[2] * 3 / 4, abs=1), 0, widths[2]] and widths[2] > 100
 
 
