@@ -16,6 +16,8 @@ LOWERED = r"(?:body|cond|then|else|branch\d+)/_\d+/"
 LONGEST_FUSION = 12
 
 _LOWERED = re.compile(LOWERED)
+_NUMBERED = re.compile(r"/_\d+$")
+"""Such as the Switch of a loop, which bears the whole name of its input."""
 _RUNTIMES_OWN = re.compile(r"^_(Mkl|OneDnn)?(Native)?(PadWith)?(Fused(?!BatchNorm))?|WithBias$")
 
 
@@ -65,7 +67,8 @@ class Sites:
             call.node.rpartition("/")[0] if self._flow.op(call) in CALLS else call.node
             for call in site.calls
         )
-        return "/".join([*filter(None, calls), site.node])
+        is_lowering = site.calls and not self.node(site) and _NUMBERED.search(site.node)
+        return "/".join([*filter(None, calls), "lowering" if is_lowering else site.node])
 
     def find(self, name: str, callers: tuple[Site, ...]) -> Site:
         """`callers` are the calls that are under way, the latest last."""

@@ -21,6 +21,8 @@ def test_each_product_counts_as_often_as_it_runs_and_under_its_caller(nested):
 def test_a_call_is_a_kernel_only_if_its_body_cannot_be_seen(nested):
     parts = nested[1].breakdowns[0].parts
     assert [part.scope for part in parts if "Call" in part.op] == [("compiled",)]
+    switches = {part.scope for part in parts if part.op == "Switch"}
+    assert switches == {("loop", "while"), ("closed", "while"), ("branch", "cond")}
     assert not [part for part in parts if part.op.endswith(("While", "If", "Exp"))]
 
 
