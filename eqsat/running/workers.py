@@ -32,6 +32,8 @@ _SETTINGS = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
     "CUDA_VISIBLE_DEVICES": "-1",
+}
+_FRUGAL = {
     # What one model has freed goes back to the system, and does not hide what the next takes.
     "MALLOC_ARENA_MAX": "1",
     "TF_ONEDNN_USE_SYSTEM_ALLOCATOR": "1",
@@ -66,10 +68,13 @@ class Remote:
 class Worker:
     """Keeps a process under one setting of oneDNN, which starts whenever it is needed."""
 
-    def __init__(self, onednn: bool) -> None:
-        self.onednn, self.is_dismissed = onednn, False
+    def __init__(self, onednn: bool, *, is_server: bool = False) -> None:
+        """A server's runtimes are `Server`s, and it keeps the allocators' defaults."""
+        self.onednn, self.is_dismissed, self._is_server = onednn, False, is_server
         self.wanted: Collection[str] = ()
         """The ops of the models that it is to run."""
+        self.stock_ops: frozenset[str] = frozenset()
+        """Those that TensorFlow has without any library, once it has been asked to serve."""
         self._own: Remote | None = None
         self._ops: set[str] = set()
         self._has_setting = False
@@ -81,7 +86,9 @@ class Worker:
         if not (self._own and self._own.is_alive):
             self.stop()
             settings = {"TF_ENABLE_ONEDNN_OPTS": str(int(self.onednn)), **_SETTINGS}
-            self._own = Remote(Process([str(_SCRIPT)], settings, tempfile.TemporaryFile()))  # noqa: SIM115
+            settings |= {} if self._is_server else _FRUGAL
+            arguments = [str(_SCRIPT), *["--server"] * self._is_server]
+            self._own = Remote(Process(arguments, settings, tempfile.TemporaryFile()))  # noqa: SIM115
             self._ops = set()
         return self._own
 
@@ -124,6 +131,7 @@ class Worker:
     def _learn(self, own: Remote, ops: set[str]) -> bool:
         if not self._ops:
             self._ops, self._has_setting = own.ops(), own.uses_onednn() == self.onednn
+            self.stock_ops = frozenset(self._ops)
         if missing := ops - self._ops:
             with suppress(psutil.Error):  # It has died, as the next call will tell.
                 for path in _libraries_naming(missing, own.process.pid):
