@@ -16,6 +16,7 @@ from tests.requests.making import lines
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", "docs/optimizing.md", "docs/levels.md", "docs/migrating.md"]
+PAGES += ["docs/profiling.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -38,7 +38,7 @@ class SharedSession(Session):
 
     def _burst(self, names: Sequence[str], clients: int) -> Burst:
         entry, runtime = self._entry, self._runtime
-        handle, _ = self._prepare(entry, self._known(entry, self._requests[names[0]]), traced=False)
+        handle, _ = self._prepare(entry, self._known(entry, self._requests[names[0]]), "run")
         new = {*names} - self._stocked
         runtime.stock({name: [*self._known(entry, self._requests[name]).values()] for name in new})
         if not self._stocked:  # Each client that came at once would have the graph optimized.
