@@ -15,6 +15,7 @@ from eqsat.models.saved_model import with_files
 from eqsat.models.splitting import split
 from eqsat.ops.store import storing
 from eqsat.options import Options
+from eqsat.progress import counted
 from eqsat.rulebook import select_rules
 from eqsat.shields.mended import Mended, note_on
 from eqsat.stages import callees, optimizing, preparing
@@ -78,7 +79,7 @@ def rewrite(
         result, assemblies = split(model, options, placer)
         for assembly in assemblies:
             context = Context(stages, assembly, engine, mended)
-            for graph in assembly.graphs():
+            for graph in counted("graph", assembly.graphs(), assembly.size):
                 interface = graph.interface
                 context.run(graph)
                 if assembly.accept(graph):

@@ -1,15 +1,14 @@
-"""A batch in the terminal: a bar and a table for a person, plain lines for a log."""
+"""A batch in the terminal: a spinner and a table for a person, plain lines for a log."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich.filesize import decimal
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Column, Table
 
 from eqsat.batch.outcomes import BatchReport, Outcome
-from eqsat.cli.terminal import console, errors, plain, say
+from eqsat.cli.terminal import console, errors, plain, say, working
 from eqsat.reports import wording
 from eqsat.reports.latency import BUSY, Speed
 from eqsat.reports.precision import lines
@@ -21,19 +20,13 @@ WIDE = 120
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Outcome | None, int, int], None]]:
-    columns = ("Optimizing", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    has_bar = console.is_terminal and errors.is_terminal
-    bar = Progress(*columns, console=errors, transient=True, disable=not has_bar)
-    task = bar.add_task("", total=None)
-
     def show(outcome: Outcome | None, done: int, total: int) -> None:
-        bar.update(task, completed=done, total=total)
-        if outcome and not has_bar:
+        if outcome and not (console.is_terminal and errors.is_terminal):
             say(f"[{done}/{total}] {_line(outcome)}")
         elif outcome and outcome.cause:
             errors.print(plain(_line(outcome), "red"))
 
-    with bar:
+    with working("Optimizing"):
         yield show
 
 

@@ -1,19 +1,17 @@
 """Writing to a person's terminal."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from rich.console import Console
-from rich.progress_bar import ProgressBar
-from rich.table import Table
 from rich.text import Text
+
+from eqsat.progress import PROGRESS, Task, tracked
 
 console = Console(highlight=False, markup=False, emoji=False)
 errors = Console(highlight=False, markup=False, emoji=False, stderr=True, soft_wrap=True)
-
-QUIET_SECONDS = 30
 
 
 def plain(text: object, style: str = "") -> Text:
@@ -32,44 +30,30 @@ def fail(error: Exception) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        errors.print(
-            plain(record.getMessage(), "yellow" if record.levelno > logging.INFO else "dim")
-        )
+        style = "yellow" if record.levelno >= logging.WARNING else "dim"
+        errors.print(plain(record.getMessage(), style))
 
 
 def start_logging(verbosity: int) -> None:
+    """A terminal shows progress beside a spinner, and a log as lines."""
     log = logging.getLogger("eqsat")
     log.setLevel(logging.DEBUG)
-    shown = (logging.WARNING, logging.INFO, logging.DEBUG)[min(verbosity, 2)]
+    quiet = logging.WARNING if errors.is_terminal else PROGRESS
+    shown = (quiet, logging.INFO, logging.DEBUG)[min(verbosity, 2)]
     log.handlers, log.propagate = [_Handler(shown)], False
 
 
-class _Progress(logging.Handler):
-    """Shows the latest log line beside a spinner, or now and then where none can be shown."""
+@dataclass
+class _Status:
+    """Is asked for its text whenever the spinner turns."""
 
-    def __init__(self, task: str) -> None:
-        super().__init__()
-        self.task, self.status = task, errors.status(task)
-        self.began = self.printed = time.monotonic()
+    task: Task
 
-    def emit(self, record: logging.LogRecord) -> None:
-        now = time.monotonic()
-        line = plain(f"{self.task}, {now - self.began:.0f} s: {record.getMessage()}")
-        shown = Table.grid(padding=(0, 1))
-        done, total = getattr(record, "progress", (0, 0))
-        shown.add_row(*[ProgressBar(total, done, width=30)] * bool(total), line)
-        self.status.update(shown)
-        if not errors.is_terminal and now - self.printed > QUIET_SECONDS:
-            self.printed = now
-            errors.print(line)
+    def __rich__(self) -> Text:
+        return plain(self.task)
 
 
 @contextmanager
-def working(task: str) -> Iterator[None]:
-    log, progress = logging.getLogger("eqsat"), _Progress(task)
-    log.addHandler(progress)
-    try:
-        with progress.status:
-            yield
-    finally:
-        log.removeHandler(progress)
+def working(name: str) -> Iterator[None]:
+    with tracked(name) as task, errors.status(_Status(task)):
+        yield

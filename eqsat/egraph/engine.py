@@ -24,6 +24,7 @@ from eqsat.graphs.interface import Interface
 from eqsat.graphs.runs import Run
 from eqsat.ops.rounding import amplifies
 from eqsat.options import Options
+from eqsat.progress import begin, phases
 from eqsat.tfapi import GraphDef
 from rewrites.language import Declined, Rule
 
@@ -61,6 +62,7 @@ class Engine:
             result, _ = self._run(result, interface.rerun, examples)
         return result, self.runs[-1]
 
+    @phases({"saturating": 3, "extracting": 2})
     def _run(
         self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
     ) -> tuple[GraphDef, bool]:
@@ -69,6 +71,7 @@ class Engine:
         before = original_cost(lifted.table, self.costs, self.options)
         declined: dict[str, str] = {}
         saturation = self._saturate(lifted, declined)
+        begin("extracting")
         log.info("extracting from %d e-nodes", saturation.growth[-1])
         after = select(lifted, self.costs, self.options, self.deadline)
         steps = wire(lifted, after, keeps_bits=self.options.level < 2)

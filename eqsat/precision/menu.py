@@ -17,6 +17,7 @@ from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.settings import Goal
+from eqsat.progress import counted
 from eqsat.tfapi import registered_op
 
 Menu = dict[str, list[Recipe]]
@@ -91,7 +92,7 @@ def _time_saved(
     }
     timer, total = Timer(lab.view, costs, options), 0.0
     saved: dict[tuple[str, Recipe], float] = defaultdict(float)
-    for site in sites:
+    for site in counted("layer", sites):
         shapes, recipes = typical(seen.shapes[site]), menu[site.key]
         source = origin(lab.view, site.inputs[0])
         is_fed = source in lowered[Form.INT8]

@@ -15,6 +15,7 @@ from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Invocation
 from eqsat.precision.rounding import Range, Slot
 from eqsat.precision.scoring import Outputs, is_float
+from eqsat.progress import counted
 from eqsat.running.session import Failure, Session
 
 Split = tuple[list[Invocation], list[Invocation]]
@@ -51,7 +52,7 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
         entries[f"\0{name}"] = replace(entry, fetches=fetches)
     with lab.session(draft, entries) as session:
         seen = Observations(*calls(session))
-        for call in (*seen.calibrating, *seen.held_out):
+        for call in counted("request", (*seen.calibrating, *seen.held_out)):
             is_probed = call in seen.calibrating
             outcome = session.call("\0" * is_probed + call.entry, call.feeds)
             if isinstance(outcome, Failure):

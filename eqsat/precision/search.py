@@ -15,6 +15,7 @@ from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Answer, Measure
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import Trial
+from eqsat.progress import counted, counting
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,14 @@ class Search:
         steps = _ladder(worths, self._harms)
         # The first so many steps hold, while one more would not.
         counts = range(len(steps), 0, -1)
-        too_many = bisect_left(counts, True, key=lambda n: self.load(dict(steps[:n])) <= load)
+        with counting("plan", len(counts).bit_length()) as plans:
+
+            def holds(count: int) -> bool:
+                found = self.load(dict(steps[:count]))
+                plans.advance()
+                return found <= load
+
+            too_many = bisect_left(counts, True, key=holds)
         return dict(steps[: len(steps) - too_many])
 
     def load(self, plan: Plan) -> float:
@@ -55,7 +63,8 @@ class Search:
         return self._loads[key]
 
     def _answers(self, plan: Plan, calls: Sequence[Invocation]) -> list[Answer]:
-        return [(call, self._seen.expected[call], self._trial(plan, call)) for call in calls]
+        expected = self._seen.expected
+        return [(c, expected[c], self._trial(plan, c)) for c in counted("request", calls)]
 
     @cached_property
     def _harms(self) -> dict[Step, float]:
@@ -65,8 +74,7 @@ class Search:
         """
         steps = [(key, recipe) for key, own in self._worths.items() for recipe in own]
         calls, errors = self._ranking_calls(len(steps)), {}
-        for done, (key, recipe) in enumerate(steps):
-            log.info("ranking layers", extra={"progress": (done, len(steps))})
+        for key, recipe in counted("form of a layer", steps):
             answers = self._answers({key: recipe}, calls)
             plain, own = (m.score(answers).error for m in (self._measure.of_floats, self._measure))
             if own <= self._budget:

@@ -6,6 +6,7 @@ from statistics import median
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Measure, Outputs, Score
 from eqsat.precision.sessions import NotLowered, session_of
+from eqsat.progress import counted
 from eqsat.running.kernels import clock
 from eqsat.running.race import Race, Untimed
 from eqsat.running.session import Failure, Session, Subject
@@ -24,10 +25,10 @@ def served_score(
 ) -> Score:
     """The worse of those with oneDNN and without. What float32 answers, it must answer too."""
     scores, cause = list[Score](), ""
-    for onednn in (True, False):
+    for onednn in counted("setting of oneDNN", (True, False)):
         with session_of(lowered, as_served=True, onednn=onednn) as session:
             calls = [*expected, *_empty(session, lowered, [*expected])]
-            outcomes = {call: session.call(call.entry, call.feeds) for call in calls}
+            outcomes = {c: session.call(c.entry, c.feeds) for c in counted("request", calls)}
         failures = {call: got for call, got in outcomes.items() if isinstance(got, Failure)}
         if failures:
             with session_of(wide, as_served=True, onednn=onednn) as session:

@@ -20,6 +20,7 @@ from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import NotLowered
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import scrambled, trying
+from eqsat.progress import begin, phases
 from eqsat.reports.latency import LEAST_GAIN, Timing
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
@@ -65,6 +66,7 @@ def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[
         return wide, replace(record, declined=f"a form was given up as it was timed: {error}")
 
 
+@phases({"calibrating": 2, "pricing layers": 2, "searching": 5, "trying the plan": 4})
 def _lowered(
     lab: Lab, source: Source, goal: Goal, options: Options, record: Precision
 ) -> tuple[Model, Precision]:
@@ -76,6 +78,7 @@ def _lowered(
     measure = Measure(seen.counts, {} if goal.metric else scrambled(lab, seen), goal.metric)
     if doubt := measure.too_few(expected, goal.budget):
         raise NotLowered(doubt)
+    begin("pricing layers")
     if not (worths := worths_of(lab, seen, goal, options)):
         raise NotLowered(_why_none(lab, goal))
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
@@ -84,8 +87,10 @@ def _lowered(
         load, without, reason = 1.0, frozenset[str](), "no lower precision is within the budget"
         fallbacks = [tables, frozenset(worths) - tables]
         for _ in range(ATTEMPTS):
+            begin("searching")
             if not (plan := search.plan(load, without)):
                 break
+            begin("trying the plan")
             log.info("lowering %d sites", len(plan))
             finisher = Finisher(plan, judged)
             model = source.rewrite(finisher.lower)

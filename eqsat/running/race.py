@@ -1,6 +1,5 @@
 """Timing whole models against each other."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eqsat.errors import InputError
+from eqsat.progress import counted
 from eqsat.running import Feeds
 from eqsat.running.kernels import Clock
 from eqsat.running.session import Answer, Failure, Session
 from eqsat.tfapi.runtime import Turn
-
-log = logging.getLogger(__name__)
 
 LEAST_ROUNDS = 3
 
@@ -59,8 +57,10 @@ class Race:
     budget: float = math.inf
     """No further heat starts that would end after so many seconds."""
     limit: float = math.inf
-    """After so many seconds, the race ends with the round that is under way."""
+    """After so many seconds of rounds, a heat ends with the one that is under way."""
     clock: Clock = time.perf_counter
+    apart: bool = False
+    """Each model is renewed before the next one loads, so that only one is in memory."""
 
     def run(
         self,
@@ -71,32 +71,34 @@ class Race:
     ) -> Iterator[Heat]:
         """All answer one request in turns, and are renewed after each heat."""
         start = time.monotonic()
-        for done in range(1, self.heats + 1):
-            log.info("timing whole models", extra={"progress": (done - 1, self.heats)})
-            began = time.monotonic()
-            try:
-                heat = self._heat(sessions, entry, feeds, start + self.limit)
-            finally:
-                for session in sessions:
-                    renew(session)
-            yield heat
+        groups = [[session] for session in sessions] if self.apart else [sessions]
+        for done in counted("session", range(1, self.heats + 1)):
+            began, heat = time.monotonic(), list[Times]()
+            for group in groups:
+                try:
+                    heat += self._heat(group, entry, feeds)
+                finally:
+                    for session in group:
+                        renew(session)
+            rounds = min(len(times.turns) for times in heat)
+            yield [Times(times.first_call, times.turns[:rounds]) for times in heat]
             now = time.monotonic()
             # Sessions that were in use before have made their first calls outside the heat.
             forecast = max(now - began, sum(times.first_call for times in heat))
-            is_spent = done >= self.least_heats and now + forecast > start + self.budget
-            if is_spent or now > start + self.limit:
+            if done >= self.least_heats and now + forecast > start + self.budget:
                 return
 
-    def _heat(self, sessions: Sequence[Session], entry: str, feeds: Feeds, limit: float) -> Heat:
+    def _heat(self, sessions: Sequence[Session], entry: str, feeds: Feeds) -> Heat:
         for session in sessions:
             _checked(session.call(entry, feeds))
         heat = [Times(session.first_calls.get(entry, 0)) for session in sessions]
-        order, end = [*zip(sessions, heat, strict=True)], time.monotonic() + self.seconds
+        order, began = [*zip(sessions, heat, strict=True)], time.monotonic()
         while True:
             for session, times in order:
                 times.turns.append(_checked(session.timed(entry, feeds, self.clock)))
             order.reverse()  # So that a drift of the machine's speed cancels.
-            if time.monotonic() > (end if len(heat[0].turns) >= LEAST_ROUNDS else limit):
+            has_enough = len(heat[0].turns) >= LEAST_ROUNDS
+            if time.monotonic() - began > (self.seconds if has_enough else self.limit):
                 return heat
 
 

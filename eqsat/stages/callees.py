@@ -22,6 +22,7 @@ from eqsat.graphs.interface import Origin
 from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Flat
 from eqsat.ops.targets import may_reshape_loops
+from eqsat.progress import counted
 from eqsat.stages.context import Context
 from eqsat.tfapi import NodeDef, tf
 from rewrites.ops import CALLS, WHILES
@@ -45,7 +46,7 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
     amplified = amplified_nodes(nodes, interface, amplifying)
     result = dict(nodes)
     moves: dict[Edge, Edge] = {}
-    for name in calls:
+    for name in counted("call", calls):
         node = nodes[name]
         if (level < 2 and rounds_its_own_way(node, library)) or is_for_another_tool(node, library):
             if shielder.variables or level >= 2:

@@ -16,6 +16,7 @@ from eqsat.costs.machine import this_cpu
 from eqsat.costs.profile import ANY_OP, Host, Profile
 from eqsat.errors import InputError
 from eqsat.options import Options
+from eqsat.progress import counted
 from eqsat.tfapi import tf
 from eqsat.tfapi.runtime import uses_onednn
 from eqsat.tuning.kernels import time_of
@@ -57,11 +58,11 @@ class ProfileFile:
         wanted = [key for key in estimates if key not in self.profile.microseconds]
         wanted.sort(key=lambda key: -estimates[key].microseconds)
         found = {}
-        for done, key in enumerate(wanted):
+        for key in counted("kernel", wanted):
             if time.monotonic() > deadline:
                 break
             chain = estimates[key].chain
-            log.debug("measuring %s", chain[0].op, extra={"progress": (done, len(wanted))})
+            log.debug("measuring %s", chain[0].op)
             found[key] = time_of(chain, self.profile.machine.threads)
         if found:
             self.save(found, estimates)

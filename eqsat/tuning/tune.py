@@ -11,6 +11,7 @@ from eqsat.costs.kernels import signature
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.progress import begin, phases
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census
 from eqsat.rewriting import Candidate
@@ -45,6 +46,7 @@ class _Recording(CostModel):
         return fitted
 
 
+@phases({"listing kernels": 2, "measuring": 3, "extracting again": 1, "racing": 3})
 def tune(
     model: Model, rules: Sequence[Rule], options: Options, rewrite: Rewrite
 ) -> tuple[Candidate, Tuning]:
@@ -61,13 +63,16 @@ def tune(
     # A kernel that takes much longer than the whole original cannot win.
     most = 2 * sum(run.cost_before for run in candidates[0].runs)
     estimates = {key: found for key, found in recording.asked.items() if found.microseconds < most}
+    begin("measuring")
     file.extend(estimates, measured_by)
     measured = sum(file.profile.microseconds.get(key) is not None for key in estimates)
+    begin("extracting again")
     if measured:
         candidates.append(rewrite(rules, CostModel(options, file.profile)))
     if by_xla := compiled(candidates[0].model, options):
         candidates.append(replace(candidates[0], model=by_xla))
     original = _original(model, options, rewrite, changes_answers(candidates[0].model.notes))
+    begin("racing")
     winner, tuning = _winner(original, _distinct(candidates), options, start + options.tune_budget)
     return winner, replace(tuning, kernels=len(estimates), measured=measured)
 

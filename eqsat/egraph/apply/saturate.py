@@ -16,6 +16,7 @@ from eqsat.egraph.terms.table import TermTable
 from eqsat.egraph.terms.views import Trail
 from eqsat.errors import RuleError
 from eqsat.options import Options
+from eqsat.progress import counted
 from eqsat.resources import raise_if_short
 from rewrites.language import Const, Declined, Op, Rule, Tensor
 from rewrites.language.answers import answering
@@ -91,7 +92,7 @@ class Saturator:
         """Saturate, pausing with the priority of each tier once it is done."""
         with closing(self._matcher) as matcher:
             matcher.rebuild()
-            for priority in sorted({rule.priority for rule in self._order}):
+            for priority in counted("tier", sorted({rule.priority for rule in self._order})):
                 matcher.activate(rule for rule in self._order if rule.priority == priority)
                 reason = self._saturate()
                 matcher.rebuild()
