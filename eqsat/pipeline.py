@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -24,6 +24,7 @@ from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
 from eqsat.precision.settings import goal_of
 from eqsat.precision.stage import Source, lowered, with_precision
+from eqsat.progress import begin, phases, tracked
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Report
 from eqsat.reports.requests import RequestOps
@@ -44,6 +45,7 @@ NOT_RETIMED = "the fastest form failed verification, and the mended one was not 
 
 
 @naming_shortages()
+@tracked("Optimizing")
 def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = False) -> Result:
     """A result `is_timed` if a person will read its summary."""
     with guarded() as files:
@@ -55,7 +57,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
         if target:
             check_target(model, target, force=options.force)
         start = time.monotonic()
-        with logging_to(options.log_file), _naming_errors(source, model):
+        with logging_to(options.log_file), _naming_errors(source, model), _phases(options):
             # Refuse bad settings at once, and choose the rules.
             check_keys(model, options)
             with rarely_collecting():
@@ -72,7 +74,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                 candidate, tuning = rewritten(rules), None
 
             # Verify. If no later step changes the result, the same sessions time it.
-            is_timed = is_timed and not options.cpu_features
+            begin("verifying")
             is_final = is_timed and not (goal or tuning)
             race = race_while_verifying(before.bytes, options) if is_final else None
             attempt = verified(model, candidate, options, rewritten, race)
@@ -81,6 +83,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             # Lower the precision.
             result, precision = candidate.model, None
             if goal:
+                begin("lowering")
                 again = Source(
                     lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
                     lambda other: verified_pairs(*callable_alike(model, other, options)),
@@ -88,6 +91,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                 result, precision = lowered(result, again, goal, options)
 
             # Report, and time.
+            begin("timing")
             report = _report(model, before, result, attempt, tuning, options)
             report = with_precision(report, precision)
             if is_kept := report.tuning and report.tuning.kept_original:
@@ -127,6 +131,12 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
     if not (isinstance(source, str | PathLike) or package_of(source)):
         raise InputError(f"a path is needed, or a Keras model, not a {type(source).__name__}")
     return run(source, None if target is None else Path(target), Options.of(**settings))
+
+
+def _phases(options: Options) -> AbstractContextManager[None]:
+    first = {"tuning": 12} if options.tune else {"rewriting": 3}
+    lowering = 12 * (options.precision not in (None, "float32"))
+    return phases(first | {"verifying": 5 * options.verify, "lowering": lowering, "timing": 1})
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.batch.plan import plan
 from eqsat.config import Config
 from eqsat.errors import InputError
+from eqsat.progress import counting
 from eqsat.resources import naming_shortages
 
 PathLike = str | os.PathLike[str]
@@ -88,10 +89,12 @@ def _outcomes(jobs: Sequence[Job], submit: Submit, at_a_time: int) -> Iterator[O
     are_alike = len({job.settings for job in jobs}) == 1
     waiting = iter(jobs)
     running = {submit(job): job for job in islice(waiting, at_a_time)}
-    while running:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield _outcome(future, running.pop(future), are_alike)
-            running |= {submit(job): job for job in islice(waiting, 1)}
+    with counting("model", len(jobs), at_a_time) as count:
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                count.advance()
+                yield _outcome(future, running.pop(future), are_alike)
+                running |= {submit(job): job for job in islice(waiting, 1)}
 
 
 def _outcome(future: Future[Outcome | SettingsError], job: Job, are_alike: bool) -> Outcome:

@@ -24,6 +24,7 @@ from eqsat.forks import fork_safe
 from eqsat.graphs.names import Edge
 from eqsat.options import Module, Options
 from eqsat.paths import REFERENCE, guarded, will_write
+from eqsat.progress import begin, phases
 from eqsat.running import Feeds
 from eqsat.running.pairing import Pair, Unlike
 from eqsat.running.session import Subject
@@ -134,6 +135,7 @@ def save_reference(
     references.write_reference(reference, Path(path))
 
 
+@phases({"testing": 3, "proving": 1})
 def _check_pair(pair: Pair, standard: Standard) -> Verdict:
     """A run that differs outranks a proof, which sees neither kernels nor whether a graph loads."""
     tolerance = standard.tolerance
@@ -142,6 +144,7 @@ def _check_pair(pair: Pair, standard: Standard) -> Verdict:
     verdict = try_pair(pair, standard).verdict
     if verdict.status == "different":
         return verdict
+    begin("proving")
     prover = Prover(pair, level)
     if proof := prover.prove():
         return _beside_runs(proof, verdict)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from eqsat.cli.flags import FLAGS, pairs, with_settings
-from eqsat.cli.terminal import errors, say
+from eqsat.cli.terminal import say, working
 from eqsat.errors import InputError
 from eqsat.paths import REFERENCE, reads, will_write
 from eqsat.startup import load_tensorflow
@@ -71,10 +71,11 @@ def check(
     load_op_libraries(settings.pop("op_libraries", ()))
     if reference:
         settings.pop("level", None)  # It applies when the reference is checked against.
-        save_reference(a, reference, **settings)
+        with working("Recording"):
+            save_reference(a, reference, **settings)
         say(f"Wrote {reference}.")
         return
-    with errors.status("Checking"):
+    with working("Checking"):
         verdict = check_equivalence(a, b, rtol=rtol, atol=atol, **settings)
     lacks_proof = require is Evidence.PROVED and verdict.status == "tested"
     status = EXIT_STATUS["unknown" if lacks_proof else verdict.status]

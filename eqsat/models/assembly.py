@@ -44,6 +44,8 @@ class Assembly(ABC):
         self.library, self.checkpoint, self.tracer = library, checkpoint, Tracer(library)
         self.slices: Slices = {}
         """Where the checkpoint has each variable that is to be frozen."""
+        self.size = 1
+        """About how many flat graphs it has."""
 
     @abstractmethod
     def graphs(self) -> Iterator[Flat]:

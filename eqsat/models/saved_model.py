@@ -26,9 +26,11 @@ class SignatureAssembly(MetaGraphAssembly):
         nodes, producer = nodes_of(graph), graph.versions.producer
         self._cuts = [cut_signature(nodes, each, blank.options, producer) for each in signatures]
         super().__init__(blank, restoring, nodes, [cut.flat for cut in self._cuts])
+        self._groups = _twins(self._cuts, self.library)
+        self.size = len(self._groups)
 
     def graphs(self) -> Iterator[Flat]:
-        for twins in _twins(self._cuts, self.library):
+        for twins in self._groups:
             self._twins = twins
             yield twins[0].flat
 

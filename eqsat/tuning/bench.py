@@ -7,6 +7,7 @@ from eqsat.checking.inputs.feeds import Sampling, input_domains, plausible_reque
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.progress import begin, phases
 from eqsat.reports.latency import Latency
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
@@ -19,6 +20,7 @@ from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
 
 
+@phases({"loading": 1, "timing": 3})
 def time_models(
     original: Model, others: Sequence[Model], options: Options, race: Race, *, weighed: bool = False
 ) -> tuple[list[Latency], list[Footprint | None]]:
@@ -33,6 +35,7 @@ def time_models(
     subjects = [pairs[0].first, *(pair.second for pair in pairs)]
     entry, feeds, seconds = request_to(subjects, options)
     before, *afters = (_rehearsed(subject, entry, feeds, seconds, weighed) for subject in subjects)
+    begin("timing")
     sessions = [Session(subject, served=True, threads=options.threads) for subject in subjects]
     latencies = latencies_of([*race.run(sessions, entry, feeds)], options.threads)
     return latencies, [before and after and Footprint.of(before, after) for after in afters]

@@ -10,6 +10,7 @@ import numpy as np
 from eqsat.checking.differential.record import Recording, Request
 from eqsat.checking.inputs.plan import nudged
 from eqsat.checking.tolerance import RTOL, Comparison, Regime, Tolerance, compare, distance
+from eqsat.progress import counted
 from eqsat.running import Feeds
 from eqsat.running.session import Failure, Outcome, Session
 
@@ -67,7 +68,7 @@ def replay(
 ) -> Agreement | Mismatch:
     """Make the recorded calls, and stop at the first answer that differs."""
     runs, max_error = 0, 0.0
-    for index, call in enumerate(recording.calls):
+    for index, call in enumerate(counted("input", recording.calls)):
         if isinstance(call.outcome, Failure):
             if must_fail(call, call.outcome):
                 answer = runner.call(call.entry, call.probe.feeds)

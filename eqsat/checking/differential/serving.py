@@ -9,6 +9,7 @@ from functools import cache
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.schedule import Schedule
 from eqsat.checking.verdict import settings_text
+from eqsat.progress import Count, counting
 from eqsat.running.footprint import Footprint, Usage
 from eqsat.running.local import Local
 from eqsat.running.session import Outcome, Session, Subject
@@ -109,12 +110,14 @@ class Servers(ExitStack):
         calls, settings = recording.served_calls if calls is None else calls, sorted(settings)
 
         def answers(onednn: bool) -> Answers | None:
-            is_possible = self.can_try(onednn)
-            return self._answers(subject, recording, calls, onednn, keep) if is_possible else None
+            if not self.can_try(onednn):
+                return None
+            return self._answers(subject, recording, calls, onednn, keep, count)
 
         threads = ThreadPoolExecutor(1 if self.schedule.is_large else len(settings))
         try:
-            found = dict(zip(settings, threads.map(answers, settings), strict=True))
+            with counting("call", len(calls) * len(settings)) as count:
+                found = dict(zip(settings, threads.map(answers, settings), strict=True))
         except BaseException:
             for worker in self._workers.values():
                 worker.dismiss()
@@ -143,6 +146,7 @@ class Servers(ExitStack):
         calls: Sequence[int],
         onednn: bool,
         keep: Keep | None,
+        count: Count,
     ) -> Answers:
         kept = self._kept.get((subject, onednn))
         runner = kept or self.session(subject, onednn, recording.seconds, served=True)
@@ -157,6 +161,7 @@ class Servers(ExitStack):
             call = recording.calls[index]
             answer = runner.call(call.entry, call.probe.feeds)
             answers[index] = keep(index, answer) if keep else answer
+            count.advance()
         if runner.usage:
             self._usage.setdefault((onednn, calls[0]), {}).setdefault(subject, runner.usage)
         if not kept:

@@ -21,6 +21,7 @@ from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausi
 from eqsat.checking.inputs.plan import Unfeedable
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
 from eqsat.checking.verdict import Counterexample, Verdict, settings_text
+from eqsat.progress import begin, phases
 from eqsat.running.footprint import Footprint
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Pair, Unlike
@@ -141,6 +142,7 @@ def combined(verdicts: Sequence[Verdict]) -> Verdict:
     return replace(worst, notes=tuple(notes), misserved=tuple(misserved))
 
 
+@phases({"running the first model": 3, "running the second": 2, "serving both": 6, "comparing": 1})
 def _tried(
     pair: Pair, schedule: Schedule, standard: Standard, race: Race | None
 ) -> Findings | None:
@@ -159,6 +161,7 @@ def _tried(
         if isinstance(judge, Failure):
             return Findings(Verdict("unknown", f"the first model does not load: {judge.message}"))
         runs = _run(judge, candidate, servers, standard, race)
+        begin("comparing")
         return Findings(_compared(runs, pair, servers, standard), servers.footprint, runs.raced)
 
 
@@ -168,12 +171,14 @@ def _run(
     """The second model as written, and then both as served."""
     recording, schedule, tolerance = judge.recording, servers.schedule, standard.tolerance
     first, second = schedule.subjects
+    begin("running the second")
     with candidate:
         candidate.seconds = recording.seconds
         _check_inputs(recording.domains, candidate)
         written = replay(recording, candidate, tolerance, judge.rounding, standard.must_fail)
     if schedule.is_large:
         judge.rounding.written.close()
+    begin("serving both")
     calls = schedule.leading(recording, first, second)
     keep = judge.unless_alike if schedule.is_large and not tolerance.explicit else None
     race = race if isinstance(written, Agreement) and written.runs else None

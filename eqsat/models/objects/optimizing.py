@@ -40,6 +40,7 @@ class ObjectAssembly(MetaGraphAssembly):
         self._room = self._meta.ByteSize() + stored_bytes(blank.checkpoint) + options.fold_limit
         self._done: list[tuple[Work, Shared]] = []
         self._wrappers: list[Wrapper] = []
+        self.size = len({work.key for work in chosen})
 
     def graphs(self) -> Iterator[Flat]:
         objects = {edge: at for work in self._chosen for edge, at in work.trace.captures.items()}
