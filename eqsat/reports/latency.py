@@ -6,6 +6,8 @@ from typing import Any
 
 LEAST_GAIN = 1.02
 """A model that is timed against itself can read up to so much."""
+LITTLE = 1.15
+"""Two sessions of one graph can differ by so much, and so can one pair of calls."""
 BUSY = ", on a busy machine"
 
 
@@ -16,26 +18,34 @@ class Latency:
     before: float
     after: float
     ratio: float
-    """Of before to after, so that above 1 is faster: the median over fresh sessions."""
+    """Of before to after, so that above 1 is faster."""
     low: float
     high: float
-    """The least and the greatest ratio of a session."""
+    """The least and the greatest ratio of a session, or the quartiles of the only one's rounds."""
     first_call_before: float
     first_call_after: float
     """They include the runtime's own optimization of the graph."""
     threads: int
+    is_single: bool = False
+    """Only one pair of calls was timed, so that nothing is known of the spread."""
 
     @property
     def is_gain(self) -> bool:
-        return self.low > 1 and self.ratio > LEAST_GAIN
+        return self.low > 1 and self.ratio > (LITTLE if self.is_single else LEAST_GAIN)
 
     @property
     def is_loss(self) -> bool:
-        return self.high < 1 and self.ratio < 1 / LEAST_GAIN
+        return self.high < 1 and 1 / self.ratio > (LITTLE if self.is_single else LEAST_GAIN)
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether the noise may hide a gain that would be worth having."""
+        return not self.is_gain and self.ratio > (LEAST_GAIN if self.is_single else LITTLE)
 
     @property
     def outcome(self) -> str:
-        return f"{self.ratio:.2f} times as fast ({self.low:.2f} to {self.high:.2f})"
+        spread = "one pair of calls" if self.is_single else f"{self.low:.2f} to {self.high:.2f}"
+        return f"{self.ratio:.2f} times as fast ({spread})"
 
     def __str__(self) -> str:
         return f"{duration(self.before)} → {duration(self.after)}, {self.outcome}"
@@ -63,12 +73,15 @@ class Speed:
     @classmethod
     def timed(cls, latency: Latency, remark: str) -> "Speed":
         outcome = latency.outcome
-        if not latency.is_gain:
+        if latency.is_unsure:
+            outcome += ", which is not certain: `eqsat bench` times it for longer"
+        elif not latency.is_gain:
             outcome += ", which is SLOWER" if latency.is_loss else ", which is within the noise"
         return cls(latency.before, latency.after, latency.ratio, True, outcome, remark)
 
     @classmethod
     def estimated(cls, before: float, after: float, remark: str) -> "Speed":
+        before, after = as_shown(before), as_shown(after)
         ratio = before / after if before and after else 1.0
         outcome = f"{ratio:.2f} times as fast" if after or not before else "nothing left to compute"
         return cls(before, after, ratio, False, outcome, remark)
@@ -107,5 +120,10 @@ class Tuning:
     """How many of them were, in this run or in one that filled the profile."""
 
 
+def as_shown(seconds: float) -> float:
+    """Rounded to what `duration` shows, so that a ratio of such times is what a reader gets."""
+    return float(f"{seconds:.3g}")
+
+
 def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.{2 - (seconds >= 10) - (seconds >= 100)}f} s"
