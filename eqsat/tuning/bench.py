@@ -1,19 +1,19 @@
 """Timing models as they would be served, on one request."""
 
 from collections.abc import Sequence
-from statistics import median
+from statistics import median, quantiles
 
 from eqsat.checking.inputs.feeds import Sampling, input_domains, plausible_request
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.progress import begin, phases
-from eqsat.reports.latency import Latency
+from eqsat.reports.latency import Latency, as_shown
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike
-from eqsat.running.race import Heat, Race, Untimed
+from eqsat.running.race import LEAST_ROUNDS, Heat, Race, Untimed
 from eqsat.running.session import SECONDS, Session, Subject, patience
 from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
@@ -55,21 +55,28 @@ def request_to(subjects: Sequence[Subject], options: Options) -> tuple[str, Feed
 
 
 def latencies_of(heats: Sequence[Heat], threads: int) -> list[Latency]:
-    """Each later model against the first. The spread is over the heats, or the rounds of one."""
+    """Each later model against the first. The spread is over the heats, or the rounds of one.
+
+    Ratios within a round are safe from a drift of the machine, so they set the later one's time.
+    """
     before, *others = zip(*heats, strict=True)
-    latencies = []
+    seconds, latencies = as_shown(median(median(times.rounds) for times in before)), []
     for after in others:
         rounds = [one.ratios(other) for one, other in zip(before, after, strict=True)]
         ratios = [*map(median, rounds)] if len(rounds) > 1 else rounds[0]
+        theirs = as_shown(seconds / median(ratios))
+        is_long = len(rounds) == 1 and len(ratios) > LEAST_ROUNDS  # Some round will be disturbed.
+        spread = [*(quantiles(ratios, method="inclusive") if is_long else ratios), seconds / theirs]
         latency = Latency(
-            before=median(median(times.rounds) for times in before),
-            after=median(median(times.rounds) for times in after),
-            ratio=median(ratios),
-            low=min(ratios),
-            high=max(ratios),
+            before=seconds,
+            after=theirs,
+            ratio=seconds / theirs,
+            low=min(spread),
+            high=max(spread),
             first_call_before=median(times.first_call for times in before),
             first_call_after=median(times.first_call for times in after),
             threads=threads,
+            is_single=len(ratios) == 1,
         )
         latencies.append(latency)
     return latencies
