@@ -19,12 +19,12 @@ from eqsat.forks import fork_safe
 from eqsat.graphs.interface import sinks
 from eqsat.logs import logging_to
 from eqsat.models.weights import checkpoint_bytes
-from eqsat.ops.targets import TOOLS, lacking_ops
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
 from eqsat.precision.settings import goal_of
 from eqsat.precision.stage import Source, lowered, with_precision
 from eqsat.progress import begin, phases, tracked
+from eqsat.reports.deciding import with_decision
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Report
 from eqsat.reports.requests import RequestOps
@@ -33,6 +33,7 @@ from eqsat.result import Result
 from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
+from eqsat.running import Feeds
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
 from eqsat.tuning.glance import glance, race_while_verifying
@@ -81,14 +82,14 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             candidate = attempt.candidate
 
             # Lower the precision.
-            result, precision = candidate.model, None
+            result, precision, calibrated = candidate.model, None, dict[str, Feeds]()
             if goal:
                 begin("lowering")
                 again = Source(
                     lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
                     lambda other: verified_pairs(*callable_alike(model, other, options)),
                 )
-                result, precision = lowered(result, again, goal, options)
+                result, precision, calibrated = lowered(result, again, goal, options)
 
             # Report, and time.
             begin("timing")
@@ -101,8 +102,8 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             if is_timed and not (report.latency or is_kept):
                 log.info("timing")
                 original, called, calling = callable_alike(model, result, options, every=False)
-                timing = glance(original, called, report, calling, attempt.raced)
-                report = replace(report, timing=timing)
+                report = glance(original, called, report, calling, attempt.raced, calibrated)
+            report = with_decision(report, model, result, options, candidate.costs.machine)
             report = replace(report, unused_rules=unused, seconds=time.monotonic() - start)
 
         if target:
@@ -163,9 +164,6 @@ def _report(
     after = Census.of(result.graphs, checkpoint_bytes(result))
     if tuning and attempt.left_out:
         tuning = replace(tuning, outcome=NOT_RETIMED, latency=None)
-    # Who has named a converter has no use for the others.
-    targets = [options.target] if options.target in TOOLS else TOOLS
-    lacking = lacking_ops(model.graphs, result.graphs)
     return Report(
         source=model.name,
         level=options.level,
@@ -182,5 +180,4 @@ def _report(
         tuning=tuning,
         footprint=attempt.footprint,
         notes=result.notes,
-        lacking_ops={name: ops for name in targets if (ops := lacking.get(TOOLS[name].name))},
     )

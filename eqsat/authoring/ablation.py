@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.progress import counted
 from eqsat.reports.latency import Latency
 from eqsat.reports.report import Census, cost_of
 from eqsat.rewriting import rewrite
@@ -46,7 +47,8 @@ def ablate(model: Model, rules: Sequence[Rule], options: Options, seconds: float
 
     yield row("all rules", full.model, cost_of(full.runs).after)
     yield row("the original", model, cost_of(full.runs).before)
-    for name in sorted({rule.ruleset for rule in rules if rule.name in shaped_by}):
+    sets = sorted({rule.ruleset for rule in rules if rule.name in shaped_by})
+    for name in counted("rule set", sets):
         log.info("optimizing without %s", name)
         variant = rewrite(model, options, [rule for rule in rules if rule.ruleset != name])
         yield row(f"without {name}", variant.model, cost_of(variant.runs).after)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from eqsat.authoring.verdict import RuleVerdict, Status
 from eqsat.deadlines import Overdue
 from eqsat.isolation import Crashed, Interpreter
+from eqsat.progress import counted
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def judge_apart(
 ) -> Iterator[RuleVerdict]:
     """A verdict for each rule, reached within the context that `working_on` gives for its name."""
     with closing(Interpreter(judge.seconds)) as interpreter:
-        for at, (name, numerics) in enumerate(interpreter.call(_listed, source)):
+        for at, (name, numerics) in enumerate(counted("rule", interpreter.call(_listed, source))):
             try:
                 with working_on(name):
                     verdict = interpreter.call(_judged, source, at, judge, settings)

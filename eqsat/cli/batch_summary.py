@@ -9,6 +9,7 @@ from rich.table import Column, Table
 
 from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.cli.terminal import console, errors, plain, say, working
+from eqsat.errors import listed
 from eqsat.reports import wording
 from eqsat.reports.latency import BUSY, Speed
 from eqsat.reports.precision import lines
@@ -43,6 +44,8 @@ def print_batch(batch: BatchReport) -> None:
             say(f"Failed: {model.name}: {model.cause}", "red")
         elif console.is_terminal and model.report and (warnings := _warnings(model.report)):
             say(f"{model.name}: {'; '.join(warnings)}", "yellow")
+    if vain := [model.name for model in batch.models if wording.is_in_vain(model.report)]:
+        say(f"Not worth deploying: {listed(vain, wording.MAX_NAMES)}", "yellow")
     counts = ", ".join(f"{count} {status}" for status, count in batch.counts.items())
     console.print(f"{counts} in {batch.seconds:.1f} s.")
 
@@ -87,6 +90,7 @@ def _changes(report: dict[str, Any], arrow: str) -> tuple[str, str]:
 
 
 def _warnings(report: dict[str, Any]) -> list[str]:
-    rows = (*wording.warnings(report), *lines(report.get("precision")))
+    decision = wording.decision(report, in_brief=True)
+    rows = (*decision, *wording.warnings(report), *lines(report.get("precision")))
     warnings = [f"{label.lower()}: {text}" for label, text in rows]
     return warnings + [f"UNVERIFIED: {wording.verification(report)}"] * (not report["verified"])

@@ -11,8 +11,9 @@ from rich.text import Text
 
 from eqsat.cli.explain import NOT_FOR_DRY_RUNS
 from eqsat.cli.flags import names, with_settings
-from eqsat.cli.terminal import console, errors, plain, say, working
+from eqsat.cli.terminal import console, plain, say, working
 from eqsat.errors import InputError
+from eqsat.progress import tracked
 from eqsat.startup import load_tensorflow
 
 if TYPE_CHECKING:
@@ -125,13 +126,14 @@ def _judge(
     source = RuleSource(tuple(files or ()), tuple(names(only or [])), tuple(libraries or ()))
     colours, width = dict(zip(judge.statuses, COLOURS, strict=True)), len(judge.statuses[2]) + 1
     verdicts = []
-    for verdict in judge_apart(source, judge, settings, lambda name: errors.status(plain(name))):
-        verdicts.append(verdict)
-        if not as_json:
-            status = (verdict.status.ljust(width), colours[verdict.status])
-            console.print(Text.assemble(status, plain(verdict.headline)), soft_wrap=True)
-            for line in verdict.details:
-                say(" " * width + line)
+    with tracked("Judging"):
+        for verdict in judge_apart(source, judge, settings, working):
+            verdicts.append(verdict)
+            if not as_json:
+                status = (verdict.status.ljust(width), colours[verdict.status])
+                console.print(Text.assemble(status, plain(verdict.headline)), soft_wrap=True)
+                for line in verdict.details:
+                    say(" " * width + line)
     counts = Counter(verdict.status for verdict in verdicts)
     if as_json:
         print(json.dumps({verdict.name: verdict.to_dict() for verdict in verdicts}, indent=2))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -29,7 +31,7 @@ def print_summary(report: Report) -> None:
     from eqsat.reports.data import report_data  # It imports TensorFlow.
 
     data = report_data(report, with_regions=False)
-    console.print(_grid(_latency(report)))
+    console.print(_grid([*_latency(report), *_decision(data)]))
     if report.precision:
         console.print(_grid(precision.summary(report.precision)))
     console.print(_op_counts(data))
@@ -58,6 +60,12 @@ def _latency(report: Report) -> Iterator[Row]:
         yield "Memory", f"{memory} to serve, beyond TensorFlow's own"
         times = f"{duration(served.load_before)} → {duration(served.load_after)}"
         yield "Load time", f"{times}, with the first call"
+
+
+def _decision(data: dict[str, Any]) -> Iterator[Row]:
+    for label, rows in groupby(wording.decision(data), itemgetter(0)):
+        for at, (_, text) in enumerate(rows):
+            yield "" if at else label, text, "" if label == wording.NEEDS else "bold yellow"
 
 
 def _op_counts(data: dict[str, Any]) -> Table:

@@ -48,12 +48,14 @@ class _Status:
     """Is asked for its text whenever the spinner turns."""
 
     task: Task
+    name: str
 
     def __rich__(self) -> Text:
-        return plain(self.task)
+        return plain(f"{self.task}{f', {self.name}' * (self.name != self.task.name)}")
 
 
 @contextmanager
 def working(name: str) -> Iterator[None]:
-    with tracked(name) as task, errors.status(_Status(task)):
+    """A task with a spinner. Within another task, the name is that of its current part."""
+    with tracked(name) as task, errors.status(_Status(task, name)):
         yield

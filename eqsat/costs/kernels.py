@@ -9,6 +9,9 @@ from rewrites.language import DType
 Work = dict[str, float]
 """Amounts of work, by kind."""
 
+TYPICAL_ROUNDS = 32
+"""Of a loop whose length is not known."""
+
 LANES = 8
 """The 32-bit elements in a vector register, which Eigen calls a packet."""
 

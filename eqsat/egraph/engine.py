@@ -15,13 +15,13 @@ from eqsat.egraph.emit.edges import wire
 from eqsat.egraph.emit.nodes import emit
 from eqsat.egraph.emit.outline import outline
 from eqsat.egraph.lift.graph import Lifted, lift
-from eqsat.egraph.select.prices import original_cost
+from eqsat.egraph.select.prices import Frames, Prices, original_cost
 from eqsat.egraph.select.selection import Selection, select
 from eqsat.egraph.terms.enodes import Firing, Term
 from eqsat.files import Model, write_model
 from eqsat.graphs.encoding import has_many_weights
 from eqsat.graphs.interface import Interface
-from eqsat.graphs.runs import Run
+from eqsat.graphs.runs import Cost, Run
 from eqsat.ops.rounding import amplifies
 from eqsat.options import Options
 from eqsat.progress import begin, phases
@@ -29,6 +29,8 @@ from eqsat.tfapi import GraphDef
 from rewrites.language import Declined, Rule
 
 log = logging.getLogger(__name__)
+
+Examples = Mapping[str, np.ndarray]
 
 
 class Witness(Protocol):
@@ -53,27 +55,32 @@ class Engine:
     runs: list[Run] = field(default_factory=list)
 
     def __call__(
-        self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
+        self, graph: GraphDef, interface: Interface, examples: Examples, frames: Frames = None
     ) -> tuple[GraphDef, Run]:
         """The cheapest form, and the last run that it took."""
-        result, is_cleared = self._run(graph, interface, examples)
+        result, is_cleared = self._run(graph, interface, examples, frames)
         is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED
         if is_due and not has_many_weights(result):
-            result, _ = self._run(result, interface.rerun, examples)
+            result, _ = self._run(result, interface.rerun, examples, frames)
         return result, self.runs[-1]
 
     @phases({"saturating": 3, "extracting": 2})
     def _run(
-        self, graph: GraphDef, interface: Interface, examples: Mapping[str, np.ndarray]
+        self, graph: GraphDef, interface: Interface, examples: Examples, frames: Frames
     ) -> tuple[GraphDef, bool]:
         """The result, and whether it lacks something that stood in the rules' way."""
         lifted = lift(graph, interface, self.options, examples)
         before = original_cost(lifted.table, self.costs, self.options)
+        counted = original_cost(lifted.table, self.costs, self.options, frames) if frames else 0
         declined: dict[str, str] = {}
         saturation = self._saturate(lifted, declined)
         begin("extracting")
         log.info("extracting from %d e-nodes", saturation.growth[-1])
         after = select(lifted, self.costs, self.options, self.deadline)
+        estimate = Cost(before, after.cost)
+        if frames:
+            prices = Prices(lifted.table, self.costs, self.options, frames)
+            estimate = Cost(counted, prices.total(after.chains.values()))
         steps = wire(lifted, after, keeps_bits=self.options.level < 2)
         result = emit(lifted, steps)
         chosen = [term for chain in after.chains.values() for term in chain]
@@ -82,6 +89,7 @@ class Engine:
             origin=interface.origin,
             cost_before=before,
             cost_after=after.cost,
+            estimate=estimate,
             rules=Counter(firing.rule.name for firing in used),
             fired=Counter(firing.rule.name for firing in saturation.firings),
             outline=outline(lifted, steps, result, used),

@@ -75,7 +75,17 @@ class CallShapes:
     ) -> dict[str, list[Sketch]]:
         """What each call, If, Case and While hands to its functions; a loop, on every round."""
         calls = [name for name, node in nodes.items() if callees_of(node, self.library.functions)]
-        return self._follow(needed(nodes, calls), self._given(nodes, feeds, examples))[1]
+        return self.up_to(calls, nodes, feeds, examples)[1]
+
+    def up_to(
+        self,
+        ends: Iterable[str],
+        nodes: Nodes,
+        feeds: Sequence[Edge],
+        examples: Mapping[str, np.ndarray],
+    ) -> tuple[dict[Edge, Facts], dict[str, list[Sketch]]]:
+        """The facts of all that leads to these nodes, and the `arguments` of the calls there."""
+        return self._follow(needed(nodes, ends), self._given(nodes, feeds, examples))
 
     def facts(self, nodes: Nodes, feeds: Sequence[Edge]) -> dict[Edge, Facts]:
         """The nodes must be in order."""

@@ -13,6 +13,7 @@ from eqsat.functions.handles import Tracer
 from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
+from eqsat.graphs.runs import Cost
 from eqsat.shields.hazards import Exposure
 from eqsat.tfapi import GraphDef
 
@@ -35,6 +36,12 @@ class Flat:
     """Those that it had before any rule ran."""
     cost: float = 0.0
     """As extraction has last estimated it."""
+    rolled: Collection[str] = ()
+    """The nodes that have replaced scans since, so that `cost` covers the bodies of their loops."""
+    bodies: Cost = field(default_factory=Cost)
+    """What the functions that it runs add to a request's latency."""
+    runs: list[int] = field(default_factory=list)
+    """The positions of its own among those of the engine."""
 
 
 class Assembly(ABC):

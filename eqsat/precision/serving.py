@@ -7,6 +7,7 @@ from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Measure, Outputs, Score
 from eqsat.precision.sessions import NotLowered, session_of
 from eqsat.progress import counted
+from eqsat.running import Feeds
 from eqsat.running.kernels import clock
 from eqsat.running.race import Race, Untimed
 from eqsat.running.session import Failure, Session, Subject
@@ -60,17 +61,25 @@ def _empty(session: Session, subject: Subject, calls: Sequence[Invocation]) -> I
             yield Invocation("an empty batch", entry, feeds)
 
 
+def middling(calls: Sequence[Invocation]) -> dict[str, Feeds]:
+    """For each entry, a request of middling size."""
+    found = {}
+    for entry in dict.fromkeys(call.entry for call in calls):
+        own = [call.feeds for call in calls if call.entry == entry]
+        own.sort(key=lambda feeds: sum(value.size for value in feeds.values()))
+        found[entry] = own[len(own) // 2]
+    return found
+
+
 def speedup(wide: Subject, lowered: Subject, calls: Sequence[Invocation], threads: int) -> float:
-    """Of the entry that gains the least, on a request of middling size."""
+    """Of the entry that gains the least."""
     race = Race(SECONDS, clock=clock(threads))
     sessions = [Session(subject, served=True, threads=threads) for subject in (wide, lowered)]
     ratios = []
-    for entry in dict.fromkeys(call.entry for call in calls):
-        own = [call for call in calls if call.entry == entry]
-        own.sort(key=lambda call: sum(value.size for value in call.feeds.values()))
+    for entry, feeds in middling(calls).items():
         found: list[float] = []
         try:
-            for before, after in race.run(sessions, entry, own[len(own) // 2].feeds):
+            for before, after in race.run(sessions, entry, feeds):
                 found.append(median(before.ratios(after)))
                 if min(found) > CLEAR:
                     break

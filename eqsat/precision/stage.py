@@ -12,18 +12,19 @@ from eqsat.precision.finishing import Finisher, parts_of
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
 from eqsat.precision.menu import worths_of
-from eqsat.precision.observing import observe
+from eqsat.precision.observing import Observations, observe
 from eqsat.precision.requests import calls_of, split
 from eqsat.precision.scoring import Measure
 from eqsat.precision.search import Search
-from eqsat.precision.serving import served_score, speedup
+from eqsat.precision.serving import middling, served_score, speedup
 from eqsat.precision.sessions import NotLowered
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import scrambled, trying
 from eqsat.progress import begin, phases
-from eqsat.reports.latency import LEAST_GAIN, Timing
+from eqsat.reports.latency import LEAST_GAIN
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
+from eqsat.running import Feeds
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Pair
 from eqsat.running.randomness import repeatable
@@ -52,26 +53,32 @@ class Source:
         return repeatable(pair.second)
 
 
-def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
+@phases({"calibrating": 2, "pricing layers": 2, "searching": 5, "trying the plan": 4})
+def lowered(
+    wide: Model, source: Source, goal: Goal, options: Options
+) -> tuple[Model, Precision, dict[str, Feeds]]:
+    """With a request for each entry that has some, on which the result can be timed."""
     subject = source.subject(wide)
     if reason := obstacle(subject, options.allow_outside):
         raise InputError(f"calibration has to run the model, which {reason}")
     lab = Lab(subject, options)
     record = Precision(goal.precision, goal.budget, bool(goal.metric), parts_of(lab.sites, {}))
+    requests = {}
     try:
-        return _lowered(lab, source, goal, options, record)
+        log.info("calibrating")
+        seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
+        requests = middling(seen.held_out)
+        return *_lowered(lab, seen, source, goal, options, record), requests
     except NotLowered as reason:
-        return wide, replace(record, declined=str(reason))
+        declined = str(reason)
     except Overdue as error:
-        return wide, replace(record, declined=f"a form was given up as it was timed: {error}")
+        declined = f"a form was given up as it was timed: {error}"
+    return wide, replace(record, declined=declined), requests
 
 
-@phases({"calibrating": 2, "pricing layers": 2, "searching": 5, "trying the plan": 4})
 def _lowered(
-    lab: Lab, source: Source, goal: Goal, options: Options, record: Precision
+    lab: Lab, seen: Observations, source: Source, goal: Goal, options: Options, record: Precision
 ) -> tuple[Model, Precision]:
-    log.info("calibrating")
-    seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
     held_out = seen.held_out
     expected = {call: seen.expected[call] for call in held_out}
     judged = {call.entry for call in held_out}
@@ -127,6 +134,8 @@ def _why_none(lab: Lab, goal: Goal) -> str:
     if not lab.free:
         return "each layer and table leads to an integer or holds a position, which stay exact"
     if goal.precision == "bfloat16" and not goal.has_bfloat16:
+        if goal.costs.machine.named_features:
+            return "--cpu-features names neither avx512_bf16 nor amx_bf16"
         return "the CPU has no bfloat16; --cpu-features names another"
     return "no layer is faster in a lower precision"
 
@@ -139,5 +148,4 @@ def with_precision(report: Report, precision: Precision | None) -> Report:
     if verdict is not None:
         verdict = replace(verdict, reason=f"{verdict.reason}; in float32, before it was lowered")
     tuning = tuning and replace(tuning, latency=None, kept_original=False)
-    report = replace(report, timing=Timing(None, "for the float32 result"))
     return replace(report, precision=precision, verdict=verdict, tuning=tuning, footprint=None)

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any
 
+from eqsat.graphs.runs import GraphRuns
 from eqsat.reports.pictures import picture_of
 from eqsat.reports.regions import Region, regions_of
-from eqsat.reports.report import Census, GraphRuns, Report
+from eqsat.reports.report import Census, Report
 
 FORMAT_VERSION = 1
 
@@ -51,6 +52,9 @@ def report_data(report: Report, *, with_regions: bool = True) -> dict[str, Any]:
         "notes": list(report.notes),
         "unused_rules": report.unused_rules,
         "lacking_ops": report.lacking_ops,
+        "target": report.target,
+        "needs": list(map(asdict, report.needs)),
+        "worth": report.worth and asdict(report.worth),
         "precision": report.precision and report.precision.to_dict(),
     }
 

@@ -56,6 +56,8 @@ class Timing:
     latency: Latency | None
     remark: str
     """On what it was measured, or why it was not."""
+    is_generated: bool = False
+    """The request was made up."""
 
 
 @dataclass(frozen=True)
@@ -126,4 +128,6 @@ def as_shown(seconds: float) -> float:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.{2 - (seconds >= 10) - (seconds >= 100)}f} s"
+    if seconds < 0.9995:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:.{2 - (seconds >= 10) - (seconds >= 100)}f} s"

@@ -71,8 +71,8 @@ def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
     error = f"{data['error']:.3g} of {data['max_error']:g} allowed ({measure})"
     yield "Error", f"{error}, as served on {data['held_out']} held-out requests"
     ratio = data["speedup"]
-    yield "Gain", f"{ratio:.2f} times as fast as float32" if ratio else "speed was NOT MEASURED"
-    yield "Server needs", "; ".join(data["needs"]) or "nothing more than for float32"
+    gain = f"{ratio:.2f} times as fast as float32" if ratio else "NOT MEASURED against float32"
+    yield "Gain", gain
     if data["unmeasured"]:
         names = ", ".join(data["unmeasured"])
         yield "Still float32", f"{names}: no request fits, and the file keeps their float32 weights"

@@ -5,39 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from eqsat.checking.verdict import Misserved, Verdict
+from eqsat.costs.kernels import TYPICAL_ROUNDS
 from eqsat.graphs.encoding import node_bytes
-from eqsat.graphs.interface import Origin
-from eqsat.graphs.runs import Run
+from eqsat.graphs.runs import Cost, GraphRuns, Run
 from eqsat.reports.latency import Latency, Speed, Timing, Tuning
+from eqsat.reports.needs import Need
 from eqsat.reports.precision import Precision
 from eqsat.reports.requests import RequestOps
 from eqsat.running.footprint import Footprint
 from eqsat.tfapi import GraphDef, all_nodes
-
-
-@dataclass(frozen=True)
-class Cost:
-    """An estimate, in the unit of the objective."""
-
-    before: float
-    after: float
-
-
-@dataclass(frozen=True)
-class GraphRuns:
-    """A model's graph, a signature or a function's body, with the runs that it took."""
-
-    runs: tuple[Run, ...]
-
-    @property
-    def origin(self) -> Origin:
-        return self.runs[0].origin
-
-    @property
-    def cost(self) -> Cost:
-        """Only the last run has seen all that was inlined, and each run has saved its share."""
-        after = self.runs[-1].cost_after
-        return Cost(after + sum(run.cost_before - run.cost_after for run in self.runs), after)
+from rewrites.ops import WHILES
 
 
 def parts_of(runs: Iterable[Run]) -> list[GraphRuns]:
@@ -50,13 +27,10 @@ def parts_of(runs: Iterable[Run]) -> list[GraphRuns]:
 
 
 def cost_of(runs: Iterable[Run]) -> Cost:
-    """Of the graph, or of one call to each signature; without those, to each method.
-
-    Function bodies are not added: one may run any number of times, or be inlined afterwards.
-    """
+    """Of the graph, or of one call to each signature; without those, to each method."""
     parts = [part for part in parts_of(runs) if part.origin.kind != "function"]
     costs = [p.cost for p in [part for part in parts if part.origin.kind != "method"] or parts]
-    return Cost(sum(cost.before for cost in costs), sum(cost.after for cost in costs))
+    return sum(costs, Cost())
 
 
 @dataclass(frozen=True)
@@ -76,6 +50,15 @@ class Census:
     @property
     def nodes(self) -> int:
         return sum(self.ops.values())
+
+
+@dataclass(frozen=True)
+class Worth:
+    """Of a result whose speed does not justify deploying it."""
+
+    has_merit: bool
+    """Something else does."""
+    reason: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -101,7 +84,7 @@ class Report:
     timing: Timing | None = None
     """None if nobody asked for one."""
     footprint: Footprint | None = None
-    """As verification has measured it."""
+    """As verification or the timing has measured it."""
     notes: tuple[str, ...] = ()
     """What a SavedModel has lost or had to change, and where the served answers change."""
     unused_rules: dict[str, str] = field(default_factory=dict)
@@ -109,6 +92,10 @@ class Report:
     lacking_ops: dict[str, list[str]] = field(default_factory=dict)
     """By the target of a converter or compiler, the ops that the result gained and it lacks."""
     precision: Precision | None = None
+    needs: tuple[Need, ...] = ()
+    """Of the server."""
+    worth: Worth | None = None
+    target: str = "portable"
 
     def __repr__(self) -> str:
         nodes = f"{self.before.nodes} → {self.after.nodes} nodes"
@@ -118,6 +105,12 @@ class Report:
     @property
     def parts(self) -> list[GraphRuns]:
         return parts_of(self.runs)
+
+    @property
+    def entries(self) -> list[GraphRuns]:
+        """The parts that a user calls, the main one first. Twins go by the name of the first."""
+        parts = (part for part in self.parts if part.origin.kind != "function")
+        return sorted(parts, key=lambda part: part.origin.name != self.request.signature)
 
     @property
     def cost(self) -> Cost | None:
@@ -134,22 +127,24 @@ class Report:
     @property
     def estimate(self) -> Cost | None:
         """The seconds of one request, if latency was the objective."""
-        parts = [part for part in self.parts if part.origin.kind != "function"]
-        if not parts or self.objective != "latency":
+        if not (entries := self.entries) or self.objective != "latency":
             return None
-        # Twins are optimized once, under the name of the first.
-        cost = next((p for p in parts if p.origin.name == self.request.signature), parts[0]).cost
+        cost = entries[0].cost
         return Cost(cost.before / 1e6, cost.after / 1e6)
 
     @property
     def speed(self) -> Speed | None:
         if self.latency:
             return Speed.timed(self.latency, self.timing.remark if self.timing else "while tuning")
-        if not (estimate := self.estimate):
+        if not (estimate := self.estimate) or (self.tuning and self.tuning.kept_original):
             return None
-        remark = self.timing.remark if self.timing else "`eqsat bench` or tune=True measures it"
-        if any(part.origin.kind == "function" for part in self.parts):
-            remark += "; the bodies of branches, loops and calls that stay are left out"
+        remark = self.timing.remark if self.timing else "`eqsat bench` measures it"
+        if self.precision and not self.precision.declined:
+            remark += "; the times are those of float32"
+        if not self.request.before.keys().isdisjoint({*WHILES, "LoopCond"}):
+            remark += f"; a loop counts each round, or {TYPICAL_ROUNDS} if its length is not known"
+        if any(need.kind == "xla" for need in self.needs):
+            remark += "; what XLA makes of a compiled call is not known"
         return Speed.estimated(estimate.before, estimate.after, remark)
 
     @property

@@ -10,6 +10,7 @@ from eqsat.errors import listed
 from eqsat.reports.latency import Latency, Speed
 
 MAX_NAMES = 12
+NEEDS = "Server needs"
 
 
 def counts_of(report: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -50,6 +51,26 @@ def remarks(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "Best form", str(Latency(**tuning["latency"]))
 
 
+def decision(report: Mapping[str, Any], *, in_brief: bool = False) -> Iterator[tuple[str, str]]:
+    """Labels and texts for whether to deploy the result, and on what.
+
+    In brief, it leaves out the release and the CPU, unless the original did with less.
+    """
+    if worth := report.get("worth"):
+        verdict = "NOT WORTH IT" if is_in_vain(report) else "not for its speed"
+        yield "Deploying", f"{verdict}: {worth['reason']}"
+    for need in report.get("needs", ()):
+        if need["is_new"] or need["kind"] in ("xla", "library") or not in_brief:
+            yield NEEDS, need["text"]
+    if "needs" not in report and report.get("precision"):
+        yield from ((NEEDS, text) for text in report["precision"]["needs"])
+
+
+def is_in_vain(report: Mapping[str, Any] | None) -> bool:
+    """Whether deploying the result is not worth it."""
+    return bool(report and report.get("worth") and not report["worth"]["has_merit"])
+
+
 def warnings(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Labels and texts for what to know before deploying the result."""
     for label, key, why in (
@@ -65,7 +86,8 @@ def warnings(report: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     lacking = {tool: ", ".join(ops) for tool, ops in report.get("lacking_ops", {}).items()}
     for ops, tools in _by_value(lacking).items():
         lack = f"{', '.join(tools)} cannot take {ops}, which the result has gained"
-        yield "New ops", f"{lack}; to convert it, optimize with --target {' or '.join(tools)}"
+        advice = f"to convert it, optimize with --target {' or '.join(tools)}"
+        yield "New ops", lack if report.get("target") in tools else f"{lack}; {advice}"
     yield from (("Note", note) for note in report.get("notes", ()))
     yield from (("Misserved", finding["message"]) for finding in report.get("misserved", ()))
 

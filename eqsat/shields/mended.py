@@ -34,3 +34,8 @@ def note_on(entry: RuntimeRewrite, roots: list[str]) -> str:
 
 def changes_answers(notes: Iterable[str]) -> bool:
     return any(note.startswith(CHANGE) for note in notes)
+
+
+def will_change_answers(notes: Iterable[str]) -> bool:
+    """On usual inputs too."""
+    return any(note.startswith(f"{CHANGE} will") for note in notes)

@@ -10,8 +10,9 @@ from eqsat.functions.bodies import Body
 from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import only_convolves, still_compiles, uncompiled
 from eqsat.functions.library import IMPLEMENTS, Library
+from eqsat.functions.loops.rounds import Values, rounds_of_while
 from eqsat.functions.marks import is_for_another_tool
-from eqsat.functions.shapes import Sketch, with_shapes
+from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
 from eqsat.functions.staying import is_compiled, rounds_its_own_way
 from eqsat.graphs.amplifying import amplified_nodes
 from eqsat.graphs.calls import callees_of
@@ -20,6 +21,7 @@ from eqsat.graphs.fingerprint import fingerprint
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Origin
 from eqsat.graphs.names import Edge
+from eqsat.graphs.runs import Cost
 from eqsat.models.assembly import Flat
 from eqsat.ops.targets import may_reshape_loops
 from eqsat.progress import counted
@@ -40,7 +42,8 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
     calls = [name for name in nodes if library.functions and (chosen is None or name in chosen)]
     if not (calls := [name for name in calls if callees_of(nodes[name], library.functions)]):
         return
-    sketches = context.shapes.arguments(nodes, interface.feeds, graph.examples)
+    facts, sketches = context.shapes.up_to(calls, nodes, interface.feeds, graph.examples)
+    values = Values.of(nodes, interface, graph.examples, CallShapes(library), facts)
     index = Index(nodes, interface)
     amplifying = library.amplifying(library.used_by(nodes[name] for name in calls))
     amplified = amplified_nodes(nodes, interface, amplifying)
@@ -53,12 +56,12 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
                 result[name] = shielder.within(node, nodes, sketches[name])
             continue
         if not (bodies := bodies_of(node, library)):
-            _optimize_in_place(node, context)
+            graph.bodies += _optimize_in_place(node, context) * (chosen is None)
             continue
         compiled = any(is_compiled(node, body) for body in bodies)
         if compiled and level < 2:
             continue  # XLA rounds a computation differently as soon as it changes at all.
-        constants = {}
+        constants, times = {}, _times(node, bodies, values)
         is_fixed = name in index.named or not may_reshape_loops(context.options.target)
         if level >= 1 and not (node.op in WHILES and is_fixed):
             constants = arguments.constant_arguments(node, bodies, index)
@@ -71,9 +74,13 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         bodies = [arguments.with_constants(body, constants) for body in bodies]
         reads_itself = node.op in WHILES and not amplifying.isdisjoint(callees_of(node, ()))
         is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
-        optimized = [_optimized(b, given, name, context, is_amplified, passed) for b in bodies]
+        done = [_optimized(body, given, name, context, is_amplified, passed) for body in bodies]
+        optimized, cost = [body for body, _ in done], sum((c for _, c in done), Cost()) * times
         if compiled and not all(map(still_compiles, bodies, optimized)):
+            graph.bodies += Cost(cost.before, cost.before) * (chosen is None)
             continue
+        # What is chosen will be inlined or come here again, and is counted then.
+        graph.bodies += cost if chosen is None and name not in graph.rolled else cost.saving
         shorter, moved = arguments.without_arguments(node, constants)
         if convolves(node, library) and only_convolves(optimized[0], "DepthwiseConv2dNative"):
             optimized = [uncompiled(shorter, optimized[0])]
@@ -82,15 +89,23 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
     graph.nodes = needed(rewired(result, moves), interface.names)
 
 
-def _optimize_in_place(node: NodeDef, context: Context) -> None:
+def _times(node: NodeDef, bodies: Sequence[Body], values: Values) -> float:
+    """How often each of the bodies runs. Branches are taken equally often."""
+    return rounds_of_while(node, bodies, values) if node.op in WHILES else 1 / len(bodies)
+
+
+def _optimize_in_place(node: NodeDef, context: Context) -> Cost:
     """One implementation among several must go on serving any caller, under its own name."""
-    for name in callees_of(node, context.library.functions):
+    names = callees_of(node, context.library.functions)
+    for name in names:
         body = context.library.body(name)
         is_due = name not in context.replaced and body and not is_compiled(node, body)
         if is_due and body and IMPLEMENTS in body.attrs:
-            context.replaced.add(name)
+            context.replaced[name] = Cost()
             unknown = [Sketch()] * len(body.arguments)
-            context.library.replace(name, _optimized(body, unknown, node.name, context))
+            optimized, context.replaced[name] = _optimized(body, unknown, node.name, context)
+            context.library.replace(name, optimized)
+    return sum((context.replaced.get(name, Cost()) for name in names), Cost())
 
 
 def _optimized(
@@ -100,7 +115,8 @@ def _optimized(
     context: Context,
     is_amplified: bool = False,
     passed: Collection[str] = (),
-) -> Body:
+) -> tuple[Body, Cost]:
+    """With what one run of it adds to the latency of its caller, if that is the objective."""
     key = (fingerprint(body.nodes, body.interface), is_amplified, *given)
     if key not in context.bodies:
         nodes, examples = with_shapes(body, given), {}
@@ -110,6 +126,8 @@ def _optimized(
                 examples[f"{name}:0"] = np.broadcast_to(np.ones((), dtype.as_numpy_dtype), example)
         origin = Origin("function", caller)
         interface = replace(body.interface, origin=origin, is_amplified=is_amplified)
-        context.run(graph := Flat(nodes, interface, examples, passed))
-        context.bodies[key] = arguments.still_waiting(body.for_any_caller(graph.nodes), body)
-    return replace(context.bodies[key], attrs=body.attrs)
+        cost = context.run(graph := Flat(nodes, interface, examples, passed))
+        done = arguments.still_waiting(body.for_any_caller(graph.nodes), body)
+        context.bodies[key] = done, cost * (context.options.objective == "latency")
+    done, cost = context.bodies[key]
+    return replace(done, attrs=body.attrs), cost

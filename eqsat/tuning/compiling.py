@@ -13,8 +13,6 @@ COMPILED = names("""
 """)
 """XLA gives them TensorFlow's results but for rounding. It would clamp a bad index, for one."""
 
-NEEDS_XLA = "the result needs XLA: start TensorFlow Serving with --xla_cpu_compilation_enabled"
-
 MANY_OPS = 64
 FLOAT = tf.float32.as_datatype_enum
 
@@ -34,7 +32,7 @@ def compiled(model: Model, options: Options) -> Model | None:
         return None
     saved = deepcopy(model.saved_model)
     graph = deepcopy(model.graph) if saved is None else saved.meta_graphs[0].graph_def
-    model = replace(model, graph=graph, saved_model=saved, notes=(*model.notes, NEEDS_XLA))
+    model = replace(model, graph=graph, saved_model=saved)
     for node in filter(_is_compiled, all_nodes(*model.graphs)):
         node.attr["_XlaCompile"].b = True
     return model

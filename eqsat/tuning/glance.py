@@ -1,68 +1,148 @@
 """A short timing of a result against its original, for the summary."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from eqsat.checking.inputs.feeds import Sampling, input_domains, plausible_request
 from eqsat.checking.verify import verified_pairs
-from eqsat.errors import InputError
+from eqsat.costs import CostModel
+from eqsat.costs.machine import this_cpu
+from eqsat.deadlines import MISSED
+from eqsat.errors import InputError, listed
 from eqsat.files import Model
+from eqsat.ops.purity import TOUCHES_OUTSIDE
 from eqsat.options import Options
 from eqsat.reports.latency import BUSY, Timing
 from eqsat.reports.report import Report
+from eqsat.running import Feeds
+from eqsat.running.footprint import Footprint
+from eqsat.running.local import Local
+from eqsat.running.obstacles import obstacle
 from eqsat.running.race import Race, Raced, Untimed
-from eqsat.running.session import Session
+from eqsat.running.session import PATIENCE, SECONDS, Session, Subject
+from eqsat.running.subjects import MAIN
+from eqsat.running.workers import Remote, hired
+from eqsat.tfapi import all_nodes
 from eqsat.tfapi.runtime import uses_onednn
-from eqsat.tuning.bench import latencies_of, request_to
+from eqsat.tuning.bench import latencies_of
+from rewrites.ops import names
 
-RACE = Race(seconds=0.15, least_heats=1, budget=1.5, limit=20)
+RACE = Race(seconds=0.15, least_heats=1, budget=1.5, limit=5)
 MOST_BYTES = 500_000_000
-"""Both models are in memory at once."""
+"""A larger model and its result are not in memory at once."""
+LONGEST = 600
+"""The seconds that a call may take on a user's own request, which is unlikely to hang."""
 LEAST_SHARE = 0.75
 """Of a core. With less, other programs have had a part in the times."""
+
+_HARMLESS = names("""
+    ReadFile MatchingFiles ImmutableConst Restore RestoreV2 RestoreSlice DecodeProtoV2 EncodeProto
+    InitializeTableFromTextFile InitializeTableFromTextFileV2 Print PrintV2
+""")
+"""They only read the outside, or print to a worker's stream, so they may run thousands of times."""
 
 
 def race_while_verifying(size: int, options: Options) -> Race | None:
     """For an original of so many bytes, if the sessions that verify a result can also time it."""
-    is_alike = options.threads == 1 and not options.allow_outside
-    return RACE if is_alike and not _obstacle(size, options) else None
+    is_alike = options.threads == 1 and _onednn(options) == uses_onednn()
+    return RACE if is_alike and size <= MOST_BYTES and not options.allow_outside else None
 
 
 def glance(
-    original: Model, result: Model, report: Report, options: Options, raced: Raced | Untimed | None
-) -> Timing:
-    """The models are loaded only if they have not raced already."""
+    original: Model,
+    result: Model,
+    report: Report,
+    options: Options,
+    raced: Raced | Untimed | None,
+    calibrated: Mapping[str, Feeds],
+) -> Report:
+    """The report with its timing. The models are loaded only if they have not raced already.
+
+    Without example inputs, they get the request that was `calibrated` on for their entry, if any.
+    """
     if report.verdict is None:
-        return Timing(None, "--no-verify runs nothing")
-    if not report.verified:
-        return Timing(None, "the model could not be verified here")
-    if any(finding.problem.startswith("the call fails") for finding in report.misserved):
-        return Timing(None, "the original fails as served")
-    if reason := _obstacle(report.before.bytes, options):
-        return Timing(None, reason)
+        return replace(report, timing=Timing(None, "--no-verify runs nothing; `eqsat bench` does"))
+    has_examples, footprint = bool(options.example_inputs), None
+    entry = report.request.signature or MAIN
+    request = (entry, calibrated[entry]) if entry in calibrated and not has_examples else None
+    kind = "example" if has_examples else "generated" if request is None else "calibration"
     try:
-        if isinstance(raced, Untimed):
-            raise raced
-        heats, feeds = raced or _raced(original, result, options)
+        if not isinstance(raced, Raced):
+            race = replace(RACE, apart=report.before.bytes > MOST_BYTES)
+            seconds = PATIENCE * SECONDS if kind == "generated" else LONGEST
+            subjects = _subjects(original, result, options)
+            raced, footprint = _raced(subjects, request, options, race, seconds)
     except InputError as error:
-        return Timing(None, str(error).partition(";")[0])
+        reason = str(error).partition(";")[0]
+        is_hasty = MISSED in reason and kind == "generated"
+        reason += f"; a call on --example-inputs may take {LONGEST} s" * is_hasty
+        return replace(report, timing=Timing(None, reason))
+    heats, feeds = raced
     rows = next((f" of batch {len(value)}" for value in feeds.values() if value.ndim), "")
-    inputs = f"{'example' if options.example_inputs else 'generated'} inputs{rows}"
     threads = f"{options.threads} thread{'s' * (options.threads > 1)}"
-    remark = f"on {inputs}, {threads}, oneDNN {'on' if uses_onednn() else 'off'}"
+    remark = f"on {kind} inputs{rows}, {threads}, oneDNN {'on' if _onednn(options) else 'off'}"
     turns = [turn for heat in heats for times in heat for turn in times.turns]
     is_busy = sum(t.on_a_core for t in turns) < LEAST_SHARE * sum(t.total for t in turns)
-    return Timing(latencies_of(heats, options.threads)[0], remark + BUSY * is_busy)
+    remark += _other_cpu(report, options) + BUSY * is_busy
+    timing = Timing(latencies_of(heats, options.threads)[0], remark, kind == "generated")
+    return replace(report, timing=timing, footprint=footprint or report.footprint)
 
 
-def _raced(original: Model, result: Model, options: Options) -> Raced:
-    pair = verified_pairs(original, result, options)[0]
-    subjects = pair.first, pair.second
-    # A model that writes files would do so on each of thousands of calls.
-    entry, feeds, _ = request_to(subjects, replace(options, allow_outside=False))
-    sessions = [Session(subject, served=True, threads=options.threads) for subject in subjects]
-    return Raced([*RACE.run(sessions, entry, feeds)], feeds)
+def _onednn(options: Options) -> bool:
+    """On the machine that the result is for, which a profile may describe."""
+    return CostModel(options).machine.onednn
 
 
-def _obstacle(size: int, options: Options) -> str | None:
-    if options.onednn not in (None, uses_onednn()):
-        return f"oneDNN is {'off' if options.onednn else 'on'} here"
-    return "timing it takes long; `eqsat bench` does that" if size > MOST_BYTES else None
+def _other_cpu(report: Report, options: Options) -> str:
+    """Asking for this one's features is slow, and they matter most to a lower precision."""
+    if not options.cpu_features:
+        return ""
+    is_lowered = report.precision and report.precision.needs
+    if is_lowered and (lacking := {*options.cpu_features} - this_cpu()[1]):
+        return f", on this CPU, which LACKS {', '.join(sorted(lacking))}"
+    return ", on this CPU whatever --cpu-features says"
+
+
+def _subjects(original: Model, result: Model, options: Options) -> tuple[Subject, Subject]:
+    if not (pairs := verified_pairs(original, result, options)):
+        raise Untimed("the model has no signature to call")
+    subjects = pairs[0].first, pairs[0].second
+    for subject in subjects:
+        if reason := obstacle(subject, options.allow_outside):
+            raise Untimed(f"the model {reason}")
+        prints = (node for node in all_nodes(subject.graph) if node.op == "PrintV2")
+        has_file = any(b"file://" in node.SerializeToString() for node in prints)
+        harmless = _HARMLESS - {"PrintV2"} if has_file else _HARMLESS
+        if effects := subject.ops & TOUCHES_OUTSIDE - harmless:
+            raise Untimed(f"timing would run {listed(sorted(effects), 3)} thousands of times")
+    return subjects
+
+
+def _raced(
+    subjects: tuple[Subject, Subject],
+    request: tuple[str, Feeds] | None,
+    options: Options,
+    race: Race,
+    seconds: float,
+) -> tuple[Raced, Footprint | None]:
+    """In a worker, which has the setting that is asked for, and may crash."""
+    onednn = _onednn(options)
+    with hired(onednn, subjects[0].all_ops | subjects[1].all_ops) as worker:
+        where: Callable[[], Local | Remote] = worker.runtime if worker.can_serve() else Local
+        if where is Local and onednn != uses_onednn():
+            raise Untimed(f"no process here can run it with oneDNN {'on' if onednn else 'off'}")
+
+        def session(subject: Subject, *, served: bool = True) -> Session:
+            return Session(subject, where, served=served, seconds=seconds, threads=options.threads)
+
+        with session(subjects[0]) as first, session(subjects[1]) as second:
+            if request is None:
+                sampling = Sampling.of(options)
+                with session(subjects[0], served=False) as written:  # Its tables can be read.
+                    if failure := written.start():
+                        raise Untimed(f"the original does not load: {failure.message}")
+                    domains = input_domains(subjects[0], written, sampling)
+                request = plausible_request(first, domains, sampling)
+            heats = [*race.run([first, second], *request)]
+    before, after = first.usage, second.usage
+    return Raced(heats, request[1]), Footprint.of(before, after) if before and after else None

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.reports.needs import needs_of
 from eqsat.tuning.compiling import compiled
 from tests.graph_making import build, v1
 
@@ -32,7 +33,9 @@ def test_a_runtime_with_xla_compiles_it_to_the_same_answer():
     model = recurrent()
     marked = compiled(model, Options(target="xla"))
     (want, before), (got, after) = served(model), served(marked)
-    assert "_XlaRun" in after - before and "--xla_cpu_compilation_enabled" in marked.notes[0]
+    assert "_XlaRun" in after - before
+    (need,) = (need for need in needs_of(model.graphs, marked.graphs)[0] if need.kind == "xla")
+    assert need.is_new and "--xla_cpu_compilation_enabled" in need.text
     np.testing.assert_allclose(got, want, rtol=1e-5)
 
 

@@ -1,13 +1,12 @@
 """Calls as the cost model sees them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from math import prod
 
 from eqsat.costs import Kernel, Operand
+from eqsat.costs.kernels import TYPICAL_ROUNDS
 from eqsat.egraph.terms.enodes import Call, EClass
 from eqsat.ops.facts import Facts
-
-TYPICAL_ROUNDS = 32
-"""Of a loop whose length is not known."""
 
 DEEPEST = 2
 """Further levels of loops would make a node dearer than one that is forbidden."""
@@ -45,10 +44,12 @@ class Kernels:
         return self._operands.setdefault(eclass, operand)
 
 
-def rounds_of(call: Call) -> int:
-    """How often it runs for one request."""
+def rounds_of(call: Call, frames: Mapping[str, int] | None = None) -> int:
+    """How often it runs for one request. Only estimates give the rounds of v1 `frames`."""
     frame = call.inputs[0].eclass.frame if call.inputs else ()
     rounds = TYPICAL_ROUNDS ** min(len(frame), DEEPEST)
+    if frames:
+        rounds = prod(frames.get(name, TYPICAL_ROUNDS) for name in frame)
     if (loop := call.loop) is None:
         return rounds
     (steps,) = _operand(loop.inputs[0].eclass.facts).ints or [None]

@@ -1,6 +1,7 @@
 """What terms cost, alone and in the groups that the runtime fuses."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from eqsat.costs import CostModel
 from eqsat.egraph.select.kernels import Kernels, rounds_of
@@ -12,6 +13,9 @@ from rewrites.ops import PLACEHOLDERS
 
 FREE = PLACEHOLDERS | {AFTER}
 
+Frames = Mapping[str, int] | None
+"""The rounds of v1 loops. Extraction takes them all for typical ones."""
+
 FUSION_SHARE = 0.1
 """About how much slower a graph runs in which nothing is fused."""
 
@@ -19,12 +23,14 @@ FUSION_SHARE = 0.1
 class Prices:
     """They hold only while the e-graph stands still."""
 
-    def __init__(self, table: TermTable, costs: CostModel, options: Options) -> None:
+    def __init__(
+        self, table: TermTable, costs: CostModel, options: Options, frames: Frames = None
+    ) -> None:
         ops = {call.op for call in table.made}
         fusions = [f for f in costs.fusions if not any(map(ops.isdisjoint, f.needs))]
         self._costs, self._known = costs, costs.known
         self._groups, self._kernels = Groups(fusions), Kernels()
-        self._counts_rounds = options.objective == "latency"
+        self._counts_rounds, self._frames = options.objective == "latency", frames
 
     def alone(self, call: Call) -> float:
         if call.op in FREE:
@@ -34,7 +40,7 @@ class Prices:
             cost = self._known[key] = self._costs.cost(self._kernels.of(call))
         if call.operation.constant:
             return cost + self._costs.byte_cost * call.operation.constant.stored_bytes
-        return cost * rounds_of(call) if self._counts_rounds else cost
+        return cost * self._rounds(call)
 
     def fused(self, last: Term) -> list[tuple[Chain, float]]:
         """Each group that ends in this term, with its cost."""
@@ -45,13 +51,26 @@ class Prices:
                 kernels = [self._kernels.of(term.call) for term in chain]
                 self._known[key] = self._costs.fused_cost(entry, parts, kernels)
             if (cost := self._known[key]) is not None:
-                found.append((chain, cost * rounds_of(last.call) if self._counts_rounds else cost))
+                found.append((chain, cost * self._rounds(last.call)))
         return found
 
+    def total(self, chains: Iterable[Chain]) -> float:
+        """Of a selection, in which the outputs of a call share one run of it."""
+        runs = {chain[-1].call: chain for chain in chains}
+        return sum(
+            dict(self.fused(chain[-1]))[chain] if len(chain) > 1 else self.alone(call)
+            for call, chain in runs.items()
+        )
 
-def original_cost(table: TermTable, costs: CostModel, options: Options) -> float:
+    def _rounds(self, call: Call) -> int:
+        return rounds_of(call, self._frames) if self._counts_rounds else 1
+
+
+def original_cost(
+    table: TermTable, costs: CostModel, options: Options, frames: Frames = None
+) -> float:
     """Of a graph to which no rule has been applied, so that only fusions leave a choice."""
-    prices = Prices(table, costs, options)
+    prices = Prices(table, costs, options, frames)
     terms = [term for term in table.terms if term.is_loaded]
     calls = dict.fromkeys([term.call for term in terms])
     readers = Counter([x.eclass for call in calls for x in call.inputs + call.controls])

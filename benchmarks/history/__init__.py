@@ -1,0 +1,1 @@
+"""Which release of TensorFlow has brought each op. docs/targets.md has the commands."""
