@@ -23,6 +23,9 @@ logging.addLevelName(PROGRESS, "PROGRESS")
 EVERY = 10.0
 """The seconds before the first line, and between two."""
 
+FEW = 5
+"""Of more parts than so many, the first does not count for the pace."""
+
 Item = TypeVar("Item")
 
 
@@ -37,20 +40,27 @@ class Count:
     began: float = field(default_factory=lambda: monotonic())
     spent: float = 0.0
     """The seconds of those that are done."""
+    first: float = 0.0
+    """Of the first, which often has to load or warm up something for all."""
 
     def advance(self, parts: int = 1) -> None:
         self.done, self.spent = self.done + parts, monotonic() - self.began
+        self.first = self.first or self.spent
 
     def seconds_left(self, of_this_part: float | None) -> float:
-        """At the pace so far. A part that is the first, or overdue, is taken to be half done."""
+        """At the pace so far. What has no pace yet, or is overdue, is taken to be half done."""
         shares, now = [share for _, share in self.parts], monotonic() - self.began
-        done = min(self.done, len(shares) - 1)
+        done, running = min(self.done, len(shares) - 1), now - self.spent
+        skipped = int(len(shares) > FEW and self.abreast == 1)
+        if skipped and done <= skipped:
+            return now + (of_this_part or 0)
+        past, shares, done = self.spent - self.first * skipped, shares[skipped:], done - skipped
         if of_this_part is None:
-            usual = self.spent / sum(shares[:done]) * shares[done] if done else 0
-            running = now - self.spent
+            usual = past / sum(shares[:done]) * shares[done] if done else 0
             of_this_part = usual - running if running < usual else running
-        begun = done + self.abreast
-        return of_this_part + (now + of_this_part) * sum(shares[begun:]) / sum(shares[:begun])
+        begun = max(done + 1, self.abreast)
+        pace = (past + running + of_this_part) / sum(shares[:begun])
+        return of_this_part + pace * sum(shares[begun:])
 
     def __str__(self) -> str:
         if self.abreast > 1:

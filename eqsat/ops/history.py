@@ -18,14 +18,17 @@ HISTORY_FILE = Path(__file__).with_name("history.json")
 
 Release = tuple[int, ...]
 
-LENIENT: Release = (2, 8)
+LENIENT: Release = (2, 5)
 """From this one on, an unknown attr is ignored. That is right if the attr has its default."""
+
+TRIED: dict[str, Release] = {"_FusedQuantizedConv2D": (2, 13)}
+"""The registry does not tell which fusions a private op's kernel takes, so a trial has to."""
 
 
 class Least(NamedTuple):
     release: Release
     causes: list[str]
-    """What the release before it lacks. Nothing if it is the oldest of which there is a record."""
+    """What sets it. Nothing if it is the oldest of which there is a record."""
     foreign: list[str]
     """The ops that the latest release lacks."""
 
@@ -62,7 +65,7 @@ def least_release(graphs: Sequence[GraphDef]) -> Least:
 
 def _needs(node: NodeDef) -> Iterator[tuple[Release, str]]:
     since = _forms()[node.op]
-    yield since[node.op], node.op
+    yield TRIED.get(node.op, since[node.op]), node.op
     for key, value in node.attr.items() if len(since) > 1 else ():
         if (form := form_of(node.op, key)) in since:
             is_idle = value == defaults_of(node.op).get(key)

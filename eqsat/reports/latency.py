@@ -8,6 +8,8 @@ LEAST_GAIN = 1.02
 """A model that is timed against itself can read up to so much."""
 LITTLE = 1.15
 """Two sessions of one graph can differ by so much, and so can one pair of calls."""
+SLIGHT = 1.05
+"""Even a rough timing that reads less has not missed much."""
 BUSY = ", on a busy machine"
 
 
@@ -28,23 +30,30 @@ class Latency:
     threads: int
     is_single: bool = False
     """Only one pair of calls was timed, so that nothing is known of the spread."""
+    is_apart: bool = False
+    """One model was timed after the other, so that a drift of the machine is not in the spread."""
+
+    @property
+    def _margin(self) -> float:
+        return LITTLE if self.is_single or self.is_apart else LEAST_GAIN
 
     @property
     def is_gain(self) -> bool:
-        return self.low > 1 and self.ratio > (LITTLE if self.is_single else LEAST_GAIN)
+        return self.low > 1 and self.ratio > self._margin
 
     @property
     def is_loss(self) -> bool:
-        return self.high < 1 and 1 / self.ratio > (LITTLE if self.is_single else LEAST_GAIN)
+        return self.high < 1 and self.ratio < 1 / self._margin
 
     @property
     def is_unsure(self) -> bool:
         """Whether the noise may hide a gain that would be worth having."""
-        return not self.is_gain and self.ratio > (LEAST_GAIN if self.is_single else LITTLE)
+        return not self.is_gain and self.ratio > (LITTLE if self._margin < LITTLE else SLIGHT)
 
     @property
     def outcome(self) -> str:
         spread = "one pair of calls" if self.is_single else f"{self.low:.2f} to {self.high:.2f}"
+        spread += ", one model after the other" * self.is_apart
         return f"{self.ratio:.2f} times as fast ({spread})"
 
     def __str__(self) -> str:
@@ -83,8 +92,7 @@ class Speed:
 
     @classmethod
     def estimated(cls, before: float, after: float, remark: str) -> "Speed":
-        before, after = as_shown(before), as_shown(after)
-        ratio = before / after if before and after else 1.0
+        ratio = as_shown(before) / as_shown(after) if before and after else 1.0
         outcome = f"{ratio:.2f} times as fast" if after or not before else "nothing left to compute"
         return cls(before, after, ratio, False, outcome, remark)
 

@@ -61,14 +61,16 @@ def glance(
     Without example inputs, they get the request that was `calibrated` on for their entry, if any.
     """
     if report.verdict is None:
-        return replace(report, timing=Timing(None, "--no-verify runs nothing; `eqsat bench` does"))
+        reason = "--no-verify runs nothing, but `eqsat bench` measures it"
+        return replace(report, timing=Timing(None, reason))
     has_examples, footprint = bool(options.example_inputs), None
     entry = report.request.signature or MAIN
     request = (entry, calibrated[entry]) if entry in calibrated and not has_examples else None
     kind = "example" if has_examples else "generated" if request is None else "calibration"
+    is_apart = report.before.bytes > MOST_BYTES
     try:
         if not isinstance(raced, Raced):
-            race = replace(RACE, apart=report.before.bytes > MOST_BYTES)
+            race = replace(RACE, apart=is_apart)
             seconds = PATIENCE * SECONDS if kind == "generated" else LONGEST
             subjects = _subjects(original, result, options)
             raced, footprint = _raced(subjects, request, options, race, seconds)
@@ -84,7 +86,8 @@ def glance(
     turns = [turn for heat in heats for times in heat for turn in times.turns]
     is_busy = sum(t.on_a_core for t in turns) < LEAST_SHARE * sum(t.total for t in turns)
     remark += _other_cpu(report, options) + BUSY * is_busy
-    timing = Timing(latencies_of(heats, options.threads)[0], remark, kind == "generated")
+    latency = replace(latencies_of(heats, options.threads)[0], is_apart=is_apart)
+    timing = Timing(latency, remark, kind == "generated")
     return replace(report, timing=timing, footprint=footprint or report.footprint)
 
 
