@@ -135,7 +135,7 @@ def _why_none(lab: Lab, goal: Goal) -> str:
         return "each layer and table leads to an integer or holds a position, which stay exact"
     if goal.precision == "bfloat16" and not goal.has_bfloat16:
         if goal.costs.machine.named_features:
-            return "--cpu-features names neither avx512_bf16 nor amx_bf16"
+            return "the CPU of --cpu-features has no bfloat16, which is avx512_bf16 or amx_bf16"
         return "the CPU has no bfloat16; --cpu-features names another"
     return "no layer is faster in a lower precision"
 

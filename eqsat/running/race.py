@@ -57,7 +57,7 @@ class Race:
     budget: float = math.inf
     """No further heat starts that would end after so many seconds."""
     limit: float = math.inf
-    """After so many seconds of rounds, a heat ends with the one that is under way."""
+    """After so many seconds of rounds, a heat that has too few ends, and the race with it."""
     clock: Clock = time.perf_counter
     apart: bool = False
     """Each model is renewed before the next one loads, so that only one is in memory."""
@@ -85,7 +85,8 @@ class Race:
             now = time.monotonic()
             # Sessions that were in use before have made their first calls outside the heat.
             forecast = max(now - began, sum(times.first_call for times in heat))
-            if done >= self.least_heats and now + forecast > start + self.budget:
+            is_spent = done >= self.least_heats and now + forecast > start + self.budget
+            if is_spent or rounds < LEAST_ROUNDS:
                 return
 
     def _heat(self, sessions: Sequence[Session], entry: str, feeds: Feeds) -> Heat:
