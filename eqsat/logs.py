@@ -9,8 +9,8 @@ from eqsat.errors import InputError
 
 
 @contextmanager
-def logging_to(path: Path | None) -> Iterator[None]:
-    """Append progress and warnings to the file, whatever else the `eqsat` logger does."""
+def logging_to(path: Path | None, logger: str = "eqsat") -> Iterator[None]:
+    """Append progress and warnings to the file, whatever else the logger does."""
     if path is None:
         yield
         return
@@ -20,7 +20,7 @@ def logging_to(path: Path | None) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log = logging.getLogger("eqsat")
+    log = logging.getLogger(logger)
     level = log.level
     log.setLevel(min(log.getEffectiveLevel(), logging.INFO))
     log.addHandler(handler)

@@ -16,7 +16,8 @@ from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.batch.plan import plan
 from eqsat.config import Config
 from eqsat.errors import InputError
-from eqsat.progress import counting
+from eqsat.logs import logging_to
+from eqsat.progress import counting, tracked
 from eqsat.resources import naming_shortages
 
 PathLike = str | os.PathLike[str]
@@ -52,7 +53,8 @@ def optimize_batch(
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"a batch takes paths, not a {type(path).__name__}; save it first")
     limits = Limits.of(timeout, memory_limit)
-    planned = plan(list(map(Path, paths)), Path(output), Config.of(settings), limits)
+    config = Config.of(settings)
+    planned = plan(list(map(Path, paths)), Path(output), config, limits)
     batch, output = planned[0].batch, planned[0].output
     if scheduler is None:
         at_a_time = jobs or _fitting(planned, limits)
@@ -61,7 +63,9 @@ def optimize_batch(
         at_a_time = jobs or len(planned)
         executor = on_cluster(batch, scheduler)
     outcomes: dict[str, Outcome] = {}
-    with executor as submit:
+    # The rest of the log is written by the workers.
+    logged = logging_to(config.settings.get("log_file"), "eqsat.progress")
+    with logged, tracked("Running the batch"), executor as submit:
         try:
             (output / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         except OSError as error:

@@ -27,7 +27,7 @@ def showing_progress() -> Iterator[Callable[[Outcome | None, int, int], None]]:
         elif outcome and outcome.cause:
             errors.print(plain(_line(outcome), "red"))
 
-    with working("Optimizing"):
+    with working("Running the batch"):
         yield show
 
 

@@ -13,7 +13,7 @@ from eqsat.options import Options
 from eqsat.reports.latency import LITTLE
 from eqsat.reports.needs import cpu_needs, needs_of
 from eqsat.reports.report import Report, Worth
-from eqsat.shields.mended import will_change_answers
+from eqsat.shields.mended import changes_answers, will_change_answers
 
 NOTABLE_BYTES, NOTABLE_SECONDS = 10_000_000, 0.5
 """Less of memory, of a file or of loading is of no account, and partly noise."""
@@ -52,7 +52,9 @@ def _worth(report: Report, original: Model, options: Options, shed: Sequence[str
         return None
     if merits := [*_merits(report, original, options), *(f"does without {x}" for x in shed)]:
         return Worth(True, f"{doubt[0]}, but the result {' and '.join(merits)}")
-    return Worth(False, "; ".join(filter(None, doubt)))
+    fact, way_out = doubt
+    fact += ", unless you need what it mends on unusual inputs" * changes_answers(report.notes)
+    return Worth(False, "; ".join(filter(None, (fact, way_out))))
 
 
 def _doubt(report: Report, original: Model, options: Options) -> tuple[str, str] | None:

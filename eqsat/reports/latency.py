@@ -9,7 +9,7 @@ LEAST_GAIN = 1.02
 LITTLE = 1.15
 """Two sessions of one graph can differ by so much, and so can one pair of calls."""
 SLIGHT = 1.05
-"""Even a rough timing that reads less has not missed much."""
+"""Even a rough or noisy timing that reads less has not missed much."""
 BUSY = ", on a busy machine"
 
 
@@ -48,7 +48,7 @@ class Latency:
     @property
     def is_unsure(self) -> bool:
         """Whether the noise may hide a gain that would be worth having."""
-        return not self.is_gain and self.ratio > (LITTLE if self._margin < LITTLE else SLIGHT)
+        return not self.is_gain and self.ratio > SLIGHT
 
     @property
     def outcome(self) -> str:

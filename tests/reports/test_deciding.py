@@ -55,7 +55,8 @@ def decided():
     ("changes", "reason"),
     [
         ({"timing": timing(1.01)}, "within the noise"),
-        ({"timing": timing(1.06, 0.1)}, "within the noise"),
+        ({"timing": timing(1.04, 0.1)}, "within the noise"),
+        ({"timing": timing(1), "notes": (f"{CHANGE} may change",)}, "unless you need"),
         ({"timing": timing(0.9, 0, is_single=True)}, "within the noise"),
         ({"timing": timing(0.9)}, "slower"),
         ({"timing": timing(1.1), "footprint": memory(100, 195)}, "195.0 MB for 10% more"),
@@ -71,7 +72,7 @@ def test_what_is_not_worth_it(decided, changes, reason):
     [
         {"timing": Timing(None, "an estimate")},
         {"timing": timing(1.05)},
-        {"timing": timing(1.5, 0.6)},
+        {"timing": timing(1.12, 0.2)},
         {"timing": timing(1.1, 0, is_single=True)},
         {"timing": timing(1.5), "footprint": memory(100, 200)},
         {"timing": timing(1.1), "footprint": memory(1, 3)},
