@@ -79,5 +79,5 @@ def test_so_does_the_log_file_of_a_program(tmp_path):
 def test_a_batch_counts_its_models_in_the_log_file(tmp_path, monkeypatch):
     monkeypatch.setattr(progress, "EVERY", 0.05)
     (model := tmp_path / "m.pb").write_bytes(b"no graph")
-    eqsat.optimize_batch(model, tmp_path / "out", log_file=tmp_path / "log")
+    eqsat.optimize_batch(model, tmp_path / "out", jobs=1, log_file=tmp_path / "log")
     assert "left: model 1 of 1" in (tmp_path / "log").read_text()
