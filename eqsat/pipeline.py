@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -20,11 +20,12 @@ from eqsat.forks import fork_safe
 from eqsat.graphs.interface import sinks
 from eqsat.logs import logging_to
 from eqsat.models.weights import checkpoint_bytes
-from eqsat.ops.targets import TOOLS, lacking_ops
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
 from eqsat.precision.settings import goal_of
 from eqsat.precision.stage import Source, lowered, with_precision
+from eqsat.progress import begin, phases, tracked
+from eqsat.reports.deciding import with_decision
 from eqsat.reports.latency import Tuning
 from eqsat.reports.report import Census, Report
 from eqsat.reports.requests import RequestOps
@@ -33,6 +34,7 @@ from eqsat.result import Result
 from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
+from eqsat.running import Feeds
 from eqsat.running.requests import with_requests
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
@@ -46,6 +48,7 @@ NOT_RETIMED = "the fastest form failed verification, and the mended one was not 
 
 
 @naming_shortages()
+@tracked("Optimizing")
 def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = False) -> Result:
     """A result `is_timed` if a person will read its summary."""
     with guarded() as files:
@@ -57,7 +60,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
         if target:
             check_target(model, target, force=options.force)
         start = time.monotonic()
-        with logging_to(options.log_file), _naming_errors(source, model):
+        with logging_to(options.log_file), _naming_errors(source, model), _phases(options):
             # Refuse bad settings at once, and choose the rules.
             check_keys(model, options)
             options, remarks = with_requests(model, options)
@@ -75,22 +78,24 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                 candidate, tuning = rewritten(rules), None
 
             # Verify. If no later step changes the result, the same sessions time it.
-            is_timed = is_timed and not options.cpu_features
+            begin("verifying")
             is_final = is_timed and not (goal or tuning)
             race = race_while_verifying(before.bytes, options) if is_final else None
             attempt = verified(model, candidate, options, rewritten, race)
             candidate = attempt.candidate
 
             # Lower the precision.
-            result, precision = candidate.model, None
+            result, precision, calibrated = candidate.model, None, dict[str, Feeds]()
             if goal:
+                begin("lowering")
                 again = Source(
                     lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
                     lambda other: verified_pairs(*callable_alike(model, other, options)),
                 )
-                result, precision = lowered(result, again, goal, options)
+                result, precision, calibrated = lowered(result, again, goal, options)
 
             # Report, and time.
+            begin("timing")
             report = _report(model, before, result, attempt, tuning, options)
             report = replace(with_precision(report, precision), request_notes=remarks)
             if is_kept := report.tuning and report.tuning.kept_original:
@@ -100,8 +105,8 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             if is_timed and not (report.latency or is_kept):
                 log.info("timing")
                 original, called, calling = callable_alike(model, result, options, every=False)
-                timing = glance(original, called, report, calling, attempt.raced)
-                report = replace(report, timing=timing)
+                report = glance(original, called, report, calling, attempt.raced, calibrated)
+            report = with_decision(report, model, result, options, candidate.costs.machine)
             report = replace(report, unused_rules=unused, seconds=time.monotonic() - start)
 
         if target:
@@ -138,6 +143,12 @@ def _profiled(model: Model, result: Model, report: Report, options: Options) -> 
     return profile_for(report, *callable_alike(model, result, options, every=False))
 
 
+def _phases(options: Options) -> AbstractContextManager[None]:
+    first = {"tuning": 12} if options.tune else {"rewriting": 3}
+    lowering = 12 * (options.precision not in (None, "float32"))
+    return phases(first | {"verifying": 5 * options.verify, "lowering": lowering, "timing": 1})
+
+
 @contextmanager
 def _naming_errors(source: Any, model: Model) -> Iterator[None]:
     name = str(source) if isinstance(source, str | PathLike) else model.name
@@ -162,9 +173,6 @@ def _report(
     after = Census.of(result.graphs, checkpoint_bytes(result))
     if tuning and attempt.left_out:
         tuning = replace(tuning, outcome=NOT_RETIMED, latency=None)
-    # Who has named a converter has no use for the others.
-    targets = [options.target] if options.target in TOOLS else TOOLS
-    lacking = lacking_ops(model.graphs, result.graphs)
     return Report(
         source=model.name,
         level=options.level,
@@ -181,5 +189,4 @@ def _report(
         tuning=tuning,
         footprint=attempt.footprint,
         notes=result.notes,
-        lacking_ops={name: ops for name in targets if (ops := lacking.get(TOOLS[name].name))},
     )

@@ -16,6 +16,8 @@ from eqsat.batch.outcomes import BatchReport, Outcome
 from eqsat.batch.plan import plan
 from eqsat.config import Config
 from eqsat.errors import InputError
+from eqsat.logs import logging_to
+from eqsat.progress import counting, tracked
 from eqsat.resources import cores, naming_shortages
 
 PathLike = str | os.PathLike[str]
@@ -51,7 +53,8 @@ def optimize_batch(
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"a batch takes paths, not a {type(path).__name__}; save it first")
     limits = Limits.of(timeout, memory_limit)
-    planned = plan(list(map(Path, paths)), Path(output), Config.of(settings), limits)
+    config = Config.of(settings)
+    planned = plan(list(map(Path, paths)), Path(output), config, limits)
     batch, output = planned[0].batch, planned[0].output
     if scheduler is None:
         at_a_time = jobs or _fitting(planned, limits)
@@ -60,7 +63,9 @@ def optimize_batch(
         at_a_time = jobs or len(planned)
         executor = on_cluster(batch, scheduler)
     outcomes: dict[str, Outcome] = {}
-    with executor as submit:
+    # The rest of the log is written by the workers.
+    logged = logging_to(config.settings.get("log_file"), "eqsat.progress")
+    with logged, tracked("Running the batch"), executor as submit:
         try:
             (output / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -88,10 +93,12 @@ def _outcomes(jobs: Sequence[Job], submit: Submit, at_a_time: int) -> Iterator[O
     are_alike = len({job.settings for job in jobs}) == 1
     waiting = iter(jobs)
     running = {submit(job): job for job in islice(waiting, at_a_time)}
-    while running:
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
-            yield _outcome(future, running.pop(future), are_alike)
-            running |= {submit(job): job for job in islice(waiting, 1)}
+    with counting("model", len(jobs), at_a_time) as count:
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                count.advance()
+                yield _outcome(future, running.pop(future), are_alike)
+                running |= {submit(job): job for job in islice(waiting, 1)}
 
 
 def _outcome(future: Future[Outcome | SettingsError], job: Job, are_alike: bool) -> Outcome:

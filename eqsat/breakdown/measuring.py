@@ -1,6 +1,5 @@
 """Timing and tracing models as they are served, in turns and on one request."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from eqsat.breakdown.traces import MOST_STEPS, Ran, Timeline, timeline_of
 from eqsat.checking.differential.serving import CALLING_PYTHON
 from eqsat.functions.staying import LOWERED_FLOW
 from eqsat.options import Options
+from eqsat.progress import begin, counted, phases
 from eqsat.running import Feeds
 from eqsat.running.local import Local
 from eqsat.running.race import Untimed
@@ -28,8 +28,6 @@ from eqsat.tfapi.runtime import Trace, Turn, uses_onednn
 from eqsat.tuning.bench import request_to
 from eqsat.tuning.glance import LEAST_SHARE
 from rewrites.ops import WHILES
-
-log = logging.getLogger(__name__)
 
 LEAST_ROUNDS, LIMIT = 3, 10
 """There are fewer rounds only if they have taken so many seconds."""
@@ -61,6 +59,7 @@ class Measured:
     is_busy: bool
 
 
+@phases({"loading": 3, "tracing": 2, "reading the traces": 2})
 def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Measured:
     """In a worker if one can run them, since a model may hang or crash."""
     entry, feeds, _ = request_to(subjects, options)
@@ -73,6 +72,7 @@ def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Me
         with ExitStack() as stack:
             sessions = [stack.enter_context(served(subject)) for subject in subjects]
             samples = _sampled(sessions, entry, feeds, seconds)
+        begin("reading the traces")
         limits = limits_of(feeds, options.threads, where)
         breakdowns = [
             _breakdown(subject, sample, limits, partial(_retraced, served, entry, feeds), entry)
@@ -93,11 +93,10 @@ def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Me
 
 def _sampled(sessions: Sequence[Session], entry: str, feeds: Feeds, seconds: float) -> list[Sample]:
     """Untraced and traced calls alternate, so that both meet the machine in the same state."""
-    for session in sessions:  # First calls optimize and compile.
-        log.info("loading %s", _name(session))
+    for session in counted("model", sessions):  # First calls optimize and compile.
         _checked(session, session.call(entry, feeds))
         _checked(session, session.traced(entry, feeds))
-    log.info("tracing")
+    begin("tracing")
     samples, start, spent = [Sample([], []) for _ in sessions], time.monotonic(), 0.0
     while spent < (seconds if len(samples[0].turns) >= LEAST_ROUNDS else LIMIT):
         for session, (turns, traces) in zip(sessions, samples, strict=True):
@@ -117,7 +116,6 @@ def _breakdown(
     retraced: Callable[[Subject], list[Trace]],
     entry: str,
 ) -> Breakdown:
-    log.info("reading the traces")
     sites, notes = Sites(subject.flows[entry]), []
     timeline = timeline_of(sample.traces, sites)
     has_closed_loop = any(ran.kernel in WHILES for ran in timeline.kernels)

@@ -1,15 +1,15 @@
-"""A batch in the terminal: a bar and a table for a person, plain lines for a log."""
+"""A batch in the terminal: a spinner and a table for a person, plain lines for a log."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rich.filesize import decimal
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Column, Table
 
 from eqsat.batch.outcomes import BatchReport, Outcome
-from eqsat.cli.terminal import console, errors, plain, say
+from eqsat.cli.terminal import console, errors, plain, say, working
+from eqsat.errors import listed
 from eqsat.reports import wording
 from eqsat.reports.latency import BUSY, Speed
 from eqsat.reports.precision import lines
@@ -21,19 +21,13 @@ WIDE = 120
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Outcome | None, int, int], None]]:
-    columns = ("Optimizing", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    has_bar = console.is_terminal and errors.is_terminal
-    bar = Progress(*columns, console=errors, transient=True, disable=not has_bar)
-    task = bar.add_task("", total=None)
-
     def show(outcome: Outcome | None, done: int, total: int) -> None:
-        bar.update(task, completed=done, total=total)
-        if outcome and not has_bar:
+        if outcome and not (console.is_terminal and errors.is_terminal):
             say(f"[{done}/{total}] {_line(outcome)}")
         elif outcome and outcome.cause:
             errors.print(plain(_line(outcome), "red"))
 
-    with bar:
+    with working("Running the batch"):
         yield show
 
 
@@ -50,6 +44,8 @@ def print_batch(batch: BatchReport) -> None:
             say(f"Failed: {model.name}: {model.cause}", "red")
         elif console.is_terminal and model.report and (warnings := _warnings(model.report)):
             say(f"{model.name}: {'; '.join(warnings)}", "yellow")
+    if vain := [model.name for model in batch.models if wording.is_in_vain(model.report)]:
+        say(f"Not worth deploying: {listed(vain, wording.MAX_NAMES)}", "yellow")
     counts = ", ".join(f"{count} {status}" for status, count in batch.counts.items())
     console.print(f"{counts} in {batch.seconds:.1f} s.")
 
@@ -94,6 +90,7 @@ def _changes(report: dict[str, Any], arrow: str) -> tuple[str, str]:
 
 
 def _warnings(report: dict[str, Any]) -> list[str]:
-    rows = (*wording.warnings(report), *lines(report.get("precision")))
+    decision = wording.decision(report, in_brief=True)
+    rows = (*decision, *wording.warnings(report), *lines(report.get("precision")))
     warnings = [f"{label.lower()}: {text}" for label, text in rows]
     return warnings + [f"UNVERIFIED: {wording.verification(report)}"] * (not report["verified"])

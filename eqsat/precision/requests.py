@@ -11,8 +11,7 @@ from eqsat.errors import InputError
 from eqsat.given import LIMITS
 from eqsat.graphs.names import CONTROL
 from eqsat.requests.request import Request
-from eqsat.requests.values import fitted, type_text
-from eqsat.running import Shape
+from eqsat.requests.values import Shape, fitted, type_text
 from eqsat.running.session import Session, Subject
 from eqsat.tfapi import tf
 

@@ -6,6 +6,10 @@ from typing import Any
 
 LEAST_GAIN = 1.02
 """A model that is timed against itself can read up to so much."""
+LITTLE = 1.15
+"""Two sessions of one graph can differ by so much, and so can one pair of calls."""
+SLIGHT = 1.05
+"""Even a rough or noisy timing that reads less has not missed much."""
 BUSY = ", on a busy machine"
 
 
@@ -16,26 +20,41 @@ class Latency:
     before: float
     after: float
     ratio: float
-    """Of before to after, so that above 1 is faster: the median over fresh sessions."""
+    """Of before to after, so that above 1 is faster."""
     low: float
     high: float
-    """The least and the greatest ratio of a session."""
+    """The least and the greatest ratio of a session, or the quartiles of the only one's rounds."""
     first_call_before: float
     first_call_after: float
     """They include the runtime's own optimization of the graph."""
     threads: int
+    is_single: bool = False
+    """Only one pair of calls was timed, so that nothing is known of the spread."""
+    is_apart: bool = False
+    """One model was timed after the other, so that a drift of the machine is not in the spread."""
+
+    @property
+    def _margin(self) -> float:
+        return LITTLE if self.is_single or self.is_apart else LEAST_GAIN
 
     @property
     def is_gain(self) -> bool:
-        return self.low > 1 and self.ratio > LEAST_GAIN
+        return self.low > 1 and self.ratio > self._margin
 
     @property
     def is_loss(self) -> bool:
-        return self.high < 1 and self.ratio < 1 / LEAST_GAIN
+        return self.high < 1 and self.ratio < 1 / self._margin
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether the noise may hide a gain that would be worth having."""
+        return not self.is_gain and self.ratio > SLIGHT
 
     @property
     def outcome(self) -> str:
-        return f"{self.ratio:.2f} times as fast ({self.low:.2f} to {self.high:.2f})"
+        spread = "one pair of calls" if self.is_single else f"{self.low:.2f} to {self.high:.2f}"
+        spread += ", one model after the other" * self.is_apart
+        return f"{self.ratio:.2f} times as fast ({spread})"
 
     def __str__(self) -> str:
         return f"{duration(self.before)} → {duration(self.after)}, {self.outcome}"
@@ -46,6 +65,8 @@ class Timing:
     latency: Latency | None
     remark: str
     """On what it was measured, or why it was not."""
+    is_generated: bool = False
+    """The request was made up."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +84,15 @@ class Speed:
     @classmethod
     def timed(cls, latency: Latency, remark: str) -> "Speed":
         outcome = latency.outcome
-        if not latency.is_gain:
+        if latency.is_unsure:
+            outcome += ", which is not certain: `eqsat bench` times it for longer"
+        elif not latency.is_gain:
             outcome += ", which is SLOWER" if latency.is_loss else ", which is within the noise"
         return cls(latency.before, latency.after, latency.ratio, True, outcome, remark)
 
     @classmethod
     def estimated(cls, before: float, after: float, remark: str) -> "Speed":
-        ratio = before / after if before and after else 1.0
+        ratio = as_shown(before) / as_shown(after) if before and after else 1.0
         outcome = f"{ratio:.2f} times as fast" if after or not before else "nothing left to compute"
         return cls(before, after, ratio, False, outcome, remark)
 
@@ -107,5 +130,12 @@ class Tuning:
     """How many of them were, in this run or in one that filled the profile."""
 
 
+def as_shown(seconds: float) -> float:
+    """Rounded to what `duration` shows, so that a ratio of such times is what a reader gets."""
+    return float(f"{seconds:.3g}")
+
+
 def duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.2f} s"
+    if seconds < 0.9995:
+        return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds:.{2 - (seconds >= 10) - (seconds >= 100)}f} s"

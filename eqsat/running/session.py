@@ -18,8 +18,9 @@ from eqsat.files import Model
 from eqsat.files.checkpoints import stored_bytes
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.isolation import Crashed, Lost
+from eqsat.requests.values import Shape
 from eqsat.resources import raise_if_short
-from eqsat.running import Feeds, Shape
+from eqsat.running import Feeds
 from eqsat.running.composites import Composite, saved_composites
 from eqsat.running.flow import Flow
 from eqsat.running.footprint import Usage

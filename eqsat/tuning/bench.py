@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from statistics import median
+from statistics import median, quantiles
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from eqsat.checking.inputs.plan import example_probes
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
-from eqsat.reports.latency import Latency
+from eqsat.progress import begin, phases
+from eqsat.reports.latency import Latency, as_shown
 from eqsat.requests.request import decides_size
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
 from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike
-from eqsat.running.race import Heat, Race, Untimed
+from eqsat.running.race import LEAST_ROUNDS, Heat, Race, Untimed
 from eqsat.running.session import SECONDS, Failure, Session, Subject, patience
 from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
@@ -28,6 +29,7 @@ from eqsat.tfapi.runtime import uses_onednn
 GENERATED = "a generated request"
 
 
+@phases({"loading": 1, "timing": 3})
 def time_models(
     original: Model, others: Sequence[Model], options: Options, race: Race, *, weighed: bool = False
 ) -> tuple[list[Latency], list[Footprint | None]]:
@@ -38,6 +40,7 @@ def time_models(
     subjects = subjects_of(original, others, options)
     entry, feeds, seconds = request_to(subjects, options)
     before, *afters = (_rehearsed(subject, entry, feeds, seconds, weighed) for subject in subjects)
+    begin("timing")
     sessions = [Session(subject, served=True, threads=options.threads) for subject in subjects]
     latencies = latencies_of([*race.run(sessions, entry, feeds)], options.threads)
     return latencies, [before and after and Footprint.of(before, after) for after in afters]
@@ -91,21 +94,28 @@ def _trying(
 
 
 def latencies_of(heats: Sequence[Heat], threads: int) -> list[Latency]:
-    """Each later model against the first. The spread is over the heats, or the rounds of one."""
+    """Each later model against the first. The spread is over the heats, or the rounds of one.
+
+    Ratios within a round are safe from a drift of the machine, so they set the later one's time.
+    """
     before, *others = zip(*heats, strict=True)
-    latencies = []
+    seconds, latencies = as_shown(median(median(times.rounds) for times in before)), []
     for after in others:
         rounds = [one.ratios(other) for one, other in zip(before, after, strict=True)]
         ratios = [*map(median, rounds)] if len(rounds) > 1 else rounds[0]
+        theirs = as_shown(seconds / median(ratios))
+        is_long = len(rounds) == 1 and len(ratios) > LEAST_ROUNDS  # Some round will be disturbed.
+        spread = [*(quantiles(ratios, method="inclusive") if is_long else ratios), seconds / theirs]
         latency = Latency(
-            before=median(median(times.rounds) for times in before),
-            after=median(median(times.rounds) for times in after),
-            ratio=median(ratios),
-            low=min(ratios),
-            high=max(ratios),
+            before=seconds,
+            after=theirs,
+            ratio=seconds / theirs,
+            low=min(spread),
+            high=max(spread),
             first_call_before=median(times.first_call for times in before),
             first_call_after=median(times.first_call for times in after),
             threads=threads,
+            is_single=len(ratios) == 1,
         )
         latencies.append(latency)
     return latencies

@@ -1,6 +1,5 @@
 """Models under concurrent load: how many requests they answer, and how soon."""
 
-import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -10,6 +9,7 @@ import numpy as np
 
 from eqsat.files import Model
 from eqsat.options import Options
+from eqsat.progress import begin, counted, phases
 from eqsat.reports.latency import LEAST_GAIN
 from eqsat.running.clients import SharedSession
 from eqsat.running.race import Untimed
@@ -18,8 +18,6 @@ from eqsat.running.workers import Worker
 from eqsat.tfapi.clients import Burst
 from eqsat.tfapi.runtime import uses_onednn
 from eqsat.tuning.bench import GENERATED, requests_to, subjects_of
-
-log = logging.getLogger(__name__)
 
 FOR_A_TAIL = 1000
 """With fewer requests, a 99th percentile would rest on less than ten."""
@@ -131,6 +129,7 @@ class Throughput:
         return self.high < 1 and self.ratio < 1 / LEAST_GAIN
 
 
+@phases({"loading": 1, "timing": 3})
 def time_under_load(
     original: Model, others: Sequence[Model], options: Options, load: Load
 ) -> list[Throughput]:
@@ -169,15 +168,14 @@ def _heats(
             raise Untimed(f"{model} fails as served: {burst.message}")
         return burst
 
-    log.info("warming up")
     count = load.clients
     while (took := sum(turn(session, 0, count).seconds for session in sessions)) < ROUND_SECONDS:
         count *= 4
     rounds, count = load.rounds(took / count, len(names))
-    for first in range(0, load.sessions * rounds, rounds):
+    begin("timing")
+    for first in counted("session", range(0, load.sessions * rounds, rounds)):
         heats = {session: list[Burst]() for session in sessions}
-        for done in range(first, first + rounds):
-            log.info("timing under load", extra={"progress": (done, load.sessions * rounds)})
+        for done in counted("round", range(first, first + rounds)):
             for session in sessions[:: -1 if done % 2 else 1]:  # A drift of the machine cancels.
                 heats[session].append(turn(session, done * count, count))
         for session in sessions:

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from eqsat.graphs.order import reached
 from eqsat.ops.definitions import attr_of
-from eqsat.running import Shape
+from eqsat.requests.values import Shape
 from eqsat.running.composites import Composite
 from eqsat.running.flow import Flow, Value
 from eqsat.tfapi import tf

@@ -12,7 +12,7 @@ from eqsat.checking.inputs.shape_hints import completed, shape_hints
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
 from eqsat.requests.request import Request
-from eqsat.running import Shape
+from eqsat.requests.values import Shape
 from eqsat.running.composites import Composite
 from eqsat.running.flow import Flow, Value
 from eqsat.tfapi import registered_op, tf

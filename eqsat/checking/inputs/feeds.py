@@ -15,8 +15,8 @@ from eqsat.errors import InputError
 from eqsat.graphs.specialize import restricted_shape
 from eqsat.options import Options
 from eqsat.requests.request import Request, decides_size, main_signature, requests_for
-from eqsat.requests.values import fitted, type_text
-from eqsat.running import Feeds, Shape
+from eqsat.requests.values import Shape, fitted, type_text
+from eqsat.running import Feeds
 from eqsat.running.pairing import main_entry
 from eqsat.running.race import Untimed
 from eqsat.running.session import Failure, Session, Subject

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from eqsat.ops.definitions import attr_of
-from eqsat.running import Shape
+from eqsat.requests.values import Shape
 from eqsat.running.flow import Flow, Value
 from rewrites.ops import PLANAR, RESIZES, names
 
