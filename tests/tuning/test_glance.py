@@ -63,6 +63,16 @@ def test_a_lower_precision_is_timed_against_the_original_on_its_calibration():
     assert [need.kind for need in report.needs if need.is_new] == ["tensorflow", "cpu"]
 
 
+def test_the_remark_counts_the_candidates_of_a_ranker():
+    def ranker():
+        user, items = (v1.placeholder("float32", [None, 4], name) for name in ("a_user", "items"))
+        return tf.identity(tf.sin(user * items), "y")
+
+    request = {"a_user": np.ones((1, 4), "float32"), "items": np.ones((9, 4), "float32")}
+    remark = timed(build(ranker), example_inputs=request).speed.remark
+    assert "on example inputs of up to 9 rows" in remark
+
+
 def test_a_file_is_not_written_over_and_over(tmp_path):
     def writing(x):
         with tf.control_dependencies([tf.io.write_file(str(tmp_path / "file"), "text")]):
