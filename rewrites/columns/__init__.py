@@ -1,0 +1,1 @@
+"""Many feature columns as one."""
