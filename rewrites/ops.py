@@ -142,6 +142,8 @@ RESIZES = Trait()
 # Shapes and features
 SHAPE_QUERIES = Trait(READS_NO_VALUES, COUNTS)
 HASHES = Trait(TOTAL)
+BUCKETS = Trait(DISCONTINUOUS)
+"""They count the sorted boundaries below each element of their last input."""
 PARSERS = Trait()
 
 # Effects and control flow
@@ -262,7 +264,7 @@ declare("AccumulateNV2", AGGREGATES, reductions.ADD_ALL)
 declare("Select", SELECTS, movement.SELECT_ROWS)
 declare("SelectV2", SELECTS, TOTAL, each.SELECT)
 declare("AsString", TOTAL, DISCONTINUOUS)
-declare("Bucketize", TOTAL, DISCONTINUOUS, each.BUCKETIZE)
+declare("Bucketize", TOTAL, BUCKETS, each.BUCKETIZE)
 
 declare("Identity", COPIES, SHARES_BUFFER, (FORWARDS, 1), movement.COPIED)
 declare("PreventGradient StopGradient", COPIES, SHARES_BUFFER, movement.COPIED)
@@ -317,7 +319,7 @@ declare("ResizeNearestNeighbor", RESIZES, movement.MOVED)
 
 declare("ApproximateEqual HistogramFixedWidth InTopK InTopKV2 SearchSorted", DISCONTINUOUS)
 declare("TopK TopKV2 UniqueWithCounts", DISCONTINUOUS)
-declare("LowerBound UpperBound", DISCONTINUOUS, COUNTS)
+declare("LowerBound UpperBound", BUCKETS, COUNTS)
 declare("Where", DISCONTINUOUS, COUNTS, BOUNDED)
 declare("Range", DISCONTINUOUS, SIZED_BY_FLOATS)
 declare("Unique UniqueV2", DISCONTINUOUS, BOUNDED)
