@@ -26,7 +26,7 @@ from eqsat.ops.rounding import amplifies
 from eqsat.options import Options
 from eqsat.progress import begin, phases
 from eqsat.tfapi import GraphDef
-from rewrites.language import Declined, Rule
+from rewrites.language import Declined, Phase, Rule
 
 log = logging.getLogger(__name__)
 
@@ -58,25 +58,34 @@ class Engine:
         self, graph: GraphDef, interface: Interface, examples: Examples, frames: Frames = None
     ) -> tuple[GraphDef, Run]:
         """The cheapest form, and the last run that it took."""
-        result, is_cleared = self._run(graph, interface, examples, frames)
+        result, is_cleared, is_regrouped = self._run(graph, interface, examples, frames, self.rules)
+        others = [rule for rule in self.rules if not _regroups(rule)]
+        if is_regrouped:
+            result, is_cleared, _ = self._run(result, interface.rerun, examples, frames, others)
         is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED
         if is_due and not has_many_weights(result):
-            result, _ = self._run(result, interface.rerun, examples, frames)
+            result, *_ = self._run(result, interface.rerun, examples, frames, others)
         return result, self.runs[-1]
 
     @phases({"saturating": 3, "extracting": 2})
     def _run(
-        self, graph: GraphDef, interface: Interface, examples: Examples, frames: Frames
-    ) -> tuple[GraphDef, bool]:
-        """The result, and whether it lacks something that stood in the rules' way."""
+        self,
+        graph: GraphDef,
+        interface: Interface,
+        examples: Examples,
+        frames: Frames,
+        rules: Sequence[Rule],
+    ) -> tuple[GraphDef, bool, bool]:
+        """The result, whether it lacks something that stood in the rules' way, and whether the
+        rules have stopped after regrouping."""
         lifted = lift(graph, interface, self.options, examples)
         before = original_cost(lifted.table, self.costs, self.options)
         counted = original_cost(lifted.table, self.costs, self.options, frames) if frames else 0
         declined: dict[str, str] = {}
-        saturation = self._saturate(lifted, declined)
+        saturation, regrouped = self._saturate(lifted, rules, declined)
         begin("extracting")
         log.info("extracting from %d e-nodes", saturation.growth[-1])
-        after = select(lifted, self.costs, self.options, self.deadline)
+        after = regrouped or select(lifted, self.costs, self.options, self.deadline)
         estimate = Cost(before, after.cost)
         if frames:
             prices = Prices(lifted.table, self.costs, self.options, frames)
@@ -106,9 +115,16 @@ class Engine:
             self.witness.extracted(lifted, saturation, after)
         else:
             lifted.table.close()
-        return result, is_cleared
+        return result, is_cleared, regrouped is not None
 
-    def _saturate(self, lifted: Lifted, declined: dict[str, str]) -> Saturation:
+    def _saturate(
+        self, lifted: Lifted, rules: Sequence[Rule], declined: dict[str, str]
+    ) -> tuple[Saturation, Selection | None]:
+        """It ends early, with the cheapest form so far, if regrouping has shaped that.
+
+        Many rules go by how the graph as written reads a value, and must see it written anew.
+        """
+
         def tried(rule: Rule, root: Term, outcome: Firing | Declined) -> None:
             if self.witness:
                 self.witness.tried(rule, root, outcome)
@@ -118,18 +134,34 @@ class Engine:
         options, observer = self.options, tried if self.witness or self.watched else None
         saturator = Saturator(
             lifted.table,
-            self.rules,
+            rules,
             options,
             deadline=self.deadline,
             observer=observer,
             is_screened=not self.witness,
         )
-        for priority in saturator.tiers():
+        for priority in (tiers := saturator.tiers()):
             if options.debug:
                 best = select(lifted, self.costs, options, self.deadline)
                 name = f"graph{len(self.runs)}-priority{priority:03}.pb"
                 write_model(Model(emit(lifted, wire(lifted, best))), options.debug / name)
-        return saturator.saturation
+            if priority == Phase.REGROUPING and (best := self._regrouped(lifted, saturator)):
+                tiers.close()
+                return saturator.saturation, best
+        return saturator.saturation, None
+
+    def _regrouped(self, lifted: Lifted, saturator: Saturator) -> Selection | None:
+        firings = saturator.saturation.firings
+        is_whole = saturator.saturation.stop_reason == StopReason.SATURATED
+        if not (is_whole and any(_regroups(firing.rule) for firing in firings)):
+            return None
+        best = select(lifted, self.costs, self.options, self.deadline)
+        used = shaping(firings, [term for chain in best.chains.values() for term in chain])
+        return best if any(_regroups(firing.rule) for firing in used) else None
+
+
+def _regroups(rule: Rule) -> bool:
+    return rule.is_built_in and rule.priority == Phase.REGROUPING
 
 
 def _frees_waiting(lifted: Lifted, result: GraphDef) -> bool:

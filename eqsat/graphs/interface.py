@@ -34,6 +34,8 @@ class Interface:
     """The fetches go on to an op such as Floor, which would amplify a change of rounding."""
     amplifying: Container[str] | None = field(default=None, compare=False)
     """The graph's functions that lead to such an op, if the caller has already found them."""
+    repeating: frozenset[Edge] = field(default=frozenset(), compare=False)
+    """The feeds whose rows come in runs of equal ones in the example requests."""
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +49,7 @@ class Interface:
 
     @property
     def rerun(self) -> "Interface":
-        return replace(self, origin=replace(self.origin, is_rerun=True))
+        return replace(self, origin=replace(self.origin, is_rerun=True), repeating=frozenset())
 
 
 def resolve_interface(

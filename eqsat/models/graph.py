@@ -17,7 +17,8 @@ from eqsat.graphs.variables import variable_key
 from eqsat.models.assembly import Assembly, Flat
 from eqsat.models.weights import slice_of, unfed_variables, within_budget
 from eqsat.options import Options
-from eqsat.requests.request import typical_inputs
+from eqsat.requests.repeats import repeating_inputs
+from eqsat.requests.request import requests_for, typical_inputs
 
 
 class GraphAssembly(Assembly):
@@ -38,6 +39,8 @@ class GraphAssembly(Assembly):
         interface = resolve_interface(graph, options.inputs, options.outputs, options.protected)
         nodes, producer = nodes_of(graph), graph.versions.producer
         examples = {Edge.parse(key).tensor: x for key, x in typical_inputs(options).items()}
+        runs = repeating_inputs(requests_for(options.example_inputs, None, ()))
+        interface = replace(interface, repeating=frozenset(map(Edge.parse, runs)))
         freezes = options.freeze and self._model.checkpoint is not None
         nests = graph.library.function or any(node.op == "Enter" for node in nodes.values())
         is_whole = not (nests or freezes or options.pin or options.input_shapes)

@@ -25,7 +25,8 @@ from eqsat.graphs.specialize import (
 from eqsat.models.assembly import Flat
 from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.options import Options
-from eqsat.requests.request import typical_inputs
+from eqsat.requests.repeats import repeating_inputs
+from eqsat.requests.request import requests_for, typical_inputs
 from eqsat.tfapi import tf
 from rewrites.ops import PLACEHOLDERS
 
@@ -82,7 +83,10 @@ def cut_signature(
     protected = (Edge.parse(name).node for name in options.protected)
     kept = tuple(name for name in protected if name in nodes)
     origin = Origin("signature", signature.key)
-    interface = Interface(tuple(dict.fromkeys(feeds.values())), tuple(fetches), kept, origin)
+    runs = repeating_inputs(requests_for(options.example_inputs, signature.key, feeds.keys()))
+    repeating = frozenset(feeds[key] for key in runs if key in feeds)
+    fed = tuple(dict.fromkeys(feeds.values()))
+    interface = Interface(fed, tuple(fetches), kept, origin, repeating=repeating)
     return SignatureGraph(signature, needed(nodes, interface.names), interface, tensors, examples)
 
 

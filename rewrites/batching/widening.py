@@ -38,7 +38,7 @@ def fit(layer: Node, x: Value, w: Value, out: Value) -> tuple[Dim, ...]:
 
 @computed
 def fit_with_bias(layer: Node, x: Value, w: Value, bias: Value, out: Value) -> tuple[Dim, ...]:
-    require(bias.is_const and bias.shape == (w.shape[_output_axis(layer, w)],), "the bias varies")
+    require(bias.shape == (w.shape[_output_axis(layer, w)],), "the bias does not fit")
     return fit(layer, x, w, out)
 
 

@@ -30,7 +30,7 @@ def reshape_by_constant(x: Tensor, shape: Tensor, out: Result) -> Rewrite:
     return op.Reshape(x, shape).to(known).when(~shape.is_const).simplifying()
 
 
-def _size(dim: Dim, user: Value, dtype: DType) -> Expr | np.generic:
+def size_of(dim: Dim, user: Value, dtype: DType) -> Expr | np.generic:
     if isinstance(dim, int):
         return dtype.numpy.type(dim)
     sources = [user.source_of(Unknown((symbol,))) for symbol in dim.symbols]
@@ -50,7 +50,7 @@ def shape_vector(dims: Sequence[Dim], user: Value, dtype: DType) -> Expr | np.nd
             whole = op.Shape(x, out_type=dtype)
             part = slice(start, start + len(dims), 1)
             return whole if len(dims) == x.rank else indexed(whole, [part])
-    return op.Pack(*[_size(dim, user, dtype) for dim in dims])
+    return op.Pack(*[size_of(dim, user, dtype) for dim in dims])
 
 
 @computed
@@ -58,7 +58,7 @@ def from_sources(sizes: Value) -> Expr | np.ndarray | np.generic:
     dims = [item for item in sizes.items if item is not None]
     require(len(dims) == len(sizes.items), "a size is not known")
     if sizes.is_scalar:
-        return _size(dims[0], sizes, sizes.dtype)
+        return size_of(dims[0], sizes, sizes.dtype)
     return shape_vector(dims, sizes, sizes.dtype)
 
 

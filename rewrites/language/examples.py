@@ -19,6 +19,7 @@ class Spec(Expr):
     low: float | None = None
     high: float | None = None
     is_const: bool = False
+    has_runs: bool = False
 
     def __getitem__(self, shape: Any) -> Spec:
         return replace(self, shape=shape if isinstance(shape, tuple) else (shape,))
@@ -30,6 +31,11 @@ class Spec(Expr):
     @property
     def const(self) -> Spec:
         return replace(self, is_const=True)
+
+    @property
+    def in_runs(self) -> Spec:
+        """As if the example requests repeated its rows."""
+        return replace(self, has_runs=True)
 
 
 f16, bf16, f32, f64 = (Spec(DType(n)) for n in ("float16", "bfloat16", "float32", "float64"))

@@ -33,6 +33,8 @@ class Phase(IntEnum):
     PADDING = 28
     ABSORBING = 30  # A layer or a concat takes in its neighbours.
     INPUT_SCALING = 35  # What the layer before has not taken goes into the one after.
+    REPEATS = 36  # Work on repeated rows moves ahead of the repeating.
+    REGROUPING = 37  # If one of these pays, all other rules start again from the result.
     REORDERING = 40
     KERNEL_FORMS = 45  # The shapes and spellings that kernels are fastest on.
     BATCHING = 50  # Also the default.

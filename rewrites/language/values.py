@@ -104,6 +104,12 @@ class Value(Expr, ABC):
         """The original graph's nodes that read it. They may steer a choice, but prove nothing."""
         return []
 
+    @property
+    def repeats_with(self) -> list[Value]:
+        """If it is an input whose rows the example requests repeat: all such that are proven to
+        have as many rows, and to be fed whenever it is. That rows repeat is only a hint."""
+        return []
+
     @abstractmethod
     def nodes(self, *ops: str) -> list[Node]:
         """The known ways to compute it with one of these ops, or with any; the oldest first.

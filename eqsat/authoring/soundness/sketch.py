@@ -33,13 +33,14 @@ class Input:
     high: float | None = None
     content: Flavour | None = None
     """For a constant, what kind of values it holds."""
+    has_runs: bool = False
 
     @property
     def spec(self) -> Spec:
         hidden = self.hidden if self.content is None else frozenset[int]()
         sizes = (None if at in (hidden or ()) else size for at, size in enumerate(self.shape))
         shape = None if hidden is None else tuple(sizes)
-        return Spec(self.dtype, shape, self.low, self.high, self.content is not None)
+        return Spec(self.dtype, shape, self.low, self.high, self.content is not None, self.has_runs)
 
     def is_open(self, axis: int) -> bool:
         return self.hidden is None or axis in self.hidden
@@ -176,4 +177,4 @@ def _input(name: str, spec: Spec) -> Input:
     unknown = frozenset(at for at, size in enumerate(sizes) if size is None)
     hidden = None if spec.shape is None else unknown
     content = Flavour.ORDINARY if spec.is_const else None
-    return Input(name, spec.dtype, shape, hidden, spec.low, spec.high, content)
+    return Input(name, spec.dtype, shape, hidden, spec.low, spec.high, content, spec.has_runs)

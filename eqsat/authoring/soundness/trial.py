@@ -20,6 +20,7 @@ from eqsat.egraph.match.queries import op_patterns, op_types
 from eqsat.egraph.terms.enodes import AFTER, Firing, Term
 from eqsat.errors import InputError, RuleError
 from eqsat.graphs.interface import resolve_interface
+from eqsat.graphs.names import Edge
 from eqsat.isolation import progressed
 from eqsat.options import Options
 from eqsat.tfapi import tf
@@ -155,6 +156,8 @@ class Trial:
 def _lifted(sketch: Sketch) -> Lifted:
     example = graph_of(sketch)
     interface = resolve_interface(example.graph, example.inputs, example.outputs)
+    runs = (Edge.parse(name) for name, spec in example.inputs.items() if spec.has_runs)
+    interface = replace(interface, repeating=frozenset(runs))
     try:
         return lift(example.graph, interface, OPTIONS, {})
     except InputError as error:

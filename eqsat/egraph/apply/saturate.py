@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -88,7 +88,7 @@ class Saturator:
             pass
         return self.saturation
 
-    def tiers(self) -> Iterator[int]:
+    def tiers(self) -> Generator[int, None, None]:
         """Saturate, pausing with the priority of each tier once it is done."""
         with closing(self._matcher) as matcher:
             matcher.rebuild()

@@ -149,6 +149,8 @@ class _Lifter:
         """Nothing upstream of a fed tensor runs for its sake, or says anything about it."""
         eclass = term.eclass
         eclass.needs = 0
+        if Edge(node.name, term.port) in self.interface.repeating:
+            self.table.repeating.append(term)
         eclass.facts = fed_facts(
             node,
             eclass.facts,

@@ -38,6 +38,8 @@ class TermTable:
         """Every call, by its id."""
         self.unsent: list[Term] = []
         """Loaded terms that egglog has not seen yet."""
+        self.repeating: list[Term] = []
+        """The feeds whose rows come in runs in the example requests."""
         self._fold_limit = fold_limit
         self._inference = Inference()
         self._after = self.operations.of_node(NodeDef(op=AFTER))

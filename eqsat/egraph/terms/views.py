@@ -114,6 +114,14 @@ class View(KnownValue):
                     break
         return list(map(self.trail.node, found))
 
+    @property
+    def repeats_with(self) -> list[Value]:
+        feeds = [term.eclass for term in self.trail.table.repeating if term.eclass.facts.shape]
+        if self.eclass not in feeds:
+            return []
+        alike = (self.trail.view(feed) for feed in feeds if feed.reach == self.eclass.reach)
+        return [x for x in alike if x.shape[0] == self.shape[0]]
+
     def nodes(self, *ops: str) -> list[Node]:
         return list(self._nodes(ops))
 

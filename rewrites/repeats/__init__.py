@@ -1,0 +1,1 @@
+"""Work that is the same for many rows is done once."""
