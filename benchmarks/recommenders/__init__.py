@@ -1,0 +1,1 @@
+"""Recommenders that take raw features, timed as they are served."""
