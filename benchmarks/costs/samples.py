@@ -377,13 +377,32 @@ def gather(rng: random.Random) -> Any:
     return raw.GatherV2(params=given(rows, width), indices=ids, axis=0)
 
 
-@sampler(20)
+@sampler(40)
 def sparse_segments(rng: random.Random) -> Any:
-    segments = [i // 4 for i in range(4 * rng.choice(BATCHES))]
+    bag = rng.choice((1, 4, 16, 64))
+    segments = [i // bag for i in range(bag * rng.choice(BATCHES))]
     ids, table = [rng.randrange(1000) for _ in segments], given(1000, rng.choice(WIDTHS[3:-6]))
     sums = raw.SparseSegmentSum(data=table, indices=ids, segment_ids=segments)
     sums.set_shape([segments[-1] + 1, None])
     return sums
+
+
+@sampler(90)
+def features(rng: random.Random) -> Any:
+    shape, count = (rng.choice((1, 8, 32)), rng.choice(BATCHES)), rng.choice(WIDTHS[1:-6])
+    words, ids = given(*shape, dtype="string"), given(*shape, dtype="int64")
+    return rng.choice(
+        (
+            lambda: raw.StringToHashBucketFast(input=words, num_buckets=1000),
+            lambda: raw.StringToHashBucketStrong(input=words, num_buckets=1000, key=[1, 2]),
+            lambda: raw.AsString(input=ids),
+            lambda: raw.Pack(values=[words] * 4),
+            lambda: raw.Bucketize(input=given(*shape), boundaries=[*np.linspace(0, 2, count)]),
+            lambda: raw.UpperBound(sorted_inputs=given(shape[0], count), values=given(*shape)),
+            lambda: raw.OneHot(indices=ids, depth=count, on_value=given(), off_value=given()),
+            lambda: raw.DenseBincount(input=ids, size=np.int64(count * 8), weights=given(0)),
+        )
+    )()
 
 
 @sampler(90)

@@ -142,10 +142,12 @@ def gather(kernel: Kernel) -> Work:
 
 def sparse_segments(kernel: Kernel) -> Work:
     table, ids, *_ = kernel.inputs
+    elements = ids.size * prod(table.shape[1:])
     return {
         "segments.call": 1,
         "segments.rows": ids.size,
-        "segments.elements": ids.size * prod(table.shape[1:]),
+        "segments.results": min(kernel.outputs[0].size, elements),
+        "segments.elements": elements,
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import prod
 
-from eqsat.costs import elementwise, movement, products
+from eqsat.costs import elementwise, features, movement, products
 from eqsat.costs.kernels import Kernel, Work
 from rewrites import ops as traits
 from rewrites.language.scans import SCANS
@@ -24,6 +24,8 @@ PASSING = names("""
     TensorListGetItem TensorListSetItem TensorArrayReadV3 TensorArrayWriteV3
 """)
 _READING_PARTS = traits.LOOKUPS | traits.SLICES | traits.SPARSE_SEGMENTS
+_COPYING = traits.MOVES | traits.JOINS | traits.GATHERS | traits.SELECTS
+"""They copy strings one by one, which takes longer than hashing them."""
 METADATA = traits.RESHAPES | PASSING | traits.SHAPE_QUERIES
 """They touch no element."""
 
@@ -44,6 +46,10 @@ FAMILIES: dict[str, Callable[[Kernel], Work]] = {
         elementwise.batch_norm: traits.BATCH_NORMS,
         elementwise.softmax: traits.SOFTMAXES,
         elementwise.reduction: traits.REDUCTIONS | traits.ARG_EXTREMA,
+        features.hashing: traits.HASHES | {"Fingerprint"},
+        features.as_string: names("AsString"),
+        features.buckets: traits.BUCKETS,
+        features.indicator: names("OneHot DenseBincount"),
         movement.concat: traits.JOINS,
         movement.split: traits.SPLITS,
         movement.sliced: traits.SLICES,
@@ -98,7 +104,11 @@ def _alone(kernel: Kernel) -> Work:
     except (IndexError, ValueError, ZeroDivisionError):
         # A tensor of unknown rank looks like a scalar here, and one that is empty has no rows.
         work = _unknown(kernel)
-    return work if any("view" in name for name in work) else work | _memory(kernel, work)
+    if any("view" in name for name in work):
+        return work
+    if kernel.op in _COPYING and kernel.outputs[0].dtype == "string":
+        work = work | {"strings.copied": sum(out.size for out in kernel.outputs)}
+    return work | _memory(kernel, work)
 
 
 def _unknown(kernel: Kernel) -> Work:

@@ -25,6 +25,8 @@ ELEMENTS_A_CALL = 2**18
 DTYPES = names("bool int8 uint8 int32 int64 float16 bfloat16 float32 float64")
 _IDLE = Specimen([NodeDef(name="nothing", op="NoOp")], ["nothing"])
 _VALUES = np.random.default_rng(0).uniform(0.1, 2.0, 1021).astype(np.float32)
+_WORDS = np.array([b"%.*f" % (at % 23, x) for at, x in enumerate(_VALUES)], object)
+"""One in eleven is too long to be held without an allocation."""
 
 
 def is_measurable(kernels: Sequence[Kernel]) -> bool:
@@ -99,4 +101,6 @@ def _made_up(operand: Operand) -> np.ndarray:
     values = np.array(operand.ints) if is_known else _VALUES
     if operand.dtype == "bool":
         values = _VALUES > 1
+    elif operand.dtype == "string" and not is_known:
+        values = _WORDS
     return np.resize(values, operand.shape).astype(operand.dtype.numpy, copy=False)
