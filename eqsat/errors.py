@@ -34,6 +34,14 @@ def listed(names: Iterable[str], most: int) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)
 
 
+def number_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def onednn_text(*settings: bool) -> str:
+    return f"oneDNN {' and '.join('on' if onednn else 'off' for onednn in settings)}"
+
+
 def suggestion(wanted: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the near ones, or nothing."""
     names = list(known)

@@ -165,6 +165,10 @@ class Options:
                     raise InputError(f"{name} must be one of {choices}: {value!r}")
         return options
 
+    @property
+    def lowers_precision(self) -> bool:
+        return self.precision not in (None, "float32")
+
     def without_code(self) -> "Options":
         """For what runs the models later, and may be pickled in the meantime."""
         plain = replace(self, can_merge=None, can_fold=None, cost_function=None, metric=None)

@@ -145,7 +145,7 @@ def _profiled(model: Model, result: Model, report: Report, options: Options) -> 
 
 def _phases(options: Options) -> AbstractContextManager[None]:
     first = {"tuning": 12} if options.tune else {"rewriting": 3}
-    lowering = 12 * (options.precision not in (None, "float32"))
+    lowering = 12 * options.lowers_precision
     return phases(first | {"verifying": 5 * options.verify, "lowering": lowering, "timing": 1})
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from eqsat.checking.solving.limits import LIMITS, Limit
+from eqsat.errors import number_of
 from rewrites.language import Numerics, Rule
 
 Status = Literal["passed", "wrong", "untested", "proved", "refuted", "undecided"]
@@ -26,7 +27,7 @@ class Bounds:
         shapes = (
             "every shape" if self.every_shape else f"up to rank {self.rank} and size {self.size}"
         )
-        cases = f"{self.cases} case{'s' * (self.cases != 1)} of {', '.join(self.dtypes)}"
+        cases = f"{number_of(self.cases, 'case')} of {', '.join(self.dtypes)}"
         return "; ".join([cases, shapes, *(LIMITS[limit] for limit in self.limits)])
 
 

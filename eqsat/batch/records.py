@@ -88,7 +88,7 @@ def recipe_of(source: Path, options: Options) -> str:
             else given
             for given in settings[name]
         ]
-    if options.precision not in (None, "float32") and not options.cpu_features:
+    if options.lowers_precision and not options.cpu_features:
         settings["cpu"] = sorted(Machine.of(options).features)
     if format_of(source):
         settings["keras"] = {name: version(name) for name in PACKAGES if find_spec(name)}

@@ -189,7 +189,7 @@ class Causes:
     def _lower_precision(self, parts: Sequence[Part]) -> str | None:
         """Not if it has been tried, or if the flags rule it out."""
         options = self.options
-        is_tried = options.precision not in (None, "float32") or self._is_lowered
+        is_tried = options.lowers_precision or self._is_lowered
         if is_tried or options.level < 2 or options.target in TOOLS:
             return None
         forms = defaultdict(list)

@@ -14,23 +14,21 @@ from eqsat.breakdown.limits import Limits, limits_of
 from eqsat.breakdown.parts import Breakdown, breakdown_of
 from eqsat.breakdown.sites import Sites
 from eqsat.breakdown.traces import MOST_STEPS, Ran, Timeline, timeline_of
-from eqsat.checking.differential.serving import CALLING_PYTHON
 from eqsat.functions.staying import LOWERED_FLOW
 from eqsat.options import Options
 from eqsat.progress import begin, counted, phases
 from eqsat.running import Feeds
 from eqsat.running.local import Local
-from eqsat.running.race import Untimed
-from eqsat.running.session import Answer, Failure, Session, Subject
-from eqsat.running.workers import Remote, hired
+from eqsat.running.race import LEAST_ROUNDS, answered, was_busy
+from eqsat.running.session import Answer, Failure, Session, Subject, place_for
+from eqsat.running.workers import hired
 from eqsat.tfapi import all_nodes
 from eqsat.tfapi.runtime import Trace, Turn, uses_onednn
 from eqsat.tuning.bench import request_to
-from eqsat.tuning.glance import LEAST_SHARE
 from rewrites.ops import WHILES
 
-LEAST_ROUNDS, LIMIT = 3, 10
-"""There are fewer rounds only if they have taken so many seconds."""
+LIMIT = 10
+"""There are fewer than the least rounds only if they have taken so many seconds."""
 MOST_TRACES, MOST_BYTES = 15, 50_000_000
 """Of one model. Reading a trace takes far longer than making it."""
 
@@ -66,8 +64,7 @@ def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Me
     onednn = uses_onednn() if options.onednn is None else options.onednn
     ops = {op for subject in subjects for op in subject.all_ops}
     with hired(onednn, ops) as worker:
-        is_remote = worker.can_serve() and not any(s.ops & CALLING_PYTHON for s in subjects)
-        where: Callable[[], Local | Remote] = worker.runtime if is_remote else Local
+        where = place_for(subjects, worker)
         served = partial(Session, where=where, served=True, threads=options.threads)
         with ExitStack() as stack:
             sessions = [stack.enter_context(served(subject)) for subject in subjects]
@@ -85,9 +82,9 @@ def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Me
         entry,
         feeds,
         limits,
-        onednn=onednn if is_remote else uses_onednn(),
+        onednn=uses_onednn() if where is Local else onednn,
         custom_ops=frozenset(ops - worker.stock_ops),
-        is_busy=sum(t.on_a_core for t in turns) < LEAST_SHARE * sum(t.total for t in turns),
+        is_busy=was_busy(turns),
     )
 
 
@@ -159,10 +156,4 @@ def _with_bodies(timeline: Timeline, opened: Timeline) -> Timeline:
 
 
 def _checked(session: Session, outcome: Answer | Failure) -> Answer:
-    if isinstance(outcome, Failure):
-        raise Untimed(f"{_name(session)} does not run as served: {outcome.message}")
-    return outcome
-
-
-def _name(session: Session) -> str:
-    return session.subject.model.name or "a model"
+    return answered(outcome, session.subject.model.name)

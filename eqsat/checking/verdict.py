@@ -1,7 +1,7 @@
 """The answer to "do these two models compute the same?"."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from eqsat.errors import onednn_text
 from eqsat.files import atomic_path
 from eqsat.requests import JSON_SUFFIXES
 from eqsat.requests.npz import write_npz
@@ -62,7 +63,7 @@ class Misserved:
     def __str__(self) -> str:
         place = f" in signature {self.signature!r}" if self.signature else ""
         return (
-            f"with {settings_text(self.onednn)}, TensorFlow gets the original wrong at node "
+            f"with {onednn_text(*self.onednn)}, TensorFlow gets the original wrong at node "
             f"{self.node!r}{place}: {self.cause}, and {self.problem}"
         )
 
@@ -138,10 +139,6 @@ class Verdict:
             "notes": list(self.notes),
             "misserved": [finding.to_dict() for finding in self.misserved],
         }
-
-
-def settings_text(settings: Sequence[bool]) -> str:
-    return f"oneDNN {' and '.join('on' if onednn else 'off' for onednn in settings)}"
 
 
 def _brief(value: np.ndarray) -> str:

@@ -16,7 +16,7 @@ from rich.table import Column, Table
 
 from eqsat.cli.flags import FLAGS, with_settings
 from eqsat.cli.terminal import console, plain, say, working
-from eqsat.errors import InputError
+from eqsat.errors import InputError, number_of, onednn_text
 from eqsat.reports.latency import Latency, duration
 from eqsat.startup import load_tensorflow
 
@@ -108,9 +108,9 @@ def _show_load(a: Path, b: Path, found: Throughput, sessions: int) -> None:
     }
     _table(a, b, columns)
     _verdict(f"B answers {found.ratio:.2f} times as many requests a second as A", found, sessions)
-    source = _counted(found.examples, "example") if found.examples else "one generated request"
+    source = number_of(found.examples, "example") if found.examples else "one generated request"
     say(
-        f"{_counted(found.clients, 'client')}, oneDNN {'on' if found.onednn else 'off'}. "
+        f"{number_of(found.clients, 'client')}, {onednn_text(found.onednn)}. "
         f"Each model was timed on {found.requests:,} requests, drawn from {source}."
     )
     if found.before.p99 is None:
@@ -132,7 +132,7 @@ def _table(a: Path, b: Path, columns: Mapping[str, Iterable[str]]) -> None:
 
 
 def _verdict(claim: str, found: Latency | Throughput, sessions: int) -> None:
-    threads = _counted(found.threads, "thread")
+    threads = number_of(found.threads, "thread")
     spread = f"{found.low:.2f} to {found.high:.2f} over {sessions} sessions, {threads}"
     is_clear = found.is_gain or found.is_loss
     verdict = "." if is_clear else ", which is within the noise."
@@ -141,7 +141,3 @@ def _verdict(claim: str, found: Latency | Throughput, sessions: int) -> None:
 
 def _rate(rate: float) -> str:
     return f"{rate:,.0f}" if rate >= 1000 else f"{rate:#.4g}".rstrip(".")
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -34,7 +34,7 @@ def goal_of(options: Options) -> Goal | None:
         for name in ("calibration", "max_error", "metric"):
             if getattr(options, name) not in (None, ()):
                 raise InputError(f"{name} has no use without a precision, such as --precision auto")
-    if options.precision in (None, "float32"):
+    if not options.lowers_precision:
         return None
     if not (requests := options.calibration or options.example_inputs):
         raise InputError(

@@ -38,7 +38,7 @@ def with_decision(
 
 def _lacking(original: Model, result: Model, options: Options) -> dict[str, list[str]]:
     """Who has named a target has no use for others, and none takes a lower precision."""
-    if options.precision not in (None, "float32") or options.target == "cpu":
+    if options.lowers_precision or options.target == "cpu":
         return {}
     targets = [options.target] if options.target in TOOLS else TOOLS
     lacking = lacking_ops(original.graphs, result.graphs)

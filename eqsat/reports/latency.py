@@ -13,8 +13,28 @@ SLIGHT = 1.05
 BUSY = ", on a busy machine"
 
 
+class Compared:
+    """How many times as fast a second model was, with the spread of that."""
+
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def _margin(self) -> float:
+        return LEAST_GAIN
+
+    @property
+    def is_gain(self) -> bool:
+        return self.low > 1 and self.ratio > self._margin
+
+    @property
+    def is_loss(self) -> bool:
+        return self.high < 1 and self.ratio < 1 / self._margin
+
+
 @dataclass(frozen=True)
-class Latency:
+class Latency(Compared):
     """Two models under TensorFlow's default runtime. Times are in seconds."""
 
     before: float
@@ -36,14 +56,6 @@ class Latency:
     @property
     def _margin(self) -> float:
         return LITTLE if self.is_single or self.is_apart else LEAST_GAIN
-
-    @property
-    def is_gain(self) -> bool:
-        return self.low > 1 and self.ratio > self._margin
-
-    @property
-    def is_loss(self) -> bool:
-        return self.high < 1 and self.ratio < 1 / self._margin
 
     @property
     def is_unsure(self) -> bool:

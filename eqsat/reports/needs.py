@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from eqsat.errors import listed
+from eqsat.errors import listed, onednn_text
 from eqsat.functions.staying import XLA
 from eqsat.graphs.calls import functions_named
 from eqsat.graphs.order import reached
@@ -49,7 +49,7 @@ def cpu_needs(precision: Precision | None, onednn: bool | None) -> list[Need]:
     """`onednn` is the setting for which the fastest form was chosen, if that was the objective."""
     if precision and precision.needs:
         return [Need("cpu", text, True) for text in precision.needs]
-    chosen = f"; the form was chosen for oneDNN {'on' if onednn else 'off'}" * (onednn is not None)
+    chosen = "" if onednn is None else f"; the form was chosen for {onednn_text(onednn)}"
     return [Need("cpu", f"no further CPU feature{chosen}", False)]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from eqsat.errors import listed
+from eqsat.errors import listed, number_of
 
 INT8_NEEDS = "an x86 CPU with AVX2, and TensorFlow's x86 build with its oneDNN int8 kernels"
 BFLOAT16_NEEDS = "a CPU with avx512_bf16 or amx_bf16, and oneDNN on, or it is much slower"
@@ -65,7 +65,7 @@ def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
         (part["precision"], "table lookup" if part["kind"] == "table" else "layer")
         for part in data["parts"]
     )
-    forms = (f"{n} {kind}{'s' * (n > 1)} in {form}" for (form, kind), n in counts.most_common())
+    forms = (f"{number_of(n, kind)} in {form}" for (form, kind), n in counts.most_common())
     yield "Precision", "; ".join(forms)
     measure = "by the metric" if data["has_metric"] else DEFAULT_MEASURE
     error = f"{data['error']:.3g} of {data['max_error']:g} allowed ({measure})"

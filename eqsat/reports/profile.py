@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from eqsat.errors import listed
+from eqsat.errors import listed, number_of, onednn_text
 from eqsat.reports.latency import BUSY, duration
 
 Data = Mapping[str, Any]
@@ -84,11 +84,11 @@ def findings(data: Data) -> Iterator[Data]:
 def conditions(data: Data) -> str:
     """What was measured, and how."""
     inputs = listed((f"{key}{shape}" for key, shape in data["inputs"].items()), MOST_INPUTS)
-    threads = f"{data['threads']} thread{'s' * (data['threads'] > 1)}"
+    threads = number_of(data["threads"], "thread")
     machine = data["machine"]
     return (
         f"One call of {data['signature'] or 'the graph'} as served, on {inputs or 'no inputs'}; "
-        f"{threads}, oneDNN {'on' if data['onednn'] else 'off'}{BUSY * data['busy']}. "
+        f"{threads}, {onednn_text(data['onednn'])}{BUSY * data['busy']}. "
         f"The peak here is {machine['flops'] / 1e9:,.0f} GFLOP/s in float32, and memory gives "
         f"{machine['bytes_per_second'] / 1e9:,.0f} GB/s."
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eqsat.errors import InputError, listed
+from eqsat.errors import InputError, listed, number_of
 from eqsat.files.checkpoints import listing
 from eqsat.given import MORE
 from eqsat.paths import files_in, matching
@@ -65,7 +65,7 @@ class Reading:
         """For the user. The first counts the requests, if they have an origin to speak of."""
         count, found = len(self.requests), []
         if count and (origin or self._is_cut):
-            text = "the first " * self._is_cut + f"{count:,} request{'s' * (count > 1)}"
+            text = "the first " * self._is_cut + number_of(count, "request")
             text += f" from {origin}" * bool(origin)
             if self._grouped:
                 text += f", as {self._grouped:,} records in batches of {self._rows()}"

@@ -14,6 +14,8 @@ from eqsat.running.session import Answer, Failure, Session
 from eqsat.tfapi.runtime import Turn
 
 LEAST_ROUNDS = 3
+LEAST_SHARE = 0.75
+"""Of a core. With less, other programs have had a part in the times."""
 
 
 class Untimed(InputError):
@@ -91,19 +93,24 @@ class Race:
 
     def _heat(self, sessions: Sequence[Session], entry: str, feeds: Feeds) -> Heat:
         for session in sessions:
-            _checked(session.call(entry, feeds))
+            answered(session.call(entry, feeds))
         heat = [Times(session.first_calls.get(entry, 0)) for session in sessions]
         order, began = [*zip(sessions, heat, strict=True)], time.monotonic()
         while True:
             for session, times in order:
-                times.turns.append(_checked(session.timed(entry, feeds, self.clock)))
+                times.turns.append(answered(session.timed(entry, feeds, self.clock)))
             order.reverse()  # So that a drift of the machine's speed cancels.
             has_enough = len(heat[0].turns) >= LEAST_ROUNDS
             if time.monotonic() - began > (self.seconds if has_enough else self.limit):
                 return heat
 
 
-def _checked(outcome: Answer | Failure) -> Answer:
+def was_busy(turns: Sequence[Turn]) -> bool:
+    """The machine, while these were timed."""
+    return sum(turn.on_a_core for turn in turns) < LEAST_SHARE * sum(turn.total for turn in turns)
+
+
+def answered(outcome: Answer | Failure, model: str | None = None) -> Answer:
     if isinstance(outcome, Failure):
-        raise Untimed(f"a model does not run as served: {outcome.message}")
+        raise Untimed(f"{model or 'a model'} does not run as served: {outcome.message}")
     return outcome

@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,10 +27,11 @@ from eqsat.running.footprint import Usage
 from eqsat.running.loading import load
 from eqsat.running.local import Local
 from eqsat.running.tables import LOG, Tables, export_name, exports, tables_of
-from eqsat.running.workers import LIVES, Remote
+from eqsat.running.workers import LIVES, Remote, Worker
 from eqsat.tfapi import GraphDef, all_nodes, tf
 from eqsat.tfapi.calls import session_config, with_calls_configured
 from eqsat.tfapi.runtime import Kernel, Trace, Turn
+from rewrites.ops import names
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ LEAST_SECONDS, SLOWDOWN = 5, 20
 SECONDS_A_NODE, SECONDS_A_MEGABYTE = 0.02, 1
 """What a larger model gets on top: some twenty times what loading takes."""
 
+_CALLING_PYTHON = names("PyFunc PyFuncStateless EagerPyFunc")
 _ERRORS = (tf.errors.OpError, KeyError, ValueError, EqsatError)
 _GUARD = re.compile(r"assertion failed|Tensor had |is not in |out of (range|bounds)|does not index")
 
@@ -145,6 +147,16 @@ Outcome = Mapping[str, np.ndarray] | Failure
 def patience(slowest: float) -> int:
     """The seconds for a step of a small model, if one like it has taken so many as written."""
     return int(min(LEAST_SECONDS + SLOWDOWN * slowest, PATIENCE * SECONDS))
+
+
+def calls_python(subjects: Iterable[Subject]) -> bool:
+    """Their callbacks exist only in this process."""
+    return any(subject.ops & _CALLING_PYTHON for subject in subjects)
+
+
+def place_for(subjects: Iterable[Subject], worker: Worker) -> Callable[[], Local | Remote]:
+    """Where sessions of these load: in the worker, unless only this process can run them."""
+    return worker.runtime if worker.can_serve() and not calls_python(subjects) else Local
 
 
 class Session(AbstractContextManager["Session"]):

@@ -6,7 +6,6 @@ from statistics import median, quantiles
 
 import numpy as np
 
-from eqsat.checking.differential.serving import CALLING_PYTHON
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausible_request
 from eqsat.checking.inputs.plan import example_probes
 from eqsat.errors import InputError
@@ -17,11 +16,10 @@ from eqsat.reports.latency import Latency, as_shown
 from eqsat.requests.request import decides_size
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
-from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike
 from eqsat.running.race import LEAST_ROUNDS, Heat, Race, Untimed
-from eqsat.running.session import SECONDS, Failure, Session, Subject, patience
+from eqsat.running.session import SECONDS, Failure, Session, Subject, patience, place_for
 from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
@@ -85,12 +83,13 @@ def _trying(
         if reason := obstacle(subject, options.allow_outside):
             raise Untimed(f"the model {reason}")
     first, sampling = subjects[0], Sampling.of(options)
-    with hired(uses_onednn(), first.all_ops) as worker:
-        is_remote = not first.ops & CALLING_PYTHON and worker.can_serve()
-        with Session(first, worker.runtime if is_remote else Local, seconds=SECONDS) as runner:
-            if failure := runner.start():
-                raise InputError(f"the model does not load: {failure.message}")
-            yield runner, input_domains(first, runner, sampling), sampling
+    with (
+        hired(uses_onednn(), first.all_ops) as worker,
+        Session(first, place_for([first], worker), seconds=SECONDS) as runner,
+    ):
+        if failure := runner.start():
+            raise InputError(f"the model does not load: {failure.message}")
+        yield runner, input_domains(first, runner, sampling), sampling
 
 
 def latencies_of(heats: Sequence[Heat], threads: int) -> list[Latency]:

@@ -1,6 +1,6 @@
 """A short timing of a result against its original, for the summary."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from eqsat.checking.inputs.feeds import Sampling, input_domains, plausible_request
@@ -8,7 +8,7 @@ from eqsat.checking.verify import verified_pairs
 from eqsat.costs import CostModel
 from eqsat.costs.machine import this_cpu
 from eqsat.deadlines import MISSED
-from eqsat.errors import InputError, listed
+from eqsat.errors import InputError, listed, number_of, onednn_text
 from eqsat.files import Model
 from eqsat.ops.purity import TOUCHES_OUTSIDE
 from eqsat.options import Options
@@ -19,10 +19,10 @@ from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint
 from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
-from eqsat.running.race import Race, Raced, Untimed
-from eqsat.running.session import PATIENCE, SECONDS, Session, Subject
+from eqsat.running.race import Race, Raced, Untimed, was_busy
+from eqsat.running.session import PATIENCE, SECONDS, Session, Subject, place_for
 from eqsat.running.subjects import MAIN
-from eqsat.running.workers import Remote, hired
+from eqsat.running.workers import hired
 from eqsat.tfapi import all_nodes
 from eqsat.tfapi.runtime import uses_onednn
 from eqsat.tuning.bench import latencies_of
@@ -33,8 +33,6 @@ MOST_BYTES = 500_000_000
 """A larger model and its result are not in memory at once."""
 LONGEST = 600
 """The seconds that a call may take on a user's own request, which is unlikely to hang."""
-LEAST_SHARE = 0.75
-"""Of a core. With less, other programs have had a part in the times."""
 
 _HARMLESS = names("""
     ReadFile MatchingFiles ImmutableConst Restore RestoreV2 RestoreSlice DecodeProtoV2 EncodeProto
@@ -82,13 +80,10 @@ def glance(
         reason += f"; a call on --example-inputs may take {LONGEST} s" * is_hasty
         return replace(report, timing=Timing(None, reason))
     heats, feeds = raced
-    threads = f"{options.threads} thread{'s' * (options.threads > 1)}"
-    remark = (
-        f"on {kind} inputs{_rows(feeds)}, {threads}, oneDNN {'on' if _onednn(options) else 'off'}"
-    )
+    threads = number_of(options.threads, "thread")
+    remark = f"on {kind} inputs{_rows(feeds)}, {threads}, {onednn_text(_onednn(options))}"
     turns = [turn for heat in heats for times in heat for turn in times.turns]
-    is_busy = sum(t.on_a_core for t in turns) < LEAST_SHARE * sum(t.total for t in turns)
-    remark += _other_cpu(report, options) + BUSY * is_busy
+    remark += _other_cpu(report, options) + BUSY * was_busy(turns)
     latency = replace(latencies_of(heats, options.threads)[0], is_apart=is_apart)
     timing = Timing(latency, remark, kind == "generated")
     return replace(report, timing=timing, footprint=footprint or report.footprint)
@@ -142,9 +137,9 @@ def _raced(
     """In a worker, which has the setting that is asked for, and may crash."""
     onednn = _onednn(options)
     with hired(onednn, subjects[0].all_ops | subjects[1].all_ops) as worker:
-        where: Callable[[], Local | Remote] = worker.runtime if worker.can_serve() else Local
+        where = place_for(subjects, worker)
         if where is Local and onednn != uses_onednn():
-            raise Untimed(f"no process here can run it with oneDNN {'on' if onednn else 'off'}")
+            raise Untimed(f"no process here can run it with {onednn_text(onednn)}")
 
         def session(subject: Subject, *, served: bool = True) -> Session:
             return Session(subject, where, served=served, seconds=seconds, threads=options.threads)

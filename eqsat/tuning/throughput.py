@@ -10,10 +10,9 @@ import numpy as np
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.progress import begin, counted, phases
-from eqsat.reports.latency import LEAST_GAIN
+from eqsat.reports.latency import Compared
 from eqsat.running.clients import SharedSession
-from eqsat.running.race import Untimed
-from eqsat.running.session import Failure
+from eqsat.running.race import Untimed, answered
 from eqsat.running.workers import Worker
 from eqsat.tfapi.clients import Burst
 from eqsat.tfapi.runtime import uses_onednn
@@ -75,7 +74,7 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Throughput:
+class Throughput(Compared):
     """Two models that have answered the same requests."""
 
     before: Service
@@ -120,14 +119,6 @@ class Throughput:
             onednn=uses_onednn(),
         )
 
-    @property
-    def is_gain(self) -> bool:
-        return self.low > 1 and self.ratio > LEAST_GAIN
-
-    @property
-    def is_loss(self) -> bool:
-        return self.high < 1 and self.ratio < 1 / LEAST_GAIN
-
 
 @phases({"loading": 1, "timing": 3})
 def time_under_load(
@@ -163,10 +154,7 @@ def _heats(
 
     def turn(session: SharedSession, start: int, count: int) -> Burst:
         sent = [names[n] for n in order[np.arange(start, start + count) % len(names)]]
-        if isinstance(burst := session.burst(sent, load.clients), Failure):
-            model = session.subject.model.name or "a model"
-            raise Untimed(f"{model} fails as served: {burst.message}")
-        return burst
+        return answered(session.burst(sent, load.clients), session.subject.model.name)
 
     count = load.clients
     while (took := sum(turn(session, 0, count).seconds for session in sessions)) < ROUND_SECONDS:

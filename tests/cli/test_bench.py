@@ -105,7 +105,7 @@ def test_a_request_that_fails_under_load_is_named(eqsat_command, vocabulary):
     flags = "--example-inputs", day, "--clients", 2
     status, _, errors = eqsat_command("bench", vocabulary, vocabulary, *flags)
     assert status == 2 and errors.count("\n") == 1
-    assert "saved fails as served: day.jsonl, line 3: indices[2] = 9 is not in" in errors
+    assert "saved does not run as served: day.jsonl, line 3: indices[2] = 9 is not in" in errors
 
 
 def test_too_few_requests_give_no_tail_and_a_bad_warm_up_request_stops_nothing(

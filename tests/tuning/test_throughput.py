@@ -110,7 +110,7 @@ def test_a_hang_is_found_while_other_clients_are_still_answered(monkeypatch):
 
     monkeypatch.setattr(session, "LEAST_SECONDS", 1)
     monkeypatch.setattr(session, "SLOWDOWN", 0)
-    with pytest.raises(InputError, match="fails as served: it does not end within"):
+    with pytest.raises(InputError, match="does not run as served: it does not end within"):
         timed([tf.exp, hanging_once], Load(3))
     assert not servers()
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from eqsat.authoring.explaining.record import Record, outline, place
 from eqsat.egraph.match.queries import ANY_OP, op_types
 from eqsat.egraph.terms.enodes import Firing, Term
-from eqsat.errors import listed, suggestion
+from eqsat.errors import listed, number_of, suggestion
 from eqsat.tfapi import registered_op, tf
 from rewrites.language import Op, Rule
 from rewrites.ops import COMMUTATIVE
@@ -49,7 +49,7 @@ def explain_rule(rule: Rule, records: Sequence[Record], limit: int) -> Iterator[
 
 def _section(title: str, places: int, lines: list[str], total: int) -> Iterator[str]:
     if places:
-        yield f"{title} at {places} place{'s' * (places > 1)}:"
+        yield f"{title} at {number_of(places, 'place')}:"
         yield from (f"  {line}" for line in lines)
     if total > len(lines):
         yield f"  and {total - len(lines)} more"

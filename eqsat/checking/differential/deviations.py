@@ -7,7 +7,8 @@ from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.replay import Mismatch, Noise, Rounding, compare_answers
 from eqsat.checking.differential.serving import Served, with_answers
 from eqsat.checking.tolerance import Regime, Tolerance, distance
-from eqsat.checking.verdict import Misserved, settings_text
+from eqsat.checking.verdict import Misserved
+from eqsat.errors import onednn_text
 from eqsat.running.flow import Flow
 from eqsat.running.session import Failure, Outcome, Subject
 from eqsat.tfapi import NodeDef, tf
@@ -49,7 +50,7 @@ class Judge:
         for onednn, of in answers.items():
             for index, answer in of.items():
                 if found := self._mismatch(index, answer, onednn, tolerance, misserved):
-                    problem = f"as served with {settings_text([onednn])}, {found.problem}"
+                    problem = f"as served with {onednn_text(onednn)}, {found.problem}"
                     return replace(found, problem=problem)
         return None
 

@@ -8,14 +8,13 @@ from functools import cache
 
 from eqsat.checking.differential.record import Recording
 from eqsat.checking.differential.schedule import Schedule
-from eqsat.checking.verdict import settings_text
+from eqsat.errors import onednn_text
 from eqsat.progress import Count, counting
 from eqsat.running.footprint import Footprint, Usage
 from eqsat.running.local import Local
-from eqsat.running.session import Outcome, Session, Subject
+from eqsat.running.session import Outcome, Session, Subject, calls_python
 from eqsat.running.workers import Remote, hired
 from eqsat.tfapi.runtime import Runtime, uses_onednn
-from rewrites.ops import names
 
 SETTINGS = (True, False)
 """Of oneDNN."""
@@ -29,8 +28,6 @@ Served = Mapping[bool, Answers]
 Keep = Callable[[int, Outcome], Outcome]
 """What to keep of the answer to a call."""
 
-CALLING_PYTHON = names("PyFunc PyFuncStateless EagerPyFunc")
-
 
 class Servers(ExitStack):
     """The workers of one check, and the sessions in them, which all end with it."""
@@ -40,7 +37,7 @@ class Servers(ExitStack):
         self.schedule = schedule
         ops = {op for subject in schedule.subjects for op in subject.all_ops}
         self._workers = {s: self.enter_context(hired(s, ops)) for s in SETTINGS}
-        self._calls_python = any(subject.ops & CALLING_PYTHON for subject in schedule.subjects)
+        self._calls_python = calls_python(schedule.subjects)
         self._is_remote = cache(self._can_serve)
         self._kept: dict[tuple[Subject, bool], Session] = {}
         self._usage: dict[tuple[bool, int], dict[Subject, Usage]] = {}
@@ -59,7 +56,7 @@ class Servers(ExitStack):
     def notes(self) -> list[str]:
         missed = [onednn for onednn in SETTINGS if onednn not in self.settings]
         cause = "no other process here can run the model so"
-        return [f"not served with {settings_text(missed)}: {cause}"] if missed else []
+        return [f"not served with {onednn_text(*missed)}: {cause}"] if missed else []
 
     @property
     def footprint(self) -> Footprint | None:

@@ -20,7 +20,8 @@ from eqsat.checking.differential.shaped import shaped_faults
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausible_request
 from eqsat.checking.inputs.plan import Unfeedable
 from eqsat.checking.tolerance import Regime, Tolerance, is_numeric
-from eqsat.checking.verdict import Counterexample, Verdict, settings_text
+from eqsat.checking.verdict import Counterexample, Verdict
+from eqsat.errors import onednn_text
 from eqsat.progress import begin, phases
 from eqsat.requests.values import type_text
 from eqsat.running.footprint import Footprint
@@ -113,7 +114,7 @@ def agreed(recording: Recording, written: Agreement, served: Served) -> Verdict:
     reason = f"equal on {inputs}, largest error {written.max_error:.3g}"
     if settings := [onednn for onednn in ran if ran[onednn]]:
         count = min(ran[onednn] for onednn in settings)
-        reason += f", and on {count} of them as served with {settings_text(settings)}"
+        reason += f", and on {count} of them as served with {onednn_text(*settings)}"
     return Verdict("tested", reason, written.runs, written.max_error, notes=recording.notes)
 
 
