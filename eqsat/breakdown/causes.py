@@ -189,14 +189,16 @@ class Causes:
     def _lower_precision(self, parts: Sequence[Part]) -> str | None:
         """Not if it has been tried, or if the flags rule it out."""
         options = self.options
-        is_tried = options.lowers_precision or self._is_lowered
+        is_tried = options.precision is not None or self._is_lowered
         if is_tried or options.level < 2 or options.target in TOOLS:
             return None
         forms = defaultdict(list)
         for part in parts:
             forms[next(self._forms(part), None)].append(part)
         best = max(forms, key=lambda form: _seconds(forms[form]))
-        return best and f"--precision {best}, with real requests as --calibration"
+        has_requests = any(request.is_asked_for for request in options.example_inputs)
+        how = ", with real requests as --example-inputs" * (not has_requests)
+        return best and f"--precision {best}{how}"
 
     def _forms(self, part: Part) -> Iterator[str]:
         """What the serving CPU runs faster. The bodies of loops and branches stay float32."""

@@ -11,6 +11,7 @@ from eqsat.breakdown.scopes import Item, scope_rows, share_of
 from eqsat.costs import Operand
 from eqsat.costs.machine import this_cpu
 from eqsat.options import Options
+from eqsat.progress import phases
 from eqsat.running.session import Subject
 from eqsat.tfapi import tf
 
@@ -19,6 +20,7 @@ CALL, UNSCOPED = "(the call)", "(no scope)"
 MOST_OPERANDS = 4
 
 
+@phases({"loading": 3, "tracing": 2, "reading the traces": 2})
 def profile_of(
     subjects: Sequence[Subject],
     options: Options,

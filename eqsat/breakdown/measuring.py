@@ -14,9 +14,10 @@ from eqsat.breakdown.limits import Limits, limits_of
 from eqsat.breakdown.parts import Breakdown, breakdown_of
 from eqsat.breakdown.sites import Sites
 from eqsat.breakdown.traces import MOST_STEPS, Ran, Timeline, timeline_of
+from eqsat.costs import CostModel
 from eqsat.functions.staying import LOWERED_FLOW
 from eqsat.options import Options
-from eqsat.progress import begin, counted, phases
+from eqsat.progress import begin, counted
 from eqsat.running import Feeds
 from eqsat.running.local import Local
 from eqsat.running.race import LEAST_ROUNDS, answered, was_busy
@@ -57,11 +58,10 @@ class Measured:
     is_busy: bool
 
 
-@phases({"loading": 3, "tracing": 2, "reading the traces": 2})
 def measure(subjects: Sequence[Subject], options: Options, seconds: float) -> Measured:
     """In a worker if one can run them, since a model may hang or crash."""
     entry, feeds, _ = request_to(subjects, options)
-    onednn = uses_onednn() if options.onednn is None else options.onednn
+    onednn = CostModel(options).machine.onednn
     ops = {op for subject in subjects for op in subject.all_ops}
     with hired(onednn, ops) as worker:
         where = place_for(subjects, worker)

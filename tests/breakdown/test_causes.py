@@ -55,7 +55,9 @@ def test_the_cause_follows_the_evidence(plain, op, evidence, cause, words):
     assert ("--precision int8" in (found.remedy or "")) == (op == "MatMul")
 
 
-@pytest.mark.parametrize("settings", [{"precision": "int8"}, {"level": 1}, {"target": "onnx"}])
+@pytest.mark.parametrize(
+    "settings", [{"precision": "int8"}, {"precision": "float32"}, {"level": 1}, {"target": "onnx"}]
+)
 def test_no_precision_is_advised_against_the_flags(plain, settings):
     assert finding(plain, of("MatMul"), peak=0.8, **settings).remedy is None
 

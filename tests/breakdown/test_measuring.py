@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import pytest
@@ -6,6 +7,7 @@ from eqsat.breakdown import traces
 from eqsat.breakdown.measuring import measure
 from eqsat.breakdown.parts import untraced
 from eqsat.options import Options
+from eqsat.tfapi.runtime import uses_onednn
 from tests.breakdown.models import WIDTH, layers, subject
 
 
@@ -24,6 +26,12 @@ def test_a_call_is_a_kernel_only_if_its_body_cannot_be_seen(nested):
     switches = {part.scope for part in parts if part.op == "Switch"}
     assert switches == {("loop", "while"), ("closed", "while"), ("branch", "cond")}
     assert not [part for part in parts if part.op.endswith(("While", "If", "Exp"))]
+
+
+def test_the_kernels_are_those_of_the_machine_that_the_costs_are_for(tmp_path):
+    host = {"cpu": "any", "tensorflow": "2", "onednn": not uses_onednn(), "threads": 1}
+    (costs := tmp_path / "costs.json").write_text(json.dumps({"version": 1, "machine": host}))
+    assert measure([subject(layers())], Options(profile=costs), 0).onednn == host["onednn"]
 
 
 @pytest.mark.parametrize("onednn", [True, False])
