@@ -34,11 +34,10 @@ from eqsat.result import Result
 from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
-from eqsat.running import Feeds
 from eqsat.running.requests import with_requests
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
-from eqsat.tuning.glance import glance, race_while_verifying
+from eqsat.tuning.glance import for_timing, glance, race_while_verifying
 from eqsat.tuning.tune import tune
 from eqsat.verifying import Attempt, callable_alike, verified
 
@@ -66,7 +65,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             options, remarks = with_requests(model, options)
             with rarely_collecting():
                 goal, known = goal_of(options), known_rules(options.rules)
-                before = Census.of(model.graphs, checkpoint_bytes(model))
+                before = _census(model)
             rules, given = rules_for(model, options, known), given_rules(options, known)
 
             # Rewrite. The steps below may do so again, with other rules, costs or stages.
@@ -85,14 +84,14 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             candidate = attempt.candidate
 
             # Lower the precision.
-            result, precision, calibrated = candidate.model, None, dict[str, Feeds]()
+            result, precision = candidate.model, None
             if goal:
                 begin("lowering")
                 again = Source(
                     lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
                     lambda other: verified_pairs(*callable_alike(model, other, options)),
                 )
-                result, precision, calibrated = lowered(result, again, goal, options)
+                result, precision = lowered(result, again, goal, options)
 
             # Report, and time.
             begin("timing")
@@ -102,16 +101,18 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
                 unused = dict.fromkeys(given, "Tuning kept the original.")
             else:
                 unused = unused_rules(given, rules, candidate.runs, attempt.left_out, options)
+            has_raced = report.latency or attempt.raced
+            timed = options if has_raced else for_timing(options, report.request.signature)
             if is_timed and not (report.latency or is_kept):
                 log.info("timing")
-                original, called, calling = callable_alike(model, result, options, every=False)
-                report = glance(original, called, report, calling, attempt.raced, calibrated)
+                original, called, calling = callable_alike(model, result, timed, every=False)
+                report = glance(original, called, report, calling, attempt.raced)
             report = with_decision(report, model, result, options, candidate.costs.machine)
             report = replace(report, unused_rules=unused, seconds=time.monotonic() - start)
 
         if target:
             write_model(result, target, force=options.force)
-    profiled = partial(_profiled, model, result, report, options.without_code())
+    profiled = partial(_profiled, model, result, report, timed.without_code())
     return Result(result.graph, report, result.notes, files, result, profiled)
 
 
@@ -140,7 +141,27 @@ def optimize_file(source: Any, target: str | PathLike[str] | None, /, **settings
 
 @fork_safe
 def _profiled(model: Model, result: Model, report: Report, options: Options) -> dict[str, Any]:
+    if change := _change_since(report, model, result):
+        return {"not_profiled": change}
     return profile_for(report, *callable_alike(model, result, options, every=False))
+
+
+def _change_since(report: Report, model: Model, result: Model) -> str | None:
+    """The caller still holds both GraphDefs, and the files may be gone by now."""
+    for name, kept, census in (
+        ("original", model, report.before),
+        ("result", result, report.after),
+    ):
+        try:
+            if _census(kept) != census:
+                return f"the {name} has been changed since the optimization"
+        except (OSError, InputError):
+            return f"the files of the {name} can no longer be read"
+    return None
+
+
+def _census(model: Model) -> Census:
+    return Census.of(model.graphs, checkpoint_bytes(model))
 
 
 def _phases(options: Options) -> AbstractContextManager[None]:
@@ -170,7 +191,7 @@ def _report(
     tuning: Tuning | None,
     options: Options,
 ) -> Report:
-    after = Census.of(result.graphs, checkpoint_bytes(result))
+    after = _census(result)
     if tuning and attempt.left_out:
         tuning = replace(tuning, outcome=NOT_RETIMED, latency=None)
     return Report(

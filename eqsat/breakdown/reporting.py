@@ -9,6 +9,7 @@ from eqsat.errors import EqsatError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.reports.report import Report
+from eqsat.running.pairing import Unlike
 
 SECONDS, MOST_KERNELS = 0.3, 50
 
@@ -28,6 +29,6 @@ def profile_for(report: Report, original: Model, result: Model, options: Options
         data = profile_of(
             subjects, options, SECONDS, latencies=latencies, most_kernels=MOST_KERNELS
         )
-    except EqsatError as error:
+    except (EqsatError, Unlike) as error:
         return {"not_profiled": str(error).partition(";")[0]}
     return {"profile": data}

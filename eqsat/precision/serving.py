@@ -61,7 +61,7 @@ def _empty(session: Session, subject: Subject, calls: Sequence[Invocation]) -> I
             yield Invocation("an empty batch", entry, feeds)
 
 
-def middling(calls: Sequence[Invocation]) -> dict[str, Feeds]:
+def _middling(calls: Sequence[Invocation]) -> dict[str, Feeds]:
     """For each entry, a request of middling size."""
     found = {}
     for entry in dict.fromkeys(call.entry for call in calls):
@@ -76,7 +76,7 @@ def speedup(wide: Subject, lowered: Subject, calls: Sequence[Invocation], thread
     race = Race(SECONDS, clock=clock(threads))
     sessions = [Session(subject, served=True, threads=threads) for subject in (wide, lowered)]
     ratios = []
-    for entry, feeds in middling(calls).items():
+    for entry, feeds in _middling(calls).items():
         found: list[float] = []
         try:
             for before, after in race.run(sessions, entry, feeds):

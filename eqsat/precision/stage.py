@@ -16,7 +16,7 @@ from eqsat.precision.observing import Observations, observe
 from eqsat.precision.requests import calls_of, split
 from eqsat.precision.scoring import Measure
 from eqsat.precision.search import Search
-from eqsat.precision.serving import middling, served_score, speedup
+from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import NotLowered
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import scrambled, trying
@@ -24,7 +24,6 @@ from eqsat.progress import begin, phases
 from eqsat.reports.latency import LEAST_GAIN
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
-from eqsat.running import Feeds
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Pair
 from eqsat.running.randomness import repeatable
@@ -54,26 +53,21 @@ class Source:
 
 
 @phases({"calibrating": 2, "pricing layers": 2, "searching": 5, "trying the plan": 4})
-def lowered(
-    wide: Model, source: Source, goal: Goal, options: Options
-) -> tuple[Model, Precision, dict[str, Feeds]]:
-    """With a request for each entry that has some, on which the result can be timed."""
+def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
     subject = source.subject(wide)
     if reason := obstacle(subject, options.allow_outside):
         raise InputError(f"calibration has to run the model, which {reason}")
     lab = Lab(subject, options)
     record = Precision(goal.precision, goal.budget, bool(goal.metric), parts_of(lab.sites, {}))
-    requests = {}
     try:
         log.info("calibrating")
         seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
-        requests = middling(seen.held_out)
-        return *_lowered(lab, seen, source, goal, options, record), requests
+        return _lowered(lab, seen, source, goal, options, record)
     except NotLowered as reason:
         declined = str(reason)
     except Overdue as error:
         declined = f"a form was given up as it was timed: {error}"
-    return wide, replace(record, declined=declined), requests
+    return wide, replace(record, declined=declined)
 
 
 def _lowered(

@@ -19,7 +19,6 @@ NOTABLE_BYTES, NOTABLE_SECONDS = 10_000_000, 0.5
 """Less of memory, of a file or of loading is of no account, and partly noise."""
 DOUBLED = 1.8
 """A second copy of the weights does not double what else a model takes."""
-GENERATED = "that holds for generated inputs, and --example-inputs judges it on your own"
 
 
 def with_decision(
@@ -60,8 +59,9 @@ def _worth(report: Report, original: Model, options: Options, shed: Sequence[str
 def _doubt(report: Report, original: Model, options: Options) -> tuple[str, str] | None:
     """What speaks against the result, and the way out."""
     latency, served = report.latency, report.footprint
-    is_generated = report.timing and report.timing.is_generated
-    look = GENERATED if is_generated else "`eqsat profile` shows where the time goes"
+    look = "`eqsat profile` shows where the time goes"
+    if (inputs := report.timing and report.timing.inputs) in ("generated", "warm-up"):
+        look = f"that holds for {inputs} inputs, and --example-inputs judges it on your own"
     if report.tuning and report.tuning.kept_original:
         return "tuning has found nothing faster than the original", look
     if not latency or latency.ratio > LITTLE:

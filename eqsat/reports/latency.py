@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 LEAST_GAIN = 1.02
 """A model that is timed against itself can read up to so much."""
@@ -11,6 +11,9 @@ LITTLE = 1.15
 SLIGHT = 1.05
 """Even a rough or noisy timing that reads less has not missed much."""
 BUSY = ", on a busy machine"
+
+Inputs = Literal["example", "calibration", "warm-up", "generated"]
+"""Where the request that was timed came from."""
 
 
 class Compared:
@@ -77,8 +80,7 @@ class Timing:
     latency: Latency | None
     remark: str
     """On what it was measured, or why it was not."""
-    is_generated: bool = False
-    """The request was made up."""
+    inputs: Inputs | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from eqsat.errors import InputError
 from eqsat.progress import counted
+from eqsat.requests.request import Request
 from eqsat.running import Feeds
 from eqsat.running.kernels import Clock
 from eqsat.running.session import Answer, Failure, Session
@@ -46,6 +47,8 @@ Heat = Sequence[Times]
 class Raced(NamedTuple):
     heats: Sequence[Heat]
     feeds: Feeds
+    request: Request | None
+    """None if the inputs were generated."""
 
 
 @dataclass(frozen=True)

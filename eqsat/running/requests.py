@@ -42,7 +42,8 @@ def with_requests(source: Source, options: Options) -> tuple[Options, tuple[str,
         reading = Reading(router, None, LIMITS["example_inputs"], is_asked_for=False)
         try:
             options = replace(options, example_inputs=(*reading.read([warmup]).requests,))
-            remarks += reading.remarks(OWN_WARMUP)
+            aside = ", not timed since there is a --batch-size" * bool(options.batch_size)
+            remarks += reading.remarks(OWN_WARMUP + aside)
         except InputError as error:
             remarks.append(f"{OWN_WARMUP} is not used: {error}")
     for name, sources in given.items():

@@ -1,5 +1,6 @@
 """Timing models as they would be served, on one request."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median, quantiles
@@ -23,6 +24,8 @@ from eqsat.running.session import SECONDS, Failure, Session, Subject, patience, 
 from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
+
+log = logging.getLogger(__name__)
 
 GENERATED = "a generated request"
 
@@ -56,7 +59,11 @@ def subjects_of(original: Model, others: Sequence[Model], options: Options) -> l
 def request_to(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, float]:
     """The main entry, inputs that the first model takes, and the deadline for answering them."""
     with _trying(subjects, options) as (runner, domains, sampling):
-        return *plausible_request(runner, domains, sampling), patience(runner.slowest)
+        entry, probe = plausible_request(runner, domains, sampling)
+        has_examples = any(decides_size(r, sampling.batch_size) for r in sampling.examples)
+        if has_examples and probe.request is None:
+            log.warning("a generated request is timed, since none of the examples runs")
+        return entry, probe.feeds, patience(runner.slowest)
 
 
 def requests_to(
@@ -64,14 +71,14 @@ def requests_to(
 ) -> tuple[str, dict[str, Feeds], float]:
     """The same with all example requests to that entry, by name. The user's own may yet fail."""
     with _trying(subjects, options) as (runner, domains, sampling):
-        entry, feeds = plausible_request(runner, domains, sampling)
+        entry, plausible = plausible_request(runner, domains, sampling)
         examples = {
             request.name: probe.feeds
             for probe in example_probes(domains[entry], np.random.default_rng(sampling.seed))
             if (request := probe.request) and decides_size(request, sampling.batch_size)
             if request.is_asked_for or not isinstance(runner.call(entry, probe.feeds), Failure)
         }
-        return entry, examples or {GENERATED: feeds}, patience(runner.slowest)
+        return entry, examples or {GENERATED: plausible.feeds}, patience(runner.slowest)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """A short timing of a result against its original, for the summary."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from eqsat.checking.inputs.feeds import Sampling, input_domains, plausible_request
@@ -12,16 +11,15 @@ from eqsat.errors import InputError, listed, number_of, onednn_text
 from eqsat.files import Model
 from eqsat.ops.purity import TOUCHES_OUTSIDE
 from eqsat.options import Options
-from eqsat.reports.latency import BUSY, Timing
+from eqsat.reports.latency import BUSY, Inputs, Timing
 from eqsat.reports.report import Report
-from eqsat.requests.request import decides_size
+from eqsat.requests.request import Request, decides_size, requests_for
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint
 from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
 from eqsat.running.race import Race, Raced, Untimed, was_busy
 from eqsat.running.session import PATIENCE, SECONDS, Session, Subject, place_for
-from eqsat.running.subjects import MAIN
 from eqsat.running.workers import hired
 from eqsat.tfapi import all_nodes
 from eqsat.tfapi.runtime import uses_onednn
@@ -47,46 +45,51 @@ def race_while_verifying(size: int, options: Options) -> Race | None:
     return RACE if is_alike and size <= MOST_BYTES and not options.allow_outside else None
 
 
-def glance(
-    original: Model,
-    result: Model,
-    report: Report,
-    options: Options,
-    raced: Raced | Untimed | None,
-    calibrated: Mapping[str, Feeds],
-) -> Report:
-    """The report with its timing. The models are loaded only if they have not raced already.
+def for_timing(options: Options, signature: str | None) -> Options:
+    """Where the user has given no example inputs, a typical request of the calibration is one."""
+    if any(request.is_asked_for for request in options.example_inputs):
+        return options
+    typical = requests_for(options.calibration, signature, ())[:1]
+    return replace(options, example_inputs=(*typical,) or options.example_inputs)
 
-    Without example inputs, they get the request that was `calibrated` on for their entry, if any.
-    """
+
+def glance(
+    original: Model, result: Model, report: Report, options: Options, raced: Raced | Untimed | None
+) -> Report:
+    """The report with its timing. The models are loaded only if they have not raced already."""
     if report.verdict is None:
         reason = "--no-verify runs nothing, but `eqsat bench` measures it"
         return replace(report, timing=Timing(None, reason))
     has_examples = any(decides_size(r, options.batch_size) for r in options.example_inputs)
-    footprint = None
-    entry = report.request.signature or MAIN
-    request = (entry, calibrated[entry]) if entry in calibrated and not has_examples else None
-    kind = "example" if has_examples else "generated" if request is None else "calibration"
-    is_apart = report.before.bytes > MOST_BYTES
+    footprint, is_apart = None, report.before.bytes > MOST_BYTES
     try:
         if not isinstance(raced, Raced):
             race = replace(RACE, apart=is_apart)
-            seconds = PATIENCE * SECONDS if kind == "generated" else LONGEST
+            seconds = LONGEST if has_examples else PATIENCE * SECONDS
             subjects = _subjects(original, result, options)
-            raced, footprint = _raced(subjects, request, options, race, seconds)
+            raced, footprint = _raced(subjects, options, race, seconds)
     except InputError as error:
         reason = str(error).partition(";")[0]
-        is_hasty = MISSED in reason and kind == "generated"
+        is_hasty = MISSED in reason and not has_examples
         reason += f"; a call on --example-inputs may take {LONGEST} s" * is_hasty
         return replace(report, timing=Timing(None, reason))
-    heats, feeds = raced
+    heats, feeds, request = raced
+    kind = _kind(request, options)
     threads = number_of(options.threads, "thread")
     remark = f"on {kind} inputs{_rows(feeds)}, {threads}, {onednn_text(_onednn(options))}"
     turns = [turn for heat in heats for times in heat for turn in times.turns]
     remark += _other_cpu(report, options) + BUSY * was_busy(turns)
     latency = replace(latencies_of(heats, options.threads)[0], is_apart=is_apart)
-    timing = Timing(latency, remark, kind == "generated")
+    timing = Timing(latency, remark, kind)
     return replace(report, timing=timing, footprint=footprint or report.footprint)
+
+
+def _kind(request: Request | None, options: Options) -> Inputs:
+    if request is None:
+        return "generated"
+    if request in options.calibration:
+        return "calibration"
+    return "example" if request.is_asked_for else "warm-up"
 
 
 def _rows(feeds: Feeds) -> str:
@@ -129,7 +132,6 @@ def _subjects(original: Model, result: Model, options: Options) -> tuple[Subject
 
 def _raced(
     subjects: tuple[Subject, Subject],
-    request: tuple[str, Feeds] | None,
     options: Options,
     race: Race,
     seconds: float,
@@ -145,13 +147,13 @@ def _raced(
             return Session(subject, where, served=served, seconds=seconds, threads=options.threads)
 
         with session(subjects[0]) as first, session(subjects[1]) as second:
-            if request is None:
-                sampling = Sampling.of(options)
-                with session(subjects[0], served=False) as written:  # Its tables can be read.
-                    if failure := written.start():
-                        raise Untimed(f"the original does not load: {failure.message}")
-                    domains = input_domains(subjects[0], written, sampling)
-                request = plausible_request(first, domains, sampling)
-            heats = [*race.run([first, second], *request)]
+            sampling = Sampling.of(options)
+            with session(subjects[0], served=False) as written:  # Its tables can be read.
+                if failure := written.start():
+                    raise Untimed(f"the original does not load: {failure.message}")
+                domains = input_domains(subjects[0], written, sampling)
+            entry, probe = plausible_request(first, domains, sampling)
+            heats = [*race.run([first, second], entry, probe.feeds)]
     before, after = first.usage, second.usage
-    return Raced(heats, request[1]), Footprint.of(before, after) if before and after else None
+    footprint = Footprint.of(before, after) if before and after else None
+    return Raced(heats, probe.feeds, probe.request), footprint

@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,11 +9,15 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.breakdown import reporting
+from eqsat.breakdown.causes import Causes
+from eqsat.breakdown.data import profile_of
+from eqsat.options import Options
+from eqsat.progress import tracked
 from eqsat.reports.page import page_html
 from eqsat.tuning import bench
-from tests.breakdown.models import layers
+from tests.breakdown.models import layers, subject
 from tests.checking.differential.test_served import crashing
-from tests.graph_making import graph_of, x_of
+from tests.graph_making import graph_of, save_module, x_of
 
 MANUAL = (Path(__file__).parents[2] / "docs/profiling.md").read_text(encoding="utf-8")
 
@@ -70,6 +75,39 @@ def test_nothing_is_profiled_without_a_report_or_with_no_verify(monkeypatch, tmp
     result = eqsat.optimize(layers(), verify=False, can_fold=lambda _: True)
     pickle.loads(pickle.dumps(result)).write_report(tmp_path / "page.html")
     assert "not profiled: --no-verify" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def reported(result, folder):
+    result.write_report(folder / "report.json")
+    return json.loads((folder / "report.json").read_text())
+
+
+def test_a_graph_that_was_changed_since_is_not_profiled(tmp_path):
+    result = eqsat.optimize(graph := layers())
+    result.graph_def.node.add(name="more", op="NoOp")
+    assert reported(result, tmp_path)["not_profiled"].startswith("the result has been changed")
+    graph.Clear()
+    assert reported(result, tmp_path)["not_profiled"].startswith("the original has been changed")
+
+
+def test_a_report_outlives_its_process_and_its_source(tmp_path):
+    w = tf.Variable(tf.ones([4, 4]))
+    functions = {"serving_default": (lambda x: x @ w, tf.TensorSpec([None, 4], name="x"))}
+    model = save_module(tmp_path / "model", functions, w=w)
+    result = pickle.loads(pickle.dumps(eqsat.optimize_file(model, None)))
+    assert reported(result, tmp_path)["profile"]["inputs"] == {"x": [1, 4]}
+    shutil.rmtree(model)
+    data = reported(result, tmp_path)
+    assert data["not_profiled"] == "the files of the original can no longer be read"
+    assert data["verified"]
+
+
+def test_the_progress_has_its_steps_until_the_end(monkeypatch):
+    seen = []
+    with tracked("Profiling") as task:
+        monkeypatch.setattr(Causes, "findings", lambda *_: seen.append(str(task)) or [])
+        profile_of([subject(layers())], Options(), 0)
+    assert seen[0].endswith("reading the traces, step 3 of 3")
 
 
 def test_a_model_that_fails_hangs_or_crashes_gets_one_line(eqsat_command, monkeypatch, tmp_path):

@@ -97,6 +97,12 @@ def test_another_worth_is_named(decided, changes, merit):
     assert worth.has_merit and merit in worth.reason
 
 
+@pytest.mark.parametrize("inputs", ["generated", "warm-up", "example"])
+def test_a_verdict_on_other_inputs_than_the_users_says_so(decided, inputs):
+    reason = decided(timing=replace(timing(1), inputs=inputs)).worth.reason
+    assert (f"holds for {inputs} inputs" in reason) == (inputs != "example")
+
+
 def test_every_form_of_report_tells(decided, capsys):
     compiled = graph_of(tf.function(tf.sin, jit_compile=True, autograph=False))
     report = decided(timing=timing(1), result=Model(compiled))

@@ -11,6 +11,8 @@ from eqsat.checking.differential import record
 from eqsat.checking.differential.references import read_reference
 from eqsat.errors import InputError
 from eqsat.files.warmup import WARMUP
+from eqsat.options import Options
+from eqsat.pipeline import run
 from eqsat.testing import save_reference
 from tests.graph_making import graph_of, save_module, v1, x_of
 from tests.requests.making import BINARY, INPUTS, example, lines, of_rows, predict, records
@@ -66,6 +68,28 @@ def test_a_bad_warm_up_file_stops_nothing(ranker):
     Path(model, WARMUP).write_bytes(b"damaged")
     (note,) = eqsat.optimize_file(model, None, verify=False).report.request_notes
     assert note.startswith("the model's own warm-up file is not used")
+
+
+@pytest.mark.parametrize(
+    ("ids", "settings", "timed"),
+    [
+        (4, {}, "warm-up inputs of batch 2"),
+        (4, {"batch_size": 5}, "generated inputs of batch 5"),
+        (10, {}, "generated inputs of batch 1"),
+        (10, {"threads": 2}, "generated inputs of batch 1"),
+    ],
+)
+def test_the_summary_names_the_inputs_that_were_timed(ranker, ids, settings, timed):
+    model = warmed(ranker, predict("", **INPUTS | {"ids": [[1, 2], [3, ids]]}))
+    report = run(model, None, Options(**settings), is_timed=True).report
+    assert timed in report.speed.remark
+    assert ("not timed" in report.request_notes[0]) == ("batch_size" in settings)
+
+
+def test_a_profile_tells_if_it_is_not_of_the_warm_up(ranker, eqsat_command):
+    model = warmed(ranker, predict("", **INPUTS | {"ids": [[1, 2], [3, 10]]}))
+    status, _, errors = eqsat_command("profile", model, "--seconds", 0)
+    assert status == 0 and "a generated request is timed" in errors
 
 
 def test_a_warm_up_of_zeros_does_not_narrow_what_is_made_up():

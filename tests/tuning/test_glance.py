@@ -1,5 +1,6 @@
 """Whatever runs here is timed for the summary."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -52,15 +53,18 @@ def test_an_unverified_result_is_timed():
     assert not report.verified and report.speed.measured
 
 
-def test_a_lower_precision_is_timed_against_the_original_on_its_calibration():
+def test_a_lower_precision_is_timed_against_the_original_on_its_calibration(tmp_path):
     rng = np.random.default_rng(0)
     graph = of_x(lambda x: tf.tile(x, [1, 128]) @ rng.normal(size=(512, 512)).astype("float32"))
     requests = [{"x": rng.normal(size=(24, 4)).astype("float32")} for _ in range(16)]
     settings = {"precision": "int8", "cpu_features": ("avx512_vnni",), "max_error": 1}
-    report = timed(graph, calibration=requests, **settings)
+    result = run(graph, None, Options(calibration=requests, **settings), is_timed=True)
+    report = result.report
     assert report.precision.lowered and report.footprint
     assert report.speed.measured and "calibration inputs of batch 24" in report.speed.remark
     assert [need.kind for need in report.needs if need.is_new] == ["tensorflow", "cpu"]
+    result.write_report(path := tmp_path / "report.json")
+    assert json.loads(path.read_text())["profile"]["inputs"] == {"x": [24, 4]}
 
 
 def test_a_file_is_not_written_over_and_over(tmp_path):

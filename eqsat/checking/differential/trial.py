@@ -203,8 +203,9 @@ def _raced(
     race: Race, sessions: Sequence[Session], recording: Recording, sampling: Sampling
 ) -> Raced | Untimed:
     try:
-        entry, feeds = plausible_request(sessions[0], recording.domains, sampling)
-        return Raced([*race.run(sessions, entry, feeds, Session.unprepare)], feeds)
+        entry, probe = plausible_request(sessions[0], recording.domains, sampling)
+        heats = [*race.run(sessions, entry, probe.feeds, Session.unprepare)]
+        return Raced(heats, probe.feeds, probe.request)
     except Untimed as error:
         return error
 

@@ -9,14 +9,13 @@ import numpy as np
 
 from eqsat.checking.inputs.domains import Domain, Range, infer_domains
 from eqsat.checking.inputs.failing import failed_requests
-from eqsat.checking.inputs.plan import example_probes, make_probe, openings
+from eqsat.checking.inputs.plan import Probe, example_probes, make_probe, openings
 from eqsat.checking.inputs.vocabulary import with_vocabularies
 from eqsat.errors import InputError
 from eqsat.graphs.specialize import restricted_shape
 from eqsat.options import Options
 from eqsat.requests.request import Request, decides_size, main_signature, requests_for
 from eqsat.requests.values import Shape, fitted, type_text
-from eqsat.running import Feeds
 from eqsat.running.pairing import main_entry
 from eqsat.running.race import Untimed
 from eqsat.running.session import Failure, Session, Subject
@@ -78,7 +77,7 @@ def input_domains(
     return domains
 
 
-def plausible_request(runner: Session, domains: Domains, sampling: Sampling) -> tuple[str, Feeds]:
+def plausible_request(runner: Session, domains: Domains, sampling: Sampling) -> tuple[str, Probe]:
     """The main entry and ordinary inputs on which it runs: an example, or a batch of one."""
     first = main_entry(runner.subject)[0]
     name = main_signature(sampling.examples, [first, *domains]) or first
@@ -92,7 +91,7 @@ def plausible_request(runner: Session, domains: Domains, sampling: Sampling) -> 
     examples = (p for p in given if p.request and decides_size(p.request, sampling.batch_size))
     for probe in chain(examples, guesses):
         if not isinstance(outcome := runner.call(name, probe.feeds), Failure):
-            return name, probe.feeds
+            return name, probe
         failed_requests([(runner.subject.entries[name], probe, outcome)], is_all=False)
         if runner.failure:
             raise Untimed(f"a model does not run: {runner.failure.message}")
