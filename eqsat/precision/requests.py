@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eqsat.errors import InputError
+from eqsat.errors import InputError, number_of
 from eqsat.given import LIMITS
 from eqsat.graphs.names import CONTROL
 from eqsat.requests.request import Request
@@ -33,8 +33,9 @@ def distinct(requests: Sequence[Request]) -> list[Request]:
     found = [*{_digest(request.inputs): request for request in requests}.values()][:most]
     if len(found) < LEAST_REQUESTS:
         raise InputError(
-            f"the calibration has too few requests: {len(found)} different ones, "
-            f"where at least {LEAST_REQUESTS} are needed; give --calibration more"
+            f"the calibration has too few requests: {number_of(len(found), 'different one')}, "
+            f"where at least {LEAST_REQUESTS} are needed; "
+            "give more with --example-inputs or --calibration"
         )
     return found
 

@@ -51,17 +51,18 @@ def _worth(report: Report, original: Model, options: Options, shed: Sequence[str
         return None
     if merits := [*_merits(report, original, options), *(f"does without {x}" for x in shed)]:
         return Worth(True, f"{doubt[0]}, but the result {' and '.join(merits)}")
-    fact, way_out = doubt
+    fact, *ways_out = doubt
     fact += ", unless you need what it mends on unusual inputs" * changes_answers(report.notes)
-    return Worth(False, "; ".join(filter(None, (fact, way_out))))
+    return Worth(False, "; ".join(filter(None, (fact, *ways_out))))
 
 
-def _doubt(report: Report, original: Model, options: Options) -> tuple[str, str] | None:
-    """What speaks against the result, and the way out."""
+def _doubt(report: Report, original: Model, options: Options) -> tuple[str, ...] | None:
+    """What speaks against the result, and the ways out, which may be empty."""
     latency, served = report.latency, report.footprint
-    look = "`eqsat profile` shows where the time goes"
-    if (inputs := report.timing and report.timing.inputs) in ("generated", "warm-up"):
-        look = f"that holds for {inputs} inputs, and --example-inputs judges it on your own"
+    inputs = report.timing and report.timing.inputs
+    caveat = f"that holds for {inputs} inputs, and --example-inputs judges it on your own"
+    caveat *= inputs in ("generated", "warm-up")
+    look = caveat or "`eqsat profile` shows where the time goes"
     if report.tuning and report.tuning.kept_original:
         return "tuning has found nothing faster than the original", look
     if not latency or latency.ratio > LITTLE:
@@ -72,7 +73,7 @@ def _doubt(report: Report, original: Model, options: Options) -> tuple[str, str]
         before, after = decimal(served.memory_before), decimal(served.memory_after)
         fact = f"the memory goes from {before} to {after} for {latency.ratio - 1:.0%} more speed"
         may_keep = original.is_saved_model and options.weights == "auto"
-        return fact, "--weights variables holds each weight once" * may_keep
+        return fact, caveat, "--weights variables holds each weight once" * may_keep
     return None
 
 

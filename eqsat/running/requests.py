@@ -41,7 +41,9 @@ def with_requests(source: Source, options: Options) -> tuple[Options, tuple[str,
     if warmup:
         reading = Reading(router, None, LIMITS["example_inputs"], is_asked_for=False)
         try:
-            options = replace(options, example_inputs=(*reading.read([warmup]).requests,))
+            if not reading.read([warmup]).requests:
+                raise InputError("; ".join(reading.remarks()))
+            options = replace(options, example_inputs=(*reading.requests,))
             aside = ", not timed since there is a --batch-size" * bool(options.batch_size)
             remarks += reading.remarks(OWN_WARMUP + aside)
         except InputError as error:

@@ -98,8 +98,10 @@ def test_another_worth_is_named(decided, changes, merit):
 
 
 @pytest.mark.parametrize("inputs", ["generated", "warm-up", "example"])
-def test_a_verdict_on_other_inputs_than_the_users_says_so(decided, inputs):
-    reason = decided(timing=replace(timing(1), inputs=inputs)).worth.reason
+@pytest.mark.parametrize("ratio", [1, 1.1])
+def test_a_verdict_on_other_inputs_than_the_users_says_so(decided, inputs, ratio):
+    timed = replace(timing(ratio), inputs=inputs)
+    reason = decided(timing=timed, footprint=memory(100, 200)).worth.reason
     assert (f"holds for {inputs} inputs" in reason) == (inputs != "example")
 
 

@@ -65,6 +65,8 @@ def test_a_bad_warm_up_file_stops_nothing(ranker):
     model = warmed(ranker, predict("", **INPUTS | {"ids": [[1, 2], [3, 10]]}))
     verdict = eqsat.optimize_file(model, None).report.verdict
     assert verdict and any("the original fails on warm/assets" in note for note in verdict.notes)
+    report = eqsat.optimize_file(model, None, verify=False, input_shapes={"age": [7]}).report
+    assert report.request_notes[0].startswith("the model's own warm-up file is not used: 1 passed")
     Path(model, WARMUP).write_bytes(b"damaged")
     (note,) = eqsat.optimize_file(model, None, verify=False).report.request_notes
     assert note.startswith("the model's own warm-up file is not used")
