@@ -28,6 +28,12 @@ def quiet_children(monkeypatch):
     monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
+@pytest.fixture(autouse=True)
+def _no_progress_lines(monkeypatch):
+    """What a command prints must not depend on how busy the machine is."""
+    monkeypatch.setattr("eqsat.progress.EVERY", 3600)
+
+
 @pytest.fixture
 def eqsat_command(monkeypatch, capsys):
     """Runs the command line in this process, and returns its status, output and errors."""
