@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 LEAST_GAIN = 1.02
 """A model that is timed against itself can read up to so much."""
@@ -12,9 +12,32 @@ SLIGHT = 1.05
 """Even a rough or noisy timing that reads less has not missed much."""
 BUSY = ", on a busy machine"
 
+Inputs = Literal["example", "calibration", "warm-up", "generated"]
+"""Where the request that was timed came from."""
+
+
+class Compared:
+    """How many times as fast a second model was, with the spread of that."""
+
+    ratio: float
+    low: float
+    high: float
+
+    @property
+    def _margin(self) -> float:
+        return LEAST_GAIN
+
+    @property
+    def is_gain(self) -> bool:
+        return self.low > 1 and self.ratio > self._margin
+
+    @property
+    def is_loss(self) -> bool:
+        return self.high < 1 and self.ratio < 1 / self._margin
+
 
 @dataclass(frozen=True)
-class Latency:
+class Latency(Compared):
     """Two models under TensorFlow's default runtime. Times are in seconds."""
 
     before: float
@@ -38,14 +61,6 @@ class Latency:
         return LITTLE if self.is_single or self.is_apart else LEAST_GAIN
 
     @property
-    def is_gain(self) -> bool:
-        return self.low > 1 and self.ratio > self._margin
-
-    @property
-    def is_loss(self) -> bool:
-        return self.high < 1 and self.ratio < 1 / self._margin
-
-    @property
     def is_unsure(self) -> bool:
         """Whether the noise may hide a gain that would be worth having."""
         return not self.is_gain and self.ratio > SLIGHT
@@ -65,8 +80,7 @@ class Timing:
     latency: Latency | None
     remark: str
     """On what it was measured, or why it was not."""
-    is_generated: bool = False
-    """The request was made up."""
+    inputs: Inputs | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Timing models as they would be served, on one request."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median, quantiles
 
 import numpy as np
 
-from eqsat.checking.differential.serving import CALLING_PYTHON
 from eqsat.checking.inputs.feeds import Domains, Sampling, input_domains, plausible_request
 from eqsat.checking.inputs.plan import example_probes
 from eqsat.errors import InputError
@@ -17,14 +17,15 @@ from eqsat.reports.latency import Latency, as_shown
 from eqsat.requests.request import decides_size
 from eqsat.running import Feeds
 from eqsat.running.footprint import Footprint, Usage
-from eqsat.running.local import Local
 from eqsat.running.obstacles import obstacle
 from eqsat.running.pairing import Unlike
 from eqsat.running.race import LEAST_ROUNDS, Heat, Race, Untimed
-from eqsat.running.session import SECONDS, Failure, Session, Subject, patience
+from eqsat.running.session import SECONDS, Failure, Session, Subject, patience, place_for
 from eqsat.running.sources import pair_sources
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
+
+log = logging.getLogger(__name__)
 
 GENERATED = "a generated request"
 
@@ -58,7 +59,11 @@ def subjects_of(original: Model, others: Sequence[Model], options: Options) -> l
 def request_to(subjects: Sequence[Subject], options: Options) -> tuple[str, Feeds, float]:
     """The main entry, inputs that the first model takes, and the deadline for answering them."""
     with _trying(subjects, options) as (runner, domains, sampling):
-        return *plausible_request(runner, domains, sampling), patience(runner.slowest)
+        entry, probe = plausible_request(runner, domains, sampling)
+        has_examples = any(decides_size(r, sampling.batch_size) for r in sampling.examples)
+        if has_examples and probe.request is None:
+            log.warning("a generated request is timed, since none of the examples runs")
+        return entry, probe.feeds, patience(runner.slowest)
 
 
 def requests_to(
@@ -66,14 +71,14 @@ def requests_to(
 ) -> tuple[str, dict[str, Feeds], float]:
     """The same with all example requests to that entry, by name. The user's own may yet fail."""
     with _trying(subjects, options) as (runner, domains, sampling):
-        entry, feeds = plausible_request(runner, domains, sampling)
+        entry, plausible = plausible_request(runner, domains, sampling)
         examples = {
             request.name: probe.feeds
             for probe in example_probes(domains[entry], np.random.default_rng(sampling.seed))
             if (request := probe.request) and decides_size(request, sampling.batch_size)
             if request.is_asked_for or not isinstance(runner.call(entry, probe.feeds), Failure)
         }
-        return entry, examples or {GENERATED: feeds}, patience(runner.slowest)
+        return entry, examples or {GENERATED: plausible.feeds}, patience(runner.slowest)
 
 
 @contextmanager
@@ -85,12 +90,13 @@ def _trying(
         if reason := obstacle(subject, options.allow_outside):
             raise Untimed(f"the model {reason}")
     first, sampling = subjects[0], Sampling.of(options)
-    with hired(uses_onednn(), first.all_ops) as worker:
-        is_remote = not first.ops & CALLING_PYTHON and worker.can_serve()
-        with Session(first, worker.runtime if is_remote else Local, seconds=SECONDS) as runner:
-            if failure := runner.start():
-                raise InputError(f"the model does not load: {failure.message}")
-            yield runner, input_domains(first, runner, sampling), sampling
+    with (
+        hired(uses_onednn(), first.all_ops) as worker,
+        Session(first, place_for([first], worker), seconds=SECONDS) as runner,
+    ):
+        if failure := runner.start():
+            raise InputError(f"the model does not load: {failure.message}")
+        yield runner, input_domains(first, runner, sampling), sampling
 
 
 def latencies_of(heats: Sequence[Heat], threads: int) -> list[Latency]:
