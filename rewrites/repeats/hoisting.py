@@ -82,7 +82,7 @@ _FLAT = op.Reshape(_STACK, [-1, 4])
             for f, xs in [
                 ("Tanh", [_ROW]),
                 ("Sub", [_ROW, per_candidate(f32[1, 1])]),
-                ("Select", [per_candidate(boolean[1]), op.ZerosLike(_ROW), _ROW]),
+                ("Select", [per_candidate(boolean[1]), _ROW, per_candidate(f32[1, 4])]),
                 ("Softmax", [op.Tile(f32[2, 3], [3, 1])]),
                 ("Mean", [picked(f32[2, 3, 4]), [1]]),
                 ("MatMul", [_FLAT, f32[4, 2]]),

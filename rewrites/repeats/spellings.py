@@ -7,6 +7,7 @@ from rewrites.language import *
 from rewrites.repeats.kinds import (
     Count,
     Flattened,
+    Tiled,
     count_in,
     direct_repeats,
     once,
@@ -121,7 +122,8 @@ def from_core(x: Value, ids: Value, out: Value) -> Op:
     repeat = repeats_of(x).get(0)
     if repeat is None or ids.rank != 1 or ids.is_const or direct_repeats(out):
         raise Declined("it picks no rows of a repeated tensor")
-    require(not isinstance(repeat, Flattened) or repeat.inner.axis, "most rows would differ")
+    inner = repeat.inner if isinstance(repeat, Flattened) else repeat
+    require(isinstance(inner, Tiled) and not inner.core.node("Range"), "it picks from no tiles")
     rows = op.Range(0, op.Shape(repeat.core)[0, ...], 1)
     return op.GatherV2(repeat.core, op.GatherV2(repeat.widened(rows, 0, x.shape[:1]), ids, 0), 0)
 
