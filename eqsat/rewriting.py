@@ -32,7 +32,14 @@ def stages(*lower: Stage) -> tuple[Stage, ...]:
         preparing.note_hazards,
         preparing.inline_convolutions,
         preparing.open_loops,
-        repeated(optimizing.saturate, *lower, optimizing.inline_more, optimizing.close_loops),
+        repeated(
+            preparing.open_tables,
+            optimizing.saturate,
+            optimizing.close_tables,
+            *lower,
+            optimizing.inline_more,
+            optimizing.close_loops,
+        ),
         optimizing.shield,
         callees.optimize_callees,
     )

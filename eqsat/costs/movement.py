@@ -140,6 +140,11 @@ def gather(kernel: Kernel) -> Work:
     return {"gather.call": 1, "gather.rows": out.size / max(row, 1), "gather.bytes": out.bytes}
 
 
+def table_lookup(kernel: Kernel) -> Work:
+    kind = "words" if kernel.attrs["Tin"] == "string" else "numbers"
+    return {"table.call": 1, f"table.{kind}": kernel.outputs[0].size}
+
+
 def sparse_segments(kernel: Kernel) -> Work:
     table, ids, *_ = kernel.inputs
     return {

@@ -6,6 +6,7 @@ from math import prod
 from eqsat.costs import elementwise, movement, products
 from eqsat.costs.kernels import Kernel, Work
 from rewrites import ops as traits
+from rewrites.language.lookups import LOOKUP
 from rewrites.language.scans import SCANS
 from rewrites.ops import names
 
@@ -23,7 +24,7 @@ PASSING = names("""
     IdentityN VarHandleOp VariableV2
     TensorListGetItem TensorListSetItem TensorArrayReadV3 TensorArrayWriteV3
 """)
-_READING_PARTS = traits.LOOKUPS | traits.SLICES | traits.SPARSE_SEGMENTS
+_READING_PARTS = traits.LOOKUPS | traits.SLICES | traits.SPARSE_SEGMENTS | {LOOKUP}
 METADATA = traits.RESHAPES | PASSING | traits.SHAPE_QUERIES
 """They touch no element."""
 
@@ -51,6 +52,7 @@ FAMILIES: dict[str, Callable[[Kernel], Work]] = {
         movement.pad: names("Pad PadV2"),
         movement.tile: names("Tile BroadcastTo"),
         movement.gather: traits.LOOKUPS,
+        movement.table_lookup: names(f"LookupTableFindV2 {LOOKUP}"),
         movement.sparse_segments: traits.SPARSE_SEGMENTS,
         movement.fill: names("Fill ZerosLike OnesLike"),
         movement.shuffle: SHUFFLES,

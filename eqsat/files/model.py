@@ -51,6 +51,8 @@ class Model:
     """Takes the place of the checkpoint's list of Python objects."""
     warmup: tuple[bytes, ...] | None = None
     """Takes the place of the warm-up requests in the folder."""
+    unread_assets: frozenset[str] = frozenset()
+    """The files in the folder's `assets/` that are no longer part of the model."""
     methods: Mapping[str, str] = field(default_factory=dict)
     """Of an optimized model: each function that runs a graph which no signature runs, with the
     key of its method in the original."""

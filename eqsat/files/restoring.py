@@ -58,6 +58,10 @@ class Restoring:
                     found[key] = value if found.get(key, value) == value else None
         return {key: value for key, value in found.items() if value}
 
+    @property
+    def nodes(self) -> Nodes:
+        return self._nodes
+
     def restricted(self, kept: Iterable[NodeDef]) -> tuple[Nodes, list[Slice] | None]:
         """The nodes that restore only these resources, and what they read, if that can be told."""
         keys = {variable_key(node) for node in kept}

@@ -13,6 +13,7 @@ MAIN_OP = "saved_model_main_op"
 LEGACY_INIT_OP = "legacy_init_op"
 TABLE_INITIALIZERS = "table_initializer"
 ASSETS = "saved_model_assets"
+ASSET_PATHS = "asset_filepaths"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -94,9 +94,10 @@ def _write_saved_model(model: Model, folder: Path) -> None:
     variables = folder / "variables"
     variables.mkdir(parents=True)
     _write_binary(_saved_model_pieces(model.saved_model), folder / "saved_model.pb")
+    unread = {model.path / "assets" / name for name in model.unread_assets}
     for name in COPIED_FOLDERS:
         if (model.path / name).is_dir():
-            _copy_folder(model.path / name, folder / name)
+            _copy_folder(model.path / name, folder / name, unread)
     if model.warmup is not None:
         write_warmup(model.warmup, folder)
     if model.checkpoint and model.restored is None:
@@ -107,10 +108,11 @@ def _write_saved_model(model: Model, folder: Path) -> None:
     (folder / "fingerprint.pb").write_bytes(fingerprint_of(folder))
 
 
-def _copy_folder(source: Path, target: Path) -> None:
+def _copy_folder(source: Path, target: Path, besides: Container[Path] = ()) -> None:
     """Contents only: with a read-only source's modes, the copy could never be replaced."""
     for folder, _, names in os.walk(source, followlinks=True):
         copy = target / Path(folder).relative_to(source)
         copy.mkdir(exist_ok=True)
         for name in names:
-            shutil.copyfile(Path(folder, name), copy / name)
+            if Path(folder, name) not in besides:
+                shutil.copyfile(Path(folder, name), copy / name)

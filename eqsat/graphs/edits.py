@@ -9,7 +9,7 @@ from typing import Any
 
 from eqsat.graphs.copies import origins
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.graphs.order import topological
+from eqsat.graphs.order import reached, topological
 from eqsat.ops.attrs import encode
 from eqsat.tfapi import AttrValue, GraphDef, NodeDef
 
@@ -23,6 +23,12 @@ def nodes_of(graph: GraphDef) -> Nodes:
 def needed(nodes: Nodes, roots: Iterable[str]) -> Nodes:
     """The roots and all that they read, each node after its inputs."""
     return {node.name: node for node in topological(nodes, roots)}
+
+
+def feeding(nodes: Nodes, roots: Iterable[str]) -> Nodes:
+    """The roots and the nodes whose values reach them, in no order."""
+    found = reached(roots, lambda name: [edge.node for edge in data_inputs(nodes[name])])
+    return {name: nodes[name] for name in found}
 
 
 def edges_of(node: NodeDef) -> list[Edge]:

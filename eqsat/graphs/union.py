@@ -1,6 +1,6 @@
 """Joining graphs that were cut from one graph and then changed apart."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from eqsat.graphs.edits import Nodes, edges_of, insert, needed, recolocate, spelled
 from eqsat.graphs.fingerprint import content
@@ -47,6 +47,13 @@ class Union:
             copy.input[:] = spelled(Edge(names[edge.node], edge.port) for edge in edges_of(copy))
             recolocate(copy, names)
         return names
+
+    def remove(self, names: Container[str]) -> None:
+        """Whatever reads them is the caller's to mend."""
+        for at in reversed(range(len(self._graph.node))):
+            if (name := self._graph.node[at].name) in names:
+                del self._graph.node[at], self.nodes[name]
+        self._known = {key: name for key, name in self._known.items() if name not in names}
 
     def append(self, node: NodeDef, name: str = "") -> str:
         """Add a node with its inputs as they are, and return its name."""

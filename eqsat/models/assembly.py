@@ -14,6 +14,7 @@ from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.runs import Cost
+from eqsat.models.tables.vocabularies import Vocabularies
 from eqsat.shields.hazards import Exposure
 from eqsat.tfapi import GraphDef
 
@@ -51,6 +52,7 @@ class Assembly(ABC):
         self.library, self.checkpoint, self.tracer = library, checkpoint, Tracer(library)
         self.slices: Slices = {}
         """Where the checkpoint has each variable that is to be frozen."""
+        self.vocabularies = Vocabularies()
         self.size = 1
         """About how many flat graphs it has."""
 

@@ -1,6 +1,6 @@
 """What each optimized MetaGraph of a SavedModel needs: to load, to restore and to be called."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -9,6 +9,7 @@ from eqsat.errors import InputError
 from eqsat.files.checkpoints import Slice
 from eqsat.files.restoring import Restoring
 from eqsat.files.signatures import (
+    ASSET_PATHS,
     ASSETS,
     MAIN_OP,
     TABLE_INITIALIZERS,
@@ -26,11 +27,13 @@ from eqsat.models.assembly import Assembly, Flat
 from eqsat.models.placement.placer import Placer
 from eqsat.models.placement.saving import add_restoring
 from eqsat.models.signatures import SignatureGraph, input_key
+from eqsat.models.tables.filling import Filling
+from eqsat.models.tables.loading import Loading
+from eqsat.models.tables.vocabularies import Vocabularies
 from eqsat.models.weights import read_only, within_budget
+from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
 from eqsat.tfapi import MetaGraphDef, SavedModel, registered_op
-
-_ASSET_PATHS = "asset_filepaths"
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Blank:
     """What the MetaGraphs of a SavedModel share while they are assembled."""
 
     saved: SavedModel
+    folder: Path | None
     checkpoint: Path | None
     budget: int
     """The bytes that each may freeze."""
@@ -58,6 +62,11 @@ class MetaGraphAssembly(Assembly):
             found = read_only(flats, loading, restoring, self.tracer)
             frees = blank.placer.frees_graph
             self.slices = within_budget(found, blank.checkpoint, blank.budget, frees)
+        self._filling = None
+        # Who keeps every variable may swap the assets too, and a converter knows its own tables.
+        if blank.options.freeze and blank.folder and blank.options.target not in TOOLS:
+            self._filling = Filling(loading, restoring, blank.folder)
+            self.vocabularies = Vocabularies(self._filling.fills)
         # Loaders find these nodes by name, so they go in first and as they are.
         self._union = Union(self._into.graph_def)
         self._union.add(loading, {name: name for name in loading})
@@ -99,6 +108,12 @@ class MetaGraphAssembly(Assembly):
         add_restoring(self._blank.placer.variables, union, self._into)
         return read
 
+    def _finish_loading(self, captured: Iterable[str] = (), methods: Iterable[str] = ()) -> None:
+        if self._filling and self._filling.fills:
+            loading = Loading(self._into, self._union, self.library)
+            loading.drop_unread(self._filling, captured, methods)
+            loading.fill(self.vocabularies.made)
+
     def _add_saver(self, restore_op: str, prefix: Edge) -> None:
         saver = self._into.saver_def
         saver.CopyFrom(self._meta.saver_def)
@@ -107,7 +122,7 @@ class MetaGraphAssembly(Assembly):
 
 def _loading_nodes(meta: MetaGraphDef, present: Container[str]) -> list[str]:
     """The nodes that a loader runs or feeds, apart from the saver's."""
-    listed = [*collection(meta, TABLE_INITIALIZERS), *collection(meta, _ASSET_PATHS)]
+    listed = [*collection(meta, TABLE_INITIALIZERS), *collection(meta, ASSET_PATHS)]
     names = [Edge.parse(name).node for name in (main_op(meta), *assets_of(meta), *listed) if name]
     for name in names:
         if name not in present:
@@ -123,7 +138,7 @@ def _copy_loading(meta: MetaGraphDef, into: MetaGraphDef) -> None:
     into.meta_info_def.ClearField("stripped_op_list")
     into.meta_info_def.stripped_op_list.op.extend(custom)
     into.asset_file_def.extend(meta.asset_file_def)
-    for key in (ASSETS, _ASSET_PATHS, TABLE_INITIALIZERS):
+    for key in (ASSETS, ASSET_PATHS, TABLE_INITIALIZERS):
         if key in meta.collection_def:
             into.collection_def[key].CopyFrom(meta.collection_def[key])
     # As a signature, tf.saved_model.load would offer the initializer to callers.

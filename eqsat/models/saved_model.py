@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from eqsat.files import Model, Signature
 from eqsat.files.restoring import Restoring
+from eqsat.files.signatures import assets_of
 from eqsat.files.warmup import with_valid_warmup
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
@@ -43,6 +44,7 @@ class SignatureAssembly(MetaGraphAssembly):
 
     def finish(self, result: Model) -> Model:
         read, earlier = self._add_restoring(), result.restored
+        self._finish_loading()
         self.library.complete(self._into.graph_def)
         restored = None if read is None or earlier is None else (*dict.fromkeys([*earlier, *read]),)
         return replace(result, graph=self._blank.saved.meta_graphs[0].graph_def, restored=restored)
@@ -52,6 +54,10 @@ def with_files(result: Model, original: Model, placer: Placer) -> Model:
     """The assembled SavedModel with its weights, its warm-up requests and its checkpoint."""
     for graph in result.graphs:
         fill_in(graph)
+    had, has = (
+        {f for m in x.meta_graphs for f in assets_of(m).values()} for x in (original, result)
+    )
+    result = replace(result, unread_assets=original.unread_assets | (had - has))
     result = with_valid_warmup(result, original)
     return with_checkpoint(replace(result, notes=result.notes + placer.notes), placer.variables)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from eqsat.ops.definitions import REF
 from eqsat.tfapi import AttrValue, TensorProto, TensorShapeProto, tf
-from eqsat.tfapi.ops import dtype_enum as dtype_enum
+from eqsat.tfapi.eager import dtype_enum as dtype_enum
 from rewrites.language import DType
 
 

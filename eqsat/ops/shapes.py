@@ -6,7 +6,7 @@ from typing import Any
 
 from eqsat.ops.facts import Facts, Items
 from eqsat.tfapi import NodeDef
-from rewrites.language import Declined, require, scans
+from rewrites.language import Declined, lookups, require, scans
 from rewrites.language.dims import Dim, Shape, broadcast, is_static, product, quotient
 from rewrites.language.slicing import Index, read_index, sliced_shape
 from rewrites.ops import (
@@ -102,6 +102,8 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
             return _batch_multiplied(attrs, *map(shape_of, inputs))
         case "Einsum":
             return _contracted(attrs["equation"], list(map(shape_of, inputs)))
+        case lookups.LOOKUP:
+            return shape_of(inputs[-1])
         case scans.STEP | scans.LOOP:
             return ()
         case scans.STATE | scans.LAST | scans.FINAL:

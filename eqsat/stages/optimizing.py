@@ -32,6 +32,13 @@ def saturate(graph: Flat, context: Context) -> None:
         gc.collect()  # Garbage with cycles may still hold the weights that were replaced.
 
 
+def close_tables(graph: Flat, context: Context) -> None:
+    opened = graph.nodes
+    graph.nodes = context.assembly.vocabularies.closed(opened, graph.interface)
+    if graph.nodes is not opened:
+        graph.whole = None
+
+
 def inline_more(graph: Flat, context: Context) -> bool:
     """The rules may have made a predicate constant."""
     before = graph.nodes

@@ -65,6 +65,11 @@ def open_loops(graph: Flat, context: Context) -> None:
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
 
 
+def open_tables(graph: Flat, context: Context) -> None:
+    """Lookups in tables that never change become pure."""
+    graph.nodes = context.assembly.vocabularies.opened(graph.nodes, graph.interface)
+
+
 def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -> Nodes:
     """Release the compiled convolutions, which the inliner cannot judge without shapes."""
     library, shapes, released = context.library, context.shapes, {}

@@ -1,4 +1,4 @@
-"""The definitions of ops: TensorFlow's, and our own for counted loops."""
+"""The definitions of ops: TensorFlow's, and our own for counted loops and constant tables."""
 
 from tensorflow.core.framework.op_def_pb2 import OpDef
 from tensorflow.core.framework.types_pb2 import DT_INT32
@@ -6,6 +6,7 @@ from tensorflow.python.framework import op_def_registry
 
 from eqsat.tfapi.api import import_whole
 from rewrites.language import scans
+from rewrites.language.lookups import LOOKUP
 
 
 def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> OpDef:
@@ -18,6 +19,7 @@ def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> Op
 
 
 _INT, _T = {"type": DT_INT32}, {"type_attr": "T"}
+_KEY, _VALUE = {"type_attr": "Tin"}, {"type_attr": "Tout"}
 _OWN = {
     definition.name: definition
     for definition in (
@@ -28,6 +30,7 @@ _OWN = {
         _definition(scans.STACK, [_T, _INT, _INT], _T, T="type"),
         _definition(scans.LAST, [_T, _INT], _T, T="type"),
         _definition(scans.FINAL, [_T, _INT], _T, T="type"),
+        _definition(LOOKUP, [_KEY, _VALUE, _VALUE, _KEY], _VALUE, Tin="type", Tout="type"),
     )
 }
 

@@ -14,6 +14,7 @@ from eqsat.ops.attrs import encode
 from eqsat.running.kernels import Specimen, measure
 from eqsat.tfapi import NodeDef, registered_op
 from eqsat.tfapi.calls import session_config
+from rewrites.language.lookups import LOOKUP
 from rewrites.ops import names
 
 MOST_COPIES = 32
@@ -31,6 +32,7 @@ def is_measurable(kernels: Sequence[Kernel]) -> bool:
     """Other ops may have effects, or abort the process on made-up operands."""
     return all(
         kernel.op in FAMILIES
+        and kernel.op != LOOKUP
         and not kernel.is_on_gpu
         and all(x.dtype in DTYPES and x.size for x in (*kernel.inputs, *kernel.outputs))
         for kernel in kernels

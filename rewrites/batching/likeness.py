@@ -5,6 +5,7 @@ from math import prod
 
 from rewrites.columns.packs import kind_of
 from rewrites.language import *
+from rewrites.language.lookups import LOOKUP
 from rewrites.ops import (
     BUCKETS,
     DENSE,
@@ -22,7 +23,7 @@ LIGHT = ELEMENTWISE | RESHAPES | SELECTS | {"BiasAdd"}
 """Batched, these cost no more for each element than they do apart."""
 
 BATCHABLE = (LIGHT | REDUCTIONS | DENSE | SOFTMAXES | SLICES | BUCKETS | HASHES) | names(
-    "AsString GatherV2 Transpose Pad Tile Pack ConcatV2 AddN Conv2D"
+    f"{LOOKUP} AsString GatherV2 Transpose Pad Tile Pack ConcatV2 AddN Conv2D"
 )
 """A Pack moves above these."""
 
@@ -44,8 +45,8 @@ def likeness(x: Value) -> Hashable | None:
         return None
     if node.op == "Conv2D":
         return node.op, repr(node.attrs), x.shape, node.inputs[0].shape, node.inputs[1]
-    if node.op in BUCKETS or node.op in HASHES:
-        return kind_of(node), x.shape
+    if node.op in BUCKETS or node.op in HASHES or node.op == LOOKUP:
+        return kind_of(node), x.dtype, x.shape
     # Tables of different lengths merge too.
     operands = node.inputs[node.op == "GatherV2" :]
     return node.op, repr(node.attrs), x.dtype, x.shape, *[(v.dtype, v.shape) for v in operands]

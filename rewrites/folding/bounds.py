@@ -6,6 +6,7 @@ import numpy as np
 
 from rewrites.language import Node, Value
 from rewrites.language.expressions import AFTER
+from rewrites.language.lookups import LOOKUP
 from rewrites.ops import COUNTS, GATHERS, HASHES, MOVES, SELECTS
 
 Bounds = tuple[float, float]
@@ -39,6 +40,9 @@ def _of_node(node: Node, depth: int) -> Bounds:
         return 0, node["num_buckets"] - 1
     if node.op == "Bucketize":
         return 0, len(node["boundaries"])
+    if node.op == LOOKUP:
+        lows, highs = zip(*[bounds(x, depth) for x in node.inputs[1:3]], strict=True)
+        return min(lows), max(highs)
     if node.op in PICKS or (node.op == "Cast" and node.inputs[0].dtype.is_integer):
         return bounds(node.inputs[0], depth)
     if node.op == "Cast" and node.inputs[0].dtype == "bool":

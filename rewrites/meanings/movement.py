@@ -23,6 +23,21 @@ MAX_ROWS = 64
 """Of a table whose ids are not known."""
 
 
+def _looked_up(
+    use: Use, keys: np.ndarray, values: np.ndarray, default: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    if keys.size > MAX_ROWS or any(key.op != "Const" for key in keys.flat):
+        raise Unmeant
+
+    def value_of(word: Scalar) -> Scalar:
+        found = default.flat[0]
+        for key, value in zip(keys.flat, values.flat, strict=True):
+            found = select(equal(word, key), value, found)
+        return found
+
+    return mapped(value_of, x)
+
+
 def _gather(use: Use, table: np.ndarray, ids: np.ndarray, *rest: np.ndarray) -> list[np.ndarray]:
     if all(x.op == "Const" for x in ids.flat) or 0 in use.shape:
         return use.moved(table, mapped(lambda x: x if x.op == "Const" else x.like(0), ids), *rest)
@@ -111,3 +126,4 @@ ONES = Whole(lambda use, _: np.full(use.shape, constant(1, use.dtype)))
 GATHER, ONE_HOT, SELECT_ROWS = Whole(_gather), Whole(_one_hot), Whole(_select_rows)
 BITCAST, SHUFFLE, UNIFORM = Whole(_bitcast), Whole(_shuffle), Whole(_uniform)
 ASSERT, CHECK_NUMERICS = Whole(_assert), Whole(_check_numerics)
+VOCABULARY = Whole(_looked_up)

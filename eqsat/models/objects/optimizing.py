@@ -36,7 +36,9 @@ class ObjectAssembly(MetaGraphAssembly):
         assert blank.checkpoint
         self._traces, self._chosen, options = traces, chosen, blank.options
         self._notes = _variables_held(chosen) if options.freeze else []
-        self._sharing = Sharing(traces, self._union, blank.placer, options.level < 2)
+        self._sharing = Sharing(
+            traces, self._union, blank.placer, self.vocabularies, options.level < 2
+        )
         self._room = self._meta.ByteSize() + stored_bytes(blank.checkpoint) + options.fold_limit
         self._done: list[tuple[Work, Shared]] = []
         self._wrappers: list[Wrapper] = []
@@ -73,6 +75,9 @@ class ObjectAssembly(MetaGraphAssembly):
             # Python needs a checkpoint in any case, and an older Serving then runs a saver unasked.
             prefix = union.append(placeholder("restored_prefix", tf.string.as_datatype_enum))
             self._add_saver(union.append(make_node("restore", "NoOp")), Edge(prefix, 0))
+        captured = (edge.node for wrapper in self._wrappers for edge in wrapper.captures)
+        functions = [wrapper.function for wrapper in self._wrappers]
+        self._finish_loading(filter(union.nodes.__contains__, captured), functions)
         self._sharing.complete(into.graph_def, into.object_graph_def.concrete_functions)
         if attributes_lost:
             self._notes.append(f"attributes not kept: {_listed(attributes_lost)}")

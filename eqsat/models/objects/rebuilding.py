@@ -8,6 +8,7 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
 from eqsat.models.objects.arguments import function_spec, restrict
 from eqsat.models.objects.sharing import Sharing, Wrapper
+from eqsat.models.objects.tables import add_table, stands_alone
 from eqsat.models.objects.traces import KERAS_2, KERAS_OWN, Traces
 from eqsat.models.placement.saving import VALUE, checkpoint_key
 from eqsat.ops.attrs import dtype_enum
@@ -31,7 +32,8 @@ def rebuild(
     # An initializer may fill another object's table, and a flag or a vocabulary is read directly.
     captured = {at for f in traces.objects.concrete_functions.values() for at in f.bound_inputs}
     for at, node in enumerate(traces.objects.nodes):
-        if node.HasField("resource"):
+        is_idle = traces.table_of(at) and stands_alone(traces.objects, at)
+        if node.HasField("resource") and (at in root.values() or not is_idle):
             builder.whole(at)
     for name, at in root.items():
         node = traces.objects.nodes[at]
@@ -147,7 +149,16 @@ class _Builder:
         return graph
 
     def _new_object(self, edge: Edge) -> int:
-        """A constant or a variable that the original did not have."""
+        """A constant, a variable or a table that the original did not have."""
+        sharing = self._sharing
+        if edge not in self._made and (vocabulary := sharing.vocabularies.made.get(edge.node)):
+            self._made[edge] = add_table(
+                self._new,
+                vocabulary,
+                sharing.define,
+                lambda node: self._new_object(sharing.put(node)),
+            )
+            self.link(self.ids[ROOT], f"_{edge.node}", self._made[edge])
         if edge not in self._made:
             at = self._made[edge] = len(self._new.nodes)
             if value := self._sharing.variable(name := edge.node):

@@ -13,11 +13,14 @@ from eqsat.graphs.encoding import node_bytes
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import UNKNOWN_SHAPE, placeholder
 from eqsat.graphs.union import Union
+from eqsat.graphs.variables import variable_key
 from eqsat.models.objects.arguments import result_shapes
 from eqsat.models.objects.constants import Weights, bytes_beside_weights, store_once
 from eqsat.models.objects.traces import Traces
 from eqsat.models.objects.work import Work, calling
 from eqsat.models.placement.placer import Placer
+from eqsat.models.tables.filling import TABLE, Key
+from eqsat.models.tables.vocabularies import Vocabularies
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.constants import Constant
 from eqsat.tfapi import AttrValue, FunctionDef, GraphDef, NodeDef, TensorShapeProto, all_nodes, tf
@@ -28,7 +31,7 @@ from rewrites.ops import CALLS
 class Shared:
     function: str
     inputs: tuple[int | Edge, ...]
-    """Each is an argument of its work, by position, or a variable or constant of the main graph."""
+    """Each is an argument of its work, by position, or a resource or constant of the main graph."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,17 @@ class Wrapper:
 
 
 class Sharing:
-    def __init__(self, traces: Traces, union: Union, placer: Placer, same_bits: bool) -> None:
+    def __init__(
+        self,
+        traces: Traces,
+        union: Union,
+        placer: Placer,
+        vocabularies: Vocabularies,
+        same_bits: bool,
+    ) -> None:
+        self.vocabularies = vocabularies
+        self._tables: dict[Key, Edge] = {}
+        """What the traces so far have captured for each hash table."""
         self._placer, self._same_bits = placer, same_bits
         self._traces, self._library, self._union = traces, traces.library, union
         self._weights = Weights()
@@ -63,6 +76,9 @@ class Sharing:
                 self._weights.add(node)
         body = work.body.holding(placed)
         variables = {edge.node for edge in work.trace.captures}
+        for edge in work.trace.captures:
+            if table := self._traces.table(edge):
+                self._tables.setdefault(variable_key(table), edge)
         is_outside = self._placer.belongs_in_main_graph
         inner: Nodes = {}
         captures: dict[str, Edge] = {}
@@ -72,6 +88,8 @@ class Sharing:
             if node.op == "VarHandleOp" and (name in variables or self.variable(name)):
                 outer = name if name in variables else self._union.add({name: node}, {})[name]
                 captures[name], inner[name] = Edge(outer, 0), placeholder(name, RESOURCE)
+            elif node.op == TABLE and (handle := self._handle(node)):
+                captures[name], inner[name] = handle, placeholder(name, RESOURCE)
             elif node.op == "Const" and not node.input and (hides or is_outside(node)):
                 captures[name] = self._captured(node, hides)
                 tensor = node.attr["value"].tensor
@@ -123,8 +141,7 @@ class Sharing:
             by_port = dict(zip(work.ports, shapes, strict=True))
             call.attr["_output_shapes"].list.shape.extend(by_port[p] for p in sorted(by_port))
         body = calling(call, nodes | casts, tuple(nodes), work.ports)
-        name = self._name(re.sub(r"^__inference_|_\d+$", "", trace.function))
-        self._library.replace(name, body)
+        name = self.define(re.sub(r"^__inference_|_\d+$", "", trace.function), body)
         function = self._library.functions[name]
         for new, old in enumerate(positions):
             if old in original.arg_attr:
@@ -137,6 +154,14 @@ class Sharing:
         """Carry a tensor of the original's main graph over, under its name."""
         nodes = needed(self._traces.nodes, [edge.node])
         return Edge(self._union.add(nodes, {name: name for name in nodes})[edge.node], edge.port)
+
+    def put(self, node: NodeDef) -> Edge:
+        """Give the main graph a new node that has no inputs."""
+        return Edge(self._union.add({node.name: node}, {})[node.name], 0)
+
+    def define(self, stem: str, body: Body) -> str:
+        self._library.replace(name := self._name(stem), body)
+        return name
 
     def complete(self, graph: GraphDef, methods: Iterable[str]) -> None:
         """Give the main graph the functions that it and the methods need."""
@@ -156,6 +181,13 @@ class Sharing:
             if value and not argument.handle_data:
                 shape = tf.TensorShape(value.shape).as_proto()
                 argument.handle_data.add(dtype=dtype_enum(value.dtype), shape=shape)
+
+    def _handle(self, table: NodeDef) -> Edge | None:
+        """Python fills a table only as an object, so it has to come from outside the function."""
+        name = variable_key(table)[1].decode(errors="replace")
+        if name in self.vocabularies.made:
+            return self.put(edited(table, (), name))
+        return self._tables.get(variable_key(table))
 
     def _captured(self, constant: NodeDef, hides: bool) -> Edge:
         name = fresh_name(f"frozen/{constant.name}", self._traces.nodes)

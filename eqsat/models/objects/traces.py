@@ -35,7 +35,9 @@ from eqsat.models.objects.arguments import (
     result_shapes,
     tensor_specs,
 )
+from eqsat.models.tables.filling import table_behind
 from eqsat.models.weights import variables_in
+from eqsat.ops.definitions import attr_of
 from eqsat.tfapi import FunctionDef, NodeDef, SavedModel, TensorInfo, tf
 from eqsat.tfapi.objects import SavedObjectGraph
 from rewrites.ops import CALLS, PLACEHOLDERS
@@ -97,6 +99,16 @@ class Traces:
         for path in paths:
             for function in traces_of(objects.nodes[path[-1][1]]):
                 self._add_method(path, function)
+
+    def table(self, edge: Edge) -> NodeDef | None:
+        """The hash table that a tensor of the main graph stands for, if it has a name."""
+        found = table_behind(self.nodes, edge, self.library)
+        return found if found and attr_of(found, "shared_name").s else None
+
+    def table_of(self, at: int) -> NodeDef | None:
+        """The same for an object."""
+        edge = self._source(at) if self.objects.nodes[at].HasField("resource") else None
+        return edge and self.table(edge)
 
     def _methods(self) -> Iterator[tuple[tuple[str, int], ...]]:
         """The public ones, nearest first. Keras 2 saves several for each layer, for its own use."""

@@ -27,7 +27,7 @@ class Work:
     cut: SignatureGraph
     """The trace's own call, in the main graph."""
     body: Body
-    """One call, with the variables and constants that it reads."""
+    """One call, with the variables, hash tables and constants that it reads."""
     sources: tuple[Edge, ...]
     """The input of the trace's call behind each argument of the body."""
     ports: tuple[int, ...]
@@ -73,6 +73,7 @@ def work_of(trace: Trace, traces: Traces, options: Options) -> Work:
 
     nodes: Nodes = {}
     arguments: dict[Edge, str] = {}
+    tables: dict[Edge, Edge] = {}
     for edge, dtype in zip(data_inputs(call), call.attr["Tin"].list.type, strict=True):
         kind = traces.objects.nodes[captures[edge]].WhichOneof("kind") if edge in captures else None
         if edge in shapes:
@@ -80,10 +81,15 @@ def work_of(trace: Trace, traces: Traces, options: Options) -> Work:
             nodes[edge.node] = placeholder(edge.node, dtype, shapes[edge])
         elif kind in (None, "constant", "variable"):
             nodes |= needed(present, [edge.node])
+        elif table := traces.table(edge):
+            tables.setdefault(edge, Edge(fresh_name(edge.node, nodes), 0))
+            nodes[tables[edge].node] = edited(table, (), tables[edge].node)
         elif edge not in arguments:
             arguments[edge] = name = fresh_name("captured", present.keys() | nodes.keys())
             nodes[name] = placeholder(name, dtype)
-    inputs = [Edge(arguments[e], 0) if e in arguments else e for e in data_inputs(call)]
+    inputs = [
+        Edge(arguments[e], 0) if e in arguments else tables.get(e, e) for e in data_inputs(call)
+    ]
     names = tuple(arguments.values())
     shapeless = {name: placeholder(name, nodes[name].attr["dtype"].type) for name in names}
     plain = calling(edited(call, inputs, fresh_name("call", nodes)), nodes | shapeless, names)

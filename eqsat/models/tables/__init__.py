@@ -1,0 +1,1 @@
+"""Lookup tables whose content is known, which rules see as constants."""
