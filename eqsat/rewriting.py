@@ -28,6 +28,7 @@ def stages(*lower: Stage) -> tuple[Stage, ...]:
     return (
         preparing.freeze,
         preparing.inline,
+        preparing.release_reads,
         preparing.protect,
         preparing.note_hazards,
         preparing.inline_convolutions,

@@ -31,6 +31,8 @@ class Flat:
     examples: Mapping[str, np.ndarray]
     passed: Collection[str] = ()
     """The constants that a function's body used to take as arguments."""
+    done: str = ""
+    """The NoOp that ends a body, if each of the body's results waits for all that it does."""
     whole: GraphDef | None = None
     """If it needs no library: a GraphDef of all nodes but the shields. This spares two copies."""
     hazards: Exposure = field(default_factory=Exposure)

@@ -5,10 +5,12 @@ from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import may_have_groups, uncompiled
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
+from eqsat.functions.library import State
 from eqsat.functions.loops import opening
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
-from eqsat.graphs.edits import Nodes, edited
+from eqsat.graphs.controls import FLOW_STARTS
+from eqsat.graphs.edits import Nodes, after, edited
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
@@ -37,6 +39,14 @@ def inline(graph: Flat, context: Context) -> None:
             graph.nodes = _uncompile_ungrouped(graph.nodes, graph.interface, context)
         if graph.nodes is nodes:
             break
+
+
+def release_reads(graph: Flat, context: Context) -> None:
+    """While the end of a body waits for each lookup, none can be merged with another."""
+    nodes, state = graph.nodes, context.library.state
+    if graph.done and not any(node.op in FLOW_STARTS for node in nodes.values()):
+        effects = after(name for name, node in nodes.items() if state(node) == State.EFFECT)
+        graph.nodes = nodes | {graph.done: edited(nodes[graph.done], effects)}
 
 
 def protect(graph: Flat, context: Context) -> None:

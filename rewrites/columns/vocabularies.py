@@ -81,7 +81,7 @@ def _by_key(entries: Entries, x: Expr, each: Each, low: int, high: int) -> Op:
     width = high - low + 1
     starts = (entries.columns * width - low).astype(entries.keys.dtype)
     places = op.ClipByValue(x, low, high) + each(starts)
-    return op.GatherV2(entries.rows(entries.keys - low, width), places, 0)
+    return _mapped(entries.rows(entries.keys - low, width), places)
 
 
 def _by_word(entries: Entries, x: Expr, each: Each, words: np.ndarray, numbers: np.ndarray) -> Op:
@@ -89,7 +89,7 @@ def _by_word(entries: Entries, x: Expr, each: Each, words: np.ndarray, numbers: 
     width = len(words) + 1
     number = _lookup(words, np.arange(len(words)), len(words), x)
     places = number + each((entries.columns * width).astype(np.int32))
-    return op.GatherV2(entries.rows(numbers, width), places, 0)
+    return _mapped(entries.rows(numbers, width), places)
 
 
 def _by_span(entries: Entries, x: Expr, each: Each, words: np.ndarray, numbers: np.ndarray) -> Op:
@@ -110,10 +110,25 @@ def _by_span(entries: Entries, x: Expr, each: Each, words: np.ndarray, numbers: 
     entries.require_room(2 * size)
     owners, values = np.full(size, -1, np.int32), np.resize(entries.defaults, size)
     owners[slots], values[slots] = entries.tables, entries.values
-    table = each(entries.columns.astype(np.int32))
+    table, owners = each(entries.columns.astype(np.int32)), _narrow(owners)
     slot = _lookup(words, bases, 0, x) + table
-    is_own = op.Equal(op.GatherV2(owners, slot, 0), table)
-    return op.GatherV2(values, op.SelectV2(is_own, slot, table), 0)
+    is_own = op.Equal(op.GatherV2(owners, slot, 0), each(entries.columns.astype(owners.dtype)))
+    return _mapped(values, op.SelectV2(is_own, slot, table))
+
+
+def _mapped(values: np.ndarray, places: Expr) -> Op:
+    """Ids are stored in few bytes, or the file would grow."""
+    narrow = _narrow(values)
+    found = op.GatherV2(narrow, places, 0)
+    return found if narrow is values else op.Cast(found, DstT=values.dtype.name)
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "i" and values.nbytes > FREE_SLOTS:
+        for dtype in (np.int8, np.int16, np.int32):
+            if (narrow := values.astype(dtype)).nbytes < values.nbytes and (narrow == values).all():
+                return narrow
+    return values
 
 
 def _lookup(words: np.ndarray, numbers: np.ndarray, default: int, x: Expr) -> Op:

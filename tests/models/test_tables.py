@@ -125,7 +125,7 @@ def test_equal_tables_are_filled_once(tmp_path):
 
 def test_vocabularies_with_few_common_words_need_no_map_of_all_pairs(tmp_path):
     def words(column):
-        return [str(k) for k in (-1, *range(300 * column, 300 * column + 303))]
+        return [str(k) for k in (-1, *range(300 * column, 301 * column + 303))]
 
     source = save_object(tmp_path, has_method=False, words=words)
     result = optimized(source)

@@ -8,6 +8,7 @@ import numpy as np
 from eqsat.egraph.lift.equal_dims import identify_dimensions
 from eqsat.egraph.lift.feeds import fed_facts, live_nodes
 from eqsat.egraph.lift.reach import kinds_of, trace_reach
+from eqsat.egraph.terms.anchors import Anchors
 from eqsat.egraph.terms.enodes import AFTER, Call, Term
 from eqsat.egraph.terms.exactness import keep_exact, trace_amplified
 from eqsat.egraph.terms.table import TermTable, is_ref
@@ -21,6 +22,7 @@ from eqsat.ops.definitions import input_dtypes
 from eqsat.ops.shapes import MAY_ABORT, rank_fault
 from eqsat.options import Options
 from eqsat.tfapi import GraphDef, NodeDef
+from rewrites.language.lookups import LOOKUP
 from rewrites.ops import MERGES, NEXT_ITERATIONS, PLACEHOLDERS, SHARES_BUFFER, SOURCES
 from rewrites.runtime.kernels import ONEDNN_KERNELS
 
@@ -174,7 +176,7 @@ class _Lifter:
         path = [start]
         while path:
             term = path[-1]
-            behind = _behind(term)
+            behind = _behind(term, self.table.anchors)
             if missing := [t for t in behind or () if t not in self.waits]:
                 path += missing
                 continue
@@ -210,9 +212,11 @@ def _learn_dtypes(node: NodeDef, inputs: list[Term]) -> None:
         x.eclass.facts = replace(x.eclass.facts, dtype=x.eclass.facts.dtype or dtype_named(enum))
 
 
-def _behind(term: Term) -> tuple[Term, ...] | None:
+def _behind(term: Term, anchors: Anchors) -> tuple[Term, ...] | None:
     """All that the term waits for, if waiting is all that it does."""
     call = term.call
+    if call.op == LOOKUP and not call.is_unique:  # Only as the reader of a table was it awaited.
+        return tuple(anchors.covering(call.needs))
     is_copy = call.op == "Identity" and not call.is_unique
     if call.op == AFTER or call.operation.constant or is_copy:
         return call.inputs

@@ -1,6 +1,6 @@
 """The object graph of an optimized SavedModel: what is called, and what those calls need."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from eqsat.files.objects import ROOT, SIGNATURES, Stored, children_of, needs_of, traces_of
 from eqsat.graphs.edits import fresh_name
@@ -8,7 +8,7 @@ from eqsat.graphs.names import Edge
 from eqsat.graphs.order import reached
 from eqsat.models.objects.arguments import function_spec, restrict
 from eqsat.models.objects.sharing import Sharing, Wrapper
-from eqsat.models.objects.tables import add_table, stands_alone
+from eqsat.models.objects.tables import add_table, tables_filled_by
 from eqsat.models.objects.traces import KERAS_2, KERAS_OWN, Traces
 from eqsat.models.placement.saving import VALUE, checkpoint_key
 from eqsat.ops.attrs import dtype_enum
@@ -29,12 +29,9 @@ def rebuild(
     for wrapper in wrappers:
         builder.add_trace(wrapper)
     builder.order_traces(wrappers)
-    # An initializer may fill another object's table, and a flag or a vocabulary is read directly.
+    builder.keep_resources(root.values())
+    # A flag or a vocabulary is read directly.
     captured = {at for f in traces.objects.concrete_functions.values() for at in f.bound_inputs}
-    for at, node in enumerate(traces.objects.nodes):
-        is_idle = traces.table_of(at) and stands_alone(traces.objects, at)
-        if node.HasField("resource") and (at in root.values() or not is_idle):
-            builder.whole(at)
     for name, at in root.items():
         node = traces.objects.nodes[at]
         is_flag = node.HasField("variable") and not node.variable.trainable and at not in captured
@@ -79,6 +76,19 @@ class _Builder:
         if old.HasField("constant"):
             new.constant.operation = self._sharing.keep(Edge(old.constant.operation, 0)).node
         return self.ids[at]
+
+    def keep_resources(self, attributes: Container[int]) -> None:
+        """All but those that only fill tables which are gone. One may fill another's table."""
+        resources = (at for at, node in enumerate(self._old.nodes) if node.HasField("resource"))
+        pending = {at: tables_filled_by(at, self._old, self._traces.library) for at in resources}
+        while due := [
+            at
+            for at, tables in pending.items()
+            if not tables or at in attributes or not self.ids.keys().isdisjoint(tables)
+        ]:
+            for at in due:
+                self.whole(at)
+                del pending[at]
 
     def reach(self, path: Iterable[tuple[str, int]]) -> int:
         parent = self.ids[ROOT]

@@ -2,27 +2,32 @@
 
 from collections.abc import Callable
 
-from eqsat.files.objects import children_of, needs_of
+from eqsat.files.objects import children_of, traces_of
 from eqsat.functions.bodies import Body, returning
 from eqsat.functions.handles import RESOURCE
+from eqsat.functions.library import Library, State
 from eqsat.graphs.edits import Nodes
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.models.tables.vocabularies import Vocabulary
 from eqsat.tfapi import NodeDef, tf
 from eqsat.tfapi.objects import SavedObjectGraph, encode_structure
+from rewrites.ops import CALLS, FILLS_TABLE
 
 
-def stands_alone(objects: SavedObjectGraph, at: int) -> bool:
-    """Whether a resource's initializer touches no other resource, and no variable."""
-    children = children_of(objects.nodes[at])
-    needs = (
-        needs_of(objects.nodes[children["_initialize"]], objects)
-        if "_initialize" in children
-        else ()
-    )
-    kinds = {objects.nodes[other].WhichOneof("kind") for other in needs if other != at}
-    return kinds <= {"constant", "asset"}
+def tables_filled_by(at: int, objects: SavedObjectGraph, library: Library) -> set[int] | None:
+    """What a resource's initializer fills from constants and assets, if it does no more."""
+    initializer = children_of(objects.nodes[at]).get("_initialize")
+    if initializer is None:
+        return None
+    traces = traces_of(objects.nodes[initializer])
+    functions = (library.functions[name] for name in library.used_by((), traces))
+    effects = {n.op for f in functions for n in f.node_def if library.state(n) == State.EFFECT}
+    captured = (x for name in traces for x in objects.concrete_functions[name].bound_inputs)
+    kinds = {x: objects.nodes[x].WhichOneof("kind") for x in captured}
+    if effects - CALLS - FILLS_TABLE or {*kinds.values()} - {"constant", "asset", "resource"}:
+        return None
+    return {other for other, kind in kinds.items() if kind == "resource"} or None
 
 
 def add_table(

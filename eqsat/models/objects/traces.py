@@ -105,11 +105,6 @@ class Traces:
         found = table_behind(self.nodes, edge, self.library)
         return found if found and attr_of(found, "shared_name").s else None
 
-    def table_of(self, at: int) -> NodeDef | None:
-        """The same for an object."""
-        edge = self._source(at) if self.objects.nodes[at].HasField("resource") else None
-        return edge and self.table(edge)
-
     def _methods(self) -> Iterator[tuple[tuple[str, int], ...]]:
         """The public ones, nearest first. Keras 2 saves several for each layer, for its own use."""
         pending: list[tuple[tuple[str, int], ...]] = [()]

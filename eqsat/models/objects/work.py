@@ -46,7 +46,8 @@ class Work:
         interface = replace(self.body.interface, origin=part)
         fed = {edge.tensor for edge in interface.feeds}
         examples = {name: value for name, value in self.cut.examples.items() if name in fed}
-        return Flat(self.body.nodes, interface, examples)
+        done = self.body.done if self.body.results else ""
+        return Flat(self.body.nodes, interface, examples, done=done)
 
     def covers(self, other: "Work") -> bool:
         """Whether what this is optimized to can do the other's work too."""
