@@ -5,10 +5,12 @@ from eqsat.functions.callers import bodies_of, retargeted
 from eqsat.functions.compiled import may_have_groups, uncompiled
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
+from eqsat.functions.library import State
 from eqsat.functions.loops import opening
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
-from eqsat.graphs.edits import Nodes, edited
+from eqsat.graphs.controls import FLOW_STARTS
+from eqsat.graphs.edits import Nodes, after, edited
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
@@ -39,6 +41,14 @@ def inline(graph: Flat, context: Context) -> None:
             break
 
 
+def release_reads(graph: Flat, context: Context) -> None:
+    """While the end of a body waits for each lookup, none can be merged with another."""
+    nodes, state = graph.nodes, context.library.state
+    if graph.done and not any(node.op in FLOW_STARTS for node in nodes.values()):
+        effects = after(name for name, node in nodes.items() if state(node) == State.EFFECT)
+        graph.nodes = nodes | {graph.done: edited(nodes[graph.done], effects)}
+
+
 def protect(graph: Flat, context: Context) -> None:
     """What another tool has marked, or understands in one form only, stays as it is."""
     marked = with_marks_protected(graph.nodes, graph.interface)
@@ -63,6 +73,11 @@ def open_loops(graph: Flat, context: Context) -> None:
         closed = graph.nodes
         graph.nodes = opening.open_loops(closed, graph.interface, context.shapes, context.inliner)
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
+
+
+def open_tables(graph: Flat, context: Context) -> None:
+    """Lookups in tables that never change become pure."""
+    graph.nodes = context.assembly.vocabularies.opened(graph.nodes, graph.interface)
 
 
 def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -> Nodes:
