@@ -145,9 +145,9 @@ class Engine:
                 best = select(lifted, self.costs, options, self.deadline)
                 name = f"graph{len(self.runs)}-priority{priority:03}.pb"
                 write_model(Model(emit(lifted, wire(lifted, best))), options.debug / name)
-            if priority == Phase.REGROUPING and (best := self._regrouped(lifted, saturator)):
+            if priority == Phase.REGROUPING and (found := self._regrouped(lifted, saturator)):
                 tiers.close()
-                return saturator.saturation, best
+                return saturator.saturation, found
         return saturator.saturation, None
 
     def _regrouped(self, lifted: Lifted, saturator: Saturator) -> Selection | None:

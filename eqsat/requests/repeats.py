@@ -17,9 +17,10 @@ def repeating_inputs(requests: Sequence[Request]) -> list[str]:
     step = -(-len(requests) // MAX_REQUESTS) or 1
     changes: dict[str, dict[int, np.ndarray]] = {}
     for at, request in enumerate(requests[::step]):
-        for key, value in request.inputs.items():
-            if value.ndim and len(value) >= MIN_RUN and value.size and value.dtype.kind != "c":
-                changes.setdefault(key, {})[at] = _changes(value)
+        found = {key: _changes(x) for key, x in request.inputs.items() if _has_rows(x)}
+        if any(rows.any() for rows in found.values()):  # One row many times is a made-up request.
+            for key, rows in found.items():
+                changes.setdefault(key, {})[at] = rows
     keys: list[str] = []
     joint: dict[tuple[int, int], np.ndarray] = {}
     for key in sorted(changes, key=lambda key: sum(map(np.mean, changes[key].values()))):
@@ -28,6 +29,10 @@ def repeating_inputs(requests: Sequence[Request]) -> list[str]:
             keys.append(key)
             joint |= own
     return keys
+
+
+def _has_rows(value: np.ndarray) -> bool:
+    return bool(value.ndim and len(value) >= MIN_RUN and value.size)
 
 
 def _changes(value: np.ndarray) -> np.ndarray:

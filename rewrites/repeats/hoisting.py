@@ -13,7 +13,15 @@ from rewrites.language import *
 from rewrites.language.dims import is_static, product
 from rewrites.layout.products import reshaped
 from rewrites.ops import DIVISIONS, PARSERS, RESHAPES
-from rewrites.repeats.kinds import Repeat, direct_repeats, forms_of, once, repeats_of
+from rewrites.repeats.kinds import (
+    Gathered,
+    Repeat,
+    Tiled,
+    direct_repeats,
+    forms_of,
+    once,
+    repeats_of,
+)
 from rewrites.repeats.lanes import WITH_LANES, Lane, joined_along, lanes_of
 from rewrites.repeats.samples import CANDIDATES, OWNERS, per_candidate, picked
 
@@ -109,22 +117,25 @@ def work_before_repeat(xs: Many, port: Attr, f: Like = like(WITH_LANES)) -> Rewr
     return f(*xs)[port].to(hoisted(f))
 
 
-def _same_axes(x: Value, axis: int, out: Value) -> Iterator[int]:
-    """Where a reshape leaves that axis whole."""
+def _repeating_axes(x: Value, repeat: Tiled | Gathered, out: Value) -> Iterator[tuple[int, Dim]]:
+    """Where a reshape leaves the axis whole, or parts the copies. With the core's size there."""
+    axis, size = repeat.axis, repeat.core.shape[repeat.axis]
     before, after = product(x.shape[:axis]), product(x.shape[axis + 1 :])
     is_implied = is_static([before, after]) and 0 not in (before, after)
-    for at, size in enumerate(out.shape):
+    for at in set(range(out.rank)) - direct_repeats(out).keys():
         around = product(out.shape[:at]), product(out.shape[at + 1 :])
-        if around == (before, after) and (is_implied or size == x.shape[axis]):
-            yield at
+        if around == (before, after) and (is_implied or out.shape[at] == x.shape[axis]):
+            yield at, size
+        elif isinstance(repeat, Tiled) and out.shape[at] == repeat.times:
+            yield from [(at, 1)] * (around == (before, size * after))
 
 
 @computed
 def reshaped_first(x: Value, out: Value) -> Expr | None:
     for source in (x, *(node.inputs[0] for node in forms_of(x, *RESHAPES))):
-        for axis, repeat in direct_repeats(source).items():
-            for at in set(_same_axes(source, axis, out)) - direct_repeats(out).keys():
-                shape = (*out.shape[:at], repeat.core.shape[axis], *out.shape[at + 1 :])
+        for repeat in direct_repeats(source).values():
+            for at, size in _repeating_axes(source, repeat, out):
+                shape = (*out.shape[:at], size, *out.shape[at + 1 :])
                 with suppress(Declined):
                     return repeat.widened(reshaped(repeat.core, shape, repeat.core), at, shape)
     return None
@@ -136,6 +147,7 @@ def reshaped_first(x: Value, out: Value) -> Expr | None:
         case(x=_STACK, rest=[[-1, 12]], f="Reshape"),
         case(x=picked(f32[2, 3]), rest=[0], f="ExpandDims"),
         case(x=_FLAT, rest=[[-1, 3, 2, 2]], f="Reshape"),
+        case(x=op.Tile(CANDIDATES, [1, 3]), rest=[[-1, 3, 4]], f="Reshape"),
     ],
     declines=case(x=_STACK, rest=[[-1, 6]], f="Reshape"),
 )

@@ -91,18 +91,19 @@ class Gathered(Repeat):
 
     @property
     def uses_all_rows(self) -> bool:
-        """It does if it has a row for each start of a run, and the owners count those starts."""
-        rows, counted = self.source.shape[self.axis], starts_counted_by(self.owners)
-        if counted is None or isinstance(rows, int):
+        """It does if it has as many as the search for distinct rows that gave the owners."""
+        rows, search = self.source.shape[self.axis], self.owners.node("UniqueV2")
+        if search is None or not search.port or isinstance(rows, int):
             return False
         with suppress(Declined):
-            places, axis = self.source.source_of(rows)
-            return axis == 0 and any(node.inputs[0] == counted for node in places.nodes("Where"))
+            distinct, axis = self.source.source_of(rows)
+            origins = (n for n in distinct.nodes("UniqueV2") if n.inputs == search.inputs)
+            return distinct.shape[axis] == rows and any(origins) and search.inputs[1].ints == [axis]
         return False
 
     def used_ids(self) -> Expr:
         ids, owners = self.source, self.owners
-        uses = op.UnsortedSegmentSum(op.OnesLike(owners), owners, op.Shape(ids)[self.axis])
+        uses = op.UnsortedSegmentSum(op.OnesLike(owners), owners, op.Shape(ids)[self.axis, ...])
         is_used = op.Cast(op.Minimum(uses, 1), DstT=ids.dtype)
         return ids * op.Reshape(is_used, [-1, *[1] * (ids.rank - 1 - self.axis)])
 
@@ -160,15 +161,6 @@ def count_in(multiples: Value, axis: int) -> tuple[Count, Hashable]:
     return indexed(multiples, [axis]), size if size is not None else (multiples, axis)
 
 
-def starts_counted_by(owners: Value) -> Value | None:
-    """The flags, if the owner of each row is the number of those up to it, less one."""
-    found = match_of(owners, _COUNTED)
-    return found["starts"] if found else None
-
-
-_COUNTED = op.Cumsum(op.Cast(Any("starts"), DstT="int32"), 0) - 1
-
-
 def forms_of(x: Value, *ops: str) -> list[Node]:
     """Its nodes of these ops, also behind a control edge, which the engine hands on."""
     behind = (node.inputs[0] for node in x.nodes(AFTER))
@@ -197,10 +189,11 @@ def is_broadcast(repeat: Repeat) -> bool:
     return isinstance(repeat, Tiled) and repeat.core.shape[repeat.axis] == 1
 
 
-def bare(x: Value) -> Value:
-    """The least that broadcasts to it."""
-    for _ in range(x.rank):
-        x = next((r.core for r in direct_repeats(x).values() if is_broadcast(r)), x)
+def bare(x: Value, axes: int) -> Value:
+    """The least that broadcasts to it, along the first so many axes."""
+    for _ in range(axes):
+        repeats = (repeat for axis, repeat in direct_repeats(x).items() if axis < axes)
+        x = next((repeat.core for repeat in repeats if is_broadcast(repeat)), x)
     return x
 
 
@@ -217,9 +210,9 @@ def _gathered(node: Node) -> Gathered:
     require(not x.is_const, "work on a table has rules of its own")
     require(owners.rank == 1 and not node["batch_dims"], "it does not pick along one axis")
     require(-x.rank <= axis.ints[0] < x.rank, "the axis is out of range")
-    require(not owners.node("Unique", "UniqueV2"), "the lookup is better off without its Unique")
+    require(not owners.node("Unique"), "the lookup is better off without its Unique")
     is_wider = 2 * x.example_shape[axis.ints[0]] <= owners.example_shape[0]
-    require(is_wider or starts_counted_by(owners), "few rows repeat")
+    require(is_wider or owners.node("UniqueV2"), "few rows repeat")
     return Gathered(x, axis.ints[0] % x.rank, owners)
 
 

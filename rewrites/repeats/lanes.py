@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from rewrites import ops
 from rewrites.language import *
+from rewrites.language.lookups import LOOKUP
 from rewrites.language.slicing import WHOLE
 from rewrites.ops import names
 
 POSITIONAL = (ops.ELEMENTWISE | ops.AGGREGATES | ops.COPIES | ops.HASHES | ops.TEXTUAL) | names(
-    "AsString Bucketize ClipByValue SelectV2 LookupTableFindV2"
+    "AsString Bucketize ClipByValue SelectV2"
 )
 """Their operands line up at the last axis."""
 
@@ -19,6 +20,7 @@ WITH_LANES = set[str]().union(
     POSITIONAL | ON_IMAGES | ops.BATCH_NORMS | ops.DENSE | ops.SOFTMAXES,
     ops.REDUCTIONS | ops.ARG_EXTREMA | ops.SLICES | ops.SPLITS | ops.PADS,
     names("BiasAdd Cumsum GatherV2 OneHot ParseExampleV2 Select Tile TopKV2 Transpose"),
+    {LOOKUP},
 )
 
 
@@ -31,9 +33,8 @@ class Lane(NamedTuple):
 
 def lanes_of(f: Node) -> Iterator[Lane]:
     x, rank = f.inputs[0], f.output.rank
-    if f.op == "LookupTableFindV2":
-        require(f.inputs[2].is_scalar and f.inputs[1].rank == rank, "a key finds a vector")
-        return _kept(range(rank), 1)
+    if f.op == LOOKUP:
+        return _kept(range(rank), 3)
     if f.op == "Select" and x.rank == 1:
         return iter([Lane(0, {0: 0, 1: 0, 2: 0})])
     if f.op in POSITIONAL or f.op == "Select":

@@ -1,19 +1,19 @@
 """A layer over shared and own columns is a product for each kind, and the shared one is small."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from math import prod
 from operator import add
 
 import numpy as np
 
 from rewrites.concats import concatenated
 from rewrites.language import *
+from rewrites.layers.weighted import HEADROOM
 from rewrites.ops import RESHAPES
-from rewrites.repeats.kinds import Repeat, bare, forms_of, once, repeats_of
-from rewrites.repeats.parts import Part, is_never_infinite, parts_of
+from rewrites.repeats.kinds import bare, forms_of, once, repeats_of
+from rewrites.repeats.parts import Group, Mixture, Part, groups_of, is_never_infinite, mixture_of
 from rewrites.repeats.samples import CANDIDATES, per_candidate, picked
 
 MAX_RATIO = 16
@@ -33,9 +33,18 @@ class Scaled:
 class Terms:
     """What adds up to the layer. No operand is tiled, so the terms broadcast."""
 
+    mixture: Mixture
     plain: dict[Value, list[tuple[int, range]]] = field(default_factory=lambda: defaultdict(list))
     """For each operand, the rows of the weights that it meets, with their signs."""
     scaled: list[Scaled] = field(default_factory=list)
+
+    @property
+    def groups(self) -> list[Group]:
+        return groups_of(self.plain, self.mixture.axis)
+
+
+def _bare(x: Value) -> Value:
+    return bare(x, x.rank - 1)
 
 
 def _is_outweighed(w: np.ndarray, own: range, a: range, b: range) -> bool:
@@ -47,11 +56,11 @@ def _is_outweighed(w: np.ndarray, own: range, a: range, b: range) -> bool:
 
 def _summands(part: Part, columns: dict[Value, range], w: Value) -> list[tuple[int, Value]]:
     for node in forms_of(part.value, "AddV2", "Sub"):
-        a, b = map(bare, node.inputs)
+        a, b = map(_bare, node.inputs)
         fits = {a, b} <= columns.keys() and len(columns[a]) == len(columns[b]) == len(part.columns)
         if fits and w.measure(_is_outweighed, part.columns, columns[a], columns[b]):
             return [(1, a), (-1 if node.op == "Sub" else 1, b)]
-    return [(1, bare(part.value))]
+    return [(1, _bare(part.value))]
 
 
 def _is_row(x: Value) -> bool:
@@ -67,7 +76,7 @@ def _factors(part: Value) -> tuple[Value, Value] | None:
     for node in forms_of(part, "Mul"):
         if any(x.is_const or x.rank != part.rank for x in node.inputs):
             continue
-        a, b = map(bare, node.inputs)
+        a, b = map(_bare, node.inputs)
         if a.shape[-1] == b.shape[-1]:
             pairs = [(x, scale) for x, scale in ((a, b), (b, a)) if not _is_row(x)]
             outer = (pair for pair in pairs if _is_outer(*pair))
@@ -77,11 +86,12 @@ def _factors(part: Value) -> tuple[Value, Value] | None:
 
 
 def _terms_of(x: Value, w: Value) -> Terms:
-    parts, terms = [part for part in parts_of(x) if part.columns], Terms()
-    columns = {bare(part.value): part.columns for part in parts}
+    terms = Terms(mixture := mixture_of(x, x.rank - 1))
+    may_regroup = not mixture.steps and w.magnitude < HEADROOM
+    columns = {_bare(part.value): part.columns for part in mixture.parts if may_regroup}
     covered = {axis for axis, size in enumerate(x.shape) if size == 1}
-    for part in parts:
-        if not repeats_of(part.value) and (factors := _factors(part.value)):
+    for part in mixture.parts:
+        if may_regroup and not repeats_of(part.value) and (factors := _factors(part.value)):
             terms.scaled.append(Scaled(*factors, op.GatherV2(w, list(part.columns), 0)))
             sizes = enumerate(zip(part.value.shape, *(f.shape for f in factors), strict=True))
             covered |= {axis for axis, (size, *own) in sizes if size in own}
@@ -104,51 +114,28 @@ def _times(x: Expr, rank: int, weights: Expr, bias: Expr | None) -> Op:
     return product if bias is None else op.BiasAdd(product, bias)
 
 
-@dataclass
-class Group:
-    """Operands that repeat alike. They share one product, wherever their columns stood."""
-
-    repeat: Repeat | None
-    operands: list[Value] = field(default_factory=list)
-
-    def product(self, terms: Terms, w: Value, bias: Expr | None) -> Expr:
-        cores: list[Expr] = []
-        rows: list[int] = []
-        summed: list[tuple[Expr, Expr]] = []
-        for x in self.operands:
-            core, uses = repeats_of(x)[self.repeat.axis].core if self.repeat else x, terms.plain[x]
-            if len(uses) == 1 and uses[0][0] > 0:
-                cores.append(core)
-                rows += uses[0][1]
-            elif is_never_infinite(x):
-                summed.append((core, reduce(add, _weights(w, uses))))
-            else:  # Inf times weights of both signs is NaN, but not so times their sum.
-                summed += [(core, weights) for weights in _weights(w, uses)]
-        blocks = [op.GatherV2(w, rows, 0)] * bool(rows) + [weights for _, weights in summed]
-        first = self.operands[0]
-        joined = concatenated([*cores, *(core for core, _ in summed)], first.rank - 1)
-        found = _times(joined, first.rank, concatenated(blocks, 0), bias)
-        shape = (*first.shape[:-1], w.shape[1])
-        return self.repeat.widened(found, self.repeat.axis, shape) if self.repeat else found
-
-
-def _groups(operands: Sequence[Value]) -> list[Group]:
-    """The smallest come first."""
-    groups: dict[Hashable, Group] = {}
-    for x in operands:
-        repeat = next((r for axis, r in repeats_of(x).items() if axis < x.rank - 1), None)
-        key = tuple(size == 1 for size in x.shape[:-1]), repeat and (repeat.axis, repeat.key)
-        groups.setdefault(key, Group(repeat)).operands.append(x)
-
-    def size(group: Group) -> tuple[bool, int, bool]:
-        x = group.operands[0]
-        return not _is_row(x), prod(x.example_shape[:-1]), group.repeat is None
-
-    return sorted(groups.values(), key=size)
+def _product(group: Group, terms: Terms, w: Value, bias: Expr | None) -> Expr:
+    cores: list[Expr] = []
+    rows: list[int] = []
+    summed: list[tuple[Expr, Expr]] = []
+    for x in group.operands:
+        core, uses = group.core_of(x), terms.plain[x]
+        if terms.mixture.steps or (len(uses) == 1 and uses[0][0] > 0):
+            cores += [core] * len(uses)
+            rows += (row for _, own in uses for row in own)
+        elif is_never_infinite(x):
+            summed.append((core, reduce(add, _weights(w, uses))))
+        else:  # Inf times weights of both signs is NaN, but not so times their sum.
+            summed += [(core, weights) for weights in _weights(w, uses)]
+    blocks = [op.GatherV2(w, rows, 0)] * bool(rows) + [weights for _, weights in summed]
+    first = group.operands[0]
+    joined = terms.mixture.joined([*cores, *(core for core, _ in summed)], rows)
+    found = _times(joined, first.rank, concatenated(blocks, 0), bias)
+    return group.widened(found, (*first.shape[:-1], w.shape[1]))
 
 
 def _scaled_product(term: Scaled, extra: Expr | None, width: int, bias: Expr | None) -> Expr:
-    """`extra` are more weights for its operand. The bias of an outer product is for all of a row."""
+    """`extra` are more weights for its operand. An outer product's bias is for a whole row."""
     x, scale, depth = term.x, term.scale, term.x.shape[-1]
     if not _is_outer(x, scale):
         column = op.Reshape(scale, [depth, 1]) if _is_row(scale) else _last_two_swapped(scale)
@@ -170,20 +157,20 @@ def _summed(terms: Terms, w: Value, bias: Expr | None) -> Expr:
     for at, term in enumerate(terms.scaled):
         if term.x in terms.plain and is_never_infinite(term.x) and is_never_infinite(term.scale):
             extras[at] = reduce(add, _weights(w, terms.plain.pop(term.x)))
-    groups, found = _groups(list(terms.plain)), []
+    groups, found = terms.groups, []
     if groups and _is_row(groups[0].operands[0]):
-        bias = op.Reshape(groups.pop(0).product(terms, w, bias), [-1])
+        bias = op.Reshape(_product(groups.pop(0), terms, w, bias), [-1])
     for at, term in enumerate(terms.scaled):
-        own = None
+        own: Expr | None = None
         if _is_outer(term.x, term.scale):
             alike = (g for g in groups if g.operands[0].shape[:2] == term.scale.shape[:2])
             if group := next(alike, None):
                 groups.remove(group)
-                own, bias = op.Reshape(group.product(terms, w, bias), [-1]), None
+                own, bias = op.Reshape(_product(group, terms, w, bias), [-1]), None
         elif not groups:
             own, bias = bias, None
         found.append(_scaled_product(term, extras.get(at), int(w.shape[1]), own))
-    products = [group.product(terms, w, None if at else bias) for at, group in enumerate(groups)]
+    products = [_product(group, terms, w, None if at else bias) for at, group in enumerate(groups)]
     total = reduce(add, [*products, *found])
     return total if groups or bias is None else op.BiasAdd(total, bias)
 
@@ -196,7 +183,7 @@ def split(rows: Value, w: Value, bias: Value | None) -> Expr:
     x = next((s for s in stacks if s.has_rank and s.rank > 2 and s.shape[-1] == w.shape[0]), rows)
     require(x.shape[-1] == rows.shape[-1] == w.shape[0], "the sizes are not known to fit")
     terms = _terms_of(x, w)
-    require(terms.scaled or len(_groups(list(terms.plain))) > 1, "no columns are shared")
+    require(terms.scaled or len(terms.groups) > 1, "no columns are shared")
     require(terms.scaled or not all(map(_is_row, terms.plain)), "there is only one row")
     found = _summed(terms, w, bias)
     return found if x == rows else op.Reshape(found, [-1, w.shape[1]])
@@ -213,6 +200,7 @@ _FINITE = op.Tile(op.Tanh(f32[2, 1, 4]), [1, 3, 1])
 _SCATTERED = op.Concat(_USER, CANDIDATES, per_candidate(f32[1, 2]), axis=1)
 _EXAMPLES = [
     {"x": _SCATTERED, "w": f32[10, 3]},
+    {"x": op.Relu(_SCATTERED * f32[10].const), "w": f32[10, 3]},
     {"x": op.Concat(picked(f32[2, 3]), f32[5, 2], axis=1), "w": f32[5, 3]},
     {"x": _USER * CANDIDATES, "w": f32[4, 3]},
     {"x": _interest(_QUERIES, _KEYS), "w": f32[16, 3]},

@@ -9,7 +9,6 @@ from rewrites.repeats.kinds import (
     Flattened,
     Tiled,
     count_in,
-    direct_repeats,
     once,
     repeats_of,
     tiled,
@@ -118,18 +117,19 @@ def gather_of_zeros_as_tile(x: Tensor, zeros: Uniform, out: Result) -> Rewrite:
 
 
 @computed
-def from_core(x: Value, ids: Value, out: Value) -> Op:
+def from_core(x: Value, ids: Value) -> Op:
     repeat = repeats_of(x).get(0)
-    if repeat is None or ids.rank != 1 or ids.is_const or direct_repeats(out):
+    if repeat is None or ids.rank != 1 or ids.is_const:
         raise Declined("it picks no rows of a repeated tensor")
     inner = repeat.inner if isinstance(repeat, Flattened) else repeat
-    require(isinstance(inner, Tiled) and not inner.core.node("Range"), "it picks from no tiles")
+    require(isinstance(inner, Tiled), "it picks from no tiles")
     rows = op.Range(0, op.Shape(repeat.core)[0, ...], 1)
     return op.GatherV2(repeat.core, op.GatherV2(repeat.widened(rows, 0, x.shape[:1]), ids, 0), 0)
 
 
 @once(
     EXACT,
+    priority=Phase.FEWER_ROWS,
     example=case(
         x=op.Reshape(op.Tile(f32[2, 1, 3], [1, 4, 1]), [-1, 3]), ids=i64[None].between(0, 8)
     ),
@@ -137,4 +137,4 @@ def from_core(x: Value, ids: Value, out: Value) -> Op:
 )
 def gather_from_core(x: Tensor, ids: Tensor, out: Result) -> Rewrite:
     """With a count for each row, `tf.repeat` tiles all rows by the largest and picks from that."""
-    return op.GatherV2(x, ids, 0).to(from_core(x, ids, out))
+    return op.GatherV2(x, ids, 0).to(from_core(x, ids)).pays_if(is_written(out)).simplifying()

@@ -8,6 +8,7 @@ import numpy as np
 from eqsat.egraph.lift.equal_dims import identify_dimensions
 from eqsat.egraph.lift.feeds import fed_facts, live_nodes
 from eqsat.egraph.lift.reach import kinds_of, trace_reach
+from eqsat.egraph.lift.repeating import compared_for
 from eqsat.egraph.terms.anchors import Anchors
 from eqsat.egraph.terms.enodes import AFTER, Call, Term
 from eqsat.egraph.terms.exactness import keep_exact, trace_amplified
@@ -98,6 +99,9 @@ class _Lifter:
         lifted.kept = list(map(self._any_term, self.named))
         table.load(lifted.roots)
         self._trace_back()
+        for feed in self.interface.feeds:
+            if feed in self.interface.repeating:
+                table.repeating += compared_for(table.term(lifted.calls[feed.node], feed.port))
         return lifted
 
     def _lift(self, node: NodeDef) -> None:
@@ -151,8 +155,6 @@ class _Lifter:
         """Nothing upstream of a fed tensor runs for its sake, or says anything about it."""
         eclass = term.eclass
         eclass.needs = 0
-        if Edge(node.name, term.port) in self.interface.repeating:
-            self.table.repeating.append(term)
         eclass.facts = fed_facts(
             node,
             eclass.facts,

@@ -116,11 +116,11 @@ class View(KnownValue):
 
     @property
     def repeats_with(self) -> list[Value]:
-        feeds = [term.eclass for term in self.trail.table.repeating if term.eclass.facts.shape]
-        if self.eclass not in feeds:
+        feeds = {term.eclass: None for term in self.trail.table.repeating}
+        if self.eclass not in feeds or not (shape := self.eclass.facts.shape):
             return []
-        alike = (self.trail.view(feed) for feed in feeds if feed.reach == self.eclass.reach)
-        return [x for x in alike if x.shape[0] == self.shape[0]]
+        alike = (x for x in feeds if x.reach == self.eclass.reach and x.facts.shape)
+        return [x for x in map(self.trail.view, alike) if x.shape[0] == shape[0]]
 
     def nodes(self, *ops: str) -> list[Node]:
         return list(self._nodes(ops))

@@ -43,7 +43,9 @@ class Work:
     @property
     def flat(self) -> Flat:
         part = Origin("method" if self.trace.is_method else "signature", self.trace.signature.key)
-        interface = replace(self.body.interface, origin=part)
+        interface = replace(
+            self.body.interface, origin=part, repeating=self.cut.interface.repeating
+        )
         fed = {edge.tensor for edge in interface.feeds}
         examples = {name: value for name, value in self.cut.examples.items() if name in fed}
         done = self.body.done if self.body.results else ""
