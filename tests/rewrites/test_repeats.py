@@ -203,5 +203,5 @@ def test_repeated_rows_are_found_in_a_method_too(tmp_path):
     ],
 )
 def test_which_inputs_repeat(inputs, repeating):
-    given = Request({key: np.array(rows) for key, rows in inputs.items()})
+    given = Request("", {key: np.array(rows) for key, rows in inputs.items()})
     assert repeating_inputs([given]) == repeating

@@ -39,7 +39,7 @@ class TermTable:
         self.unsent: list[Term] = []
         """Loaded terms that egglog has not seen yet."""
         self.repeating: list[Term] = []
-        """The feeds whose rows come in runs in the example requests, or the ids that they become."""
+        """The feeds whose rows come in runs in the example requests, or their ids."""
         self._fold_limit = fold_limit
         self._inference = Inference()
         self._after = self.operations.of_node(NodeDef(op=AFTER))
