@@ -86,6 +86,9 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
             return items_of(inputs[0])
         case "BroadcastTo" | "SparseToDense":
             return items_of(inputs[1])
+        case "DenseBincount":
+            size = inputs[1].items or [None]
+            return [*shape_of(inputs[0])[:-1][:1], size[0]]
         case "Tile":
             shape, multiples = shape_of(inputs[0]), items_of(inputs[1])
             require(len(shape) == len(multiples), "the multiples do not fit the rank")

@@ -7,6 +7,7 @@ import numpy as np
 
 from rewrites.batching.hoisting import differ, several
 from rewrites.batching.stacking import is_shared, moved, stacked
+from rewrites.folding.bounds import bounds
 from rewrites.language import *
 
 merging = RuleSet("lookup_merging", level=2, priority=Phase.BATCHING)
@@ -60,6 +61,11 @@ def _interleaved(tables: list[Value], ids: list[Value], axis: int) -> Op:
     return op.GatherV2(merged, _shifted(scaled, list(range(count)), ids[0], axis), 0)
 
 
+def _are_in_range(tables: list[Value], ids: list[Value]) -> bool:
+    pairs = zip(tables, map(bounds, ids), strict=True)
+    return all(low >= 0 and high < table.shape[0] for table, (low, high) in pairs)
+
+
 def _end_to_end(tables: list[Value], ids: list[Value], axis: int) -> Op:
     """Each table starts at an offset. An id outside its table becomes a negative row."""
     require(all(t.is_const for t in tables), "the tables would be copied on every run")
@@ -67,10 +73,12 @@ def _end_to_end(tables: list[Value], ids: list[Value], axis: int) -> Op:
     distinct = list(dict.fromkeys(tables))
     sizes = {t: int(t.shape[0]) for t in distinct}
     starts = dict(zip(distinct, accumulate(sizes.values(), initial=0), strict=False))
-    packed, last = stacked(ids, axis), _per_table([sizes[t] - 1 for t in tables], ids[0], axis)
-    margin = op.Minimum(packed, last - packed)
-    shifted = _shifted(packed, [starts[t] for t in tables], ids[0], axis)
-    rows = op.Select(op.Less(margin, 0), margin, shifted)
+    packed = stacked(ids, axis)
+    rows = _shifted(packed, [starts[t] for t in tables], ids[0], axis)
+    if not _are_in_range(tables, ids):
+        last = _per_table([sizes[t] - 1 for t in tables], ids[0], axis)
+        margin = op.Minimum(packed, last - packed)
+        rows = op.Select(op.Less(margin, 0), margin, rows)
     return op.GatherV2(op.Concat(*distinct, axis=0), rows, 0)
 
 
@@ -84,7 +92,8 @@ def looked_up(tables: list[Value], ids: list[Value], out: Value, axis: int) -> E
         require(all(t.size for t in tables), "a table is empty")
         require(sum(int(t.shape[0]) for t in tables) < MAX_ROWS, "there are too many rows")
         is_repeated = len(set(tables)) < len(tables)
-        forms = [*(() if is_repeated else (_side_by_side, _batched, _interleaved)), _end_to_end]
+        checking = () if _are_in_range(tables, ids) else (_interleaved,)
+        forms = [*(() if is_repeated else (_side_by_side, _batched, *checking)), _end_to_end]
     at = min(axis, ids[0].rank)
     for form in forms[:-1]:
         with suppress(Declined):
@@ -105,6 +114,7 @@ _UNEQUAL = [f32[rows, 2].const for rows in (4, 6, 5)]
         *(case(tables=_TABLES, ids=several(_IDS), axis=axis) for axis in (0, 1, 2)),
         case(tables=_UNEQUAL, ids=several(_IDS), axis=1),
         case(tables=_UNEQUAL, ids=several(i64[2, 3].between(0, 4)), axis=0),
+        case(tables=_UNEQUAL, ids=[op.FloorMod(i32[2], rows) for rows in (4, 6, 5)], axis=1),
     ],
     declines=case(tables=several(f32[4, 2]), ids=several(_IDS), axis=1),
 )

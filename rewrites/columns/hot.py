@@ -12,7 +12,7 @@ from rewrites.batching.stacking import stacked
 from rewrites.concats import concatenated
 from rewrites.folding.bounds import bounds
 from rewrites.language import *
-from rewrites.ops import RESHAPES
+from rewrites.ops import JOINS, RESHAPES
 
 IDS = ("int32", "int64")
 COUNTERS = (*IDS, "float32", "float64")
@@ -39,6 +39,12 @@ class Indicator(NamedTuple):
     @property
     def width(self) -> int:
         return self.depth * (int(self.each) if self.is_spread else 1)
+
+    @property
+    def may_miss(self) -> bool:
+        """Whether there may be an id that counts nowhere."""
+        low, high = bounds(self.ids)
+        return high >= self.depth or (low < 0 and not self.checks_sign)
 
 
 def _bare(x: Value, dtypes: Sequence[str], *, is_flat: bool = True) -> Value:
@@ -95,7 +101,7 @@ def indicator_of(x: Value) -> Indicator | None:
         require(found.ids.dtype in IDS and found.each != 0, "there are no ids")
         if found.each == 1:
             return found._replace(ids=_bare(found.ids, IDS), is_set=False)
-        if found.ids.shape[1:2] != (found.each,):
+        if found.is_spread:
             return found
         # The rows of a cross are one wide, unless there are none.
         flat = _bare(found.ids, IDS)
@@ -108,8 +114,8 @@ def indicator_of(x: Value) -> Indicator | None:
 def _lineage(x: Value, steps: int = MAX_STEPS) -> Hashable:
     """What is equal for values that the same ops have made, step by step."""
     node = x.node(*BATCHABLE) if steps and (kind := likeness(x)) else None
-    if node is None:
-        return x.dtype, x.shape
+    if node is None or node.op in JOINS:
+        return x.dtype, x.shape, node and kind
     return kind, *[_lineage(v, steps - 1) for v in node.inputs if not v.is_const]
 
 

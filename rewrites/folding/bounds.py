@@ -34,6 +34,8 @@ def bounds(x: Value, depth: int = DEPTH) -> Bounds:
 
 def _of_node(node: Node, depth: int) -> Bounds:
     """As if integers did not wrap."""
+    if node.op in ("LowerBound", "UpperBound") and node.inputs[0].is_const and node.inputs[0].rank:
+        return 0, int(node.inputs[0].shape[-1])
     if node.op in COUNTS:
         return (0, inf) if node.output.dtype in ("int32", "int64") else (-inf, inf)
     if node.op in HASHES:
@@ -47,6 +49,10 @@ def _of_node(node: Node, depth: int) -> Bounds:
         return bounds(node.inputs[0], depth)
     if node.op == "Cast" and node.inputs[0].dtype == "bool":
         return 0, 1
+    if node.op in ("Max", "Min"):
+        # Of no elements, they give the far end of the type.
+        (low, high), limits = bounds(node.inputs[0], depth), np.iinfo(node.output.dtype.numpy)
+        return (limits.min, high) if node.op == "Max" else (low, limits.max)
     if node.op in SELECTS:
         return _of_select(*node.inputs, depth=depth)
     if node.op in ("Maximum", "Minimum", "Add", "AddV2", "Sub", "FloorMod", "ClipByValue"):
@@ -71,7 +77,7 @@ def _of_arithmetic(op: str, a: Bounds, b: Bounds, *upper: Bounds) -> Bounds:
 
 def _of_select(condition: Value, a: Value, b: Value, *, depth: int) -> Bounds:
     """`Select(b < 0 or b >= n, default, b)` is how a feature column brings ids into range."""
-    low, high = bounds(b, depth)
+    low, high = _unless_equal(b, condition.nodes("Equal"), depth)
     either_of = [x for node in condition.nodes("LogicalOr") for x in node.inputs]
     for test in (n for x in (condition, *either_of) for n in x.nodes("Less", "GreaterEqual")):
         tested, limit = test.inputs
@@ -80,5 +86,14 @@ def _of_select(condition: Value, a: Value, b: Value, *, depth: int) -> Bounds:
                 low = max(low, int(limit.fill))
             else:
                 high = min(high, int(limit.fill) - 1)
-    least, greatest = bounds(a, depth)
+    least, greatest = _unless_equal(a, condition.nodes("NotEqual"), depth)
     return min(low, least), max(high, greatest)
+
+
+def _unless_equal(x: Value, tests: list[Node], depth: int) -> Bounds:
+    """A lookup's -1 for an unknown word is replaced by an out-of-vocabulary bucket."""
+    low, high = bounds(x, depth)
+    for test in tests:
+        if test.inputs[0] == x and test.inputs[1].is_all(low) and test["incompatible_shape_error"]:
+            return min(low + 1, high), high
+    return low, high
