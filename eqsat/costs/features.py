@@ -14,6 +14,10 @@ def as_string(kernel: Kernel) -> Work:
     return {"as_string.call": 1, "as_string.elements": kernel.outputs[0].size}
 
 
+def distinct(kernel: Kernel) -> Work:
+    return {"unique.call": 1, "unique.elements": kernel.inputs[0].size}
+
+
 def buckets(kernel: Kernel) -> Work:
     is_listed = kernel.op == "Bucketize"
     count = len(kernel.attrs["boundaries"]) if is_listed else kernel.inputs[0].shape[-1]

@@ -49,6 +49,7 @@ FAMILIES: dict[str, Callable[[Kernel], Work]] = {
         elementwise.reduction: traits.REDUCTIONS | traits.ARG_EXTREMA,
         features.hashing: traits.HASHES | {"Fingerprint"},
         features.as_string: names("AsString"),
+        features.distinct: names("Unique UniqueV2"),
         features.buckets: traits.BUCKETS,
         features.indicator: names("OneHot DenseBincount"),
         movement.concat: traits.JOINS,

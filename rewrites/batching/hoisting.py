@@ -5,7 +5,7 @@ from rewrites.batching.stacking import inserted, is_shared, moved, operand, resh
 from rewrites.language import *
 from rewrites.language.dims import product
 from rewrites.language.slicing import WHOLE, indexed, read_index
-from rewrites.ops import BINARY, REDUCTIONS, SELECTS, SOFTMAXES, UNARY
+from rewrites.ops import BINARY, REDUCTIONS, ROUNDED_ALIKE, SELECTS, SOFTMAXES, UNARY
 
 hoisting = RuleSet("pack_hoisting", level=2, priority=Phase.BATCHING)
 
@@ -21,20 +21,40 @@ def differ(*operands: list[Value]) -> bool:
     return not all(map(is_shared, operands))
 
 
-@hoisting(
-    ROUNDING,
-    example=[
-        case(xs=several(f32[None, 2]), axis=-1, f="Tanh"),
-        case(xs=several(f32[2]), axis=0, f=op.Cast(DstT="int32")),
-    ],
-    declines=case(xs=several(f32[2]), axis=0, f=op.Cast(DstT="uint8")),
-)
-def pack_unary(xs: Many, axis: Axis, f: Like = movable(UNARY)) -> Rewrite:
+def _unary(xs: Many, axis: Axis, f: Like) -> Rewrite:
     return op.Pack(*each(f(xs)), axis=axis).to(f(op.Pack(*xs, axis=axis)))
 
 
+@hoisting(ROUNDING, example=case(xs=several(f32[None, 2]), axis=-1, f="Tanh"))
+def pack_unary(xs: Many, axis: Axis, f: Like = movable(UNARY - ROUNDED_ALIKE)) -> Rewrite:
+    return _unary(xs, axis, f)
+
+
 @hoisting(
-    ROUNDING,
+    EXACT,
+    example=case(xs=several(f32[2]), axis=0, f=op.Cast(DstT="int32")),
+    declines=case(xs=several(f32[2]), axis=0, f=op.Cast(DstT="uint8")),
+)
+def pack_exact_unary(xs: Many, axis: Axis, f: Like = movable(UNARY & ROUNDED_ALIKE)) -> Rewrite:
+    """These keep their bits, so they are batched also ahead of a Bucketize or a cast to ids."""
+    return _unary(xs, axis, f)
+
+
+def _binary(xs: Many, ys: Many, axis: Axis, out: Result, f: Like) -> Rewrite:
+    hoisted = f(operand(xs, out, axis), operand(ys, out, axis))
+    can_fail = f.attrs.get("incompatible_shape_error", True)
+    return op.Pack(*each(Op(f, xs, ys)), axis=axis).to(hoisted).when(differ(xs, ys), can_fail)
+
+
+@hoisting(ROUNDING, example=case(xs=several(f32[2, 3]), ys=several(f32[3]), axis=0, f="Maximum"))
+def pack_binary(
+    xs: Many, ys: Many, axis: Axis, out: Result, f: Like = like(BINARY - ROUNDED_ALIKE)
+) -> Rewrite:
+    return _binary(xs, ys, axis, out, f)
+
+
+@hoisting(
+    EXACT,
     example=[
         case(xs=several(f32[2, 3]), ys=several(f32[3]), axis=0, f="Sub"),
         case(xs=several(f32[3, 3]), ys=[f32[3]] * 3, axis=2, f="Mul"),
@@ -42,10 +62,10 @@ def pack_unary(xs: Many, axis: Axis, f: Like = movable(UNARY)) -> Rewrite:
     ],
     declines=case(xs=[f32[2]] * 2, ys=[f32[2]] * 2, axis=0, f="Sub"),
 )
-def pack_binary(xs: Many, ys: Many, axis: Axis, out: Result, f: Like = like(BINARY)) -> Rewrite:
-    hoisted = f(operand(xs, out, axis), operand(ys, out, axis))
-    can_fail = f.attrs.get("incompatible_shape_error", True)
-    return op.Pack(*each(Op(f, xs, ys)), axis=axis).to(hoisted).when(differ(xs, ys), can_fail)
+def pack_exact_binary(
+    xs: Many, ys: Many, axis: Axis, out: Result, f: Like = like(BINARY & ROUNDED_ALIKE)
+) -> Rewrite:
+    return _binary(xs, ys, axis, out, f)
 
 
 @computed

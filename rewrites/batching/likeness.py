@@ -1,6 +1,7 @@
 """Which values are worth trying to compute together."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from functools import cache
 from math import prod
 
 from rewrites.columns.packs import kind_of
@@ -11,6 +12,7 @@ from rewrites.ops import (
     DENSE,
     ELEMENTWISE,
     HASHES,
+    JOINS,
     REDUCTIONS,
     RESHAPES,
     SELECTS,
@@ -29,6 +31,9 @@ BATCHABLE = (LIGHT | REDUCTIONS | DENSE | SOFTMAXES | SLICES | BUCKETS | HASHES)
 
 SMALL = 4096
 """Up to so many elements, starting a kernel costs about as much as copying its result."""
+
+LINEAGE = 8
+"""So many steps back, a feature column has shown what kind it is."""
 
 
 def is_small(x: Value) -> bool:
@@ -50,3 +55,18 @@ def likeness(x: Value) -> Hashable | None:
     # Tables of different lengths merge too.
     operands = node.inputs[node.op == "GatherV2" :]
     return node.op, repr(node.attrs), x.dtype, x.shape, *[(v.dtype, v.shape) for v in operands]
+
+
+def lineages(xs: Sequence[Value]) -> list[int]:
+    """Numbers that are equal for values that like ops have made, step by step."""
+    numbers: dict[Hashable, int] = {}
+
+    @cache
+    def lineage(x: Value, steps: int) -> int:
+        kind = likeness(x) if steps else None
+        node = x.node(*BATCHABLE - JOINS) if kind else None
+        before = [lineage(v, steps - 1) for v in node.inputs if not v.is_const] if node else []
+        shape = x.shape if x.has_rank else x
+        return numbers.setdefault((kind, x.dtype, shape, *before), len(numbers))
+
+    return [lineage(x, LINEAGE) for x in xs]

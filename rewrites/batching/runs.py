@@ -4,12 +4,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, groupby
 
 from rewrites.batching.hoisting import hoisting, several
-from rewrites.batching.likeness import is_small, likeness
+from rewrites.batching.likeness import is_small, likeness, lineages
 from rewrites.batching.stacking import MAX_RANK, reshaped
 from rewrites.concats import concatenated, is_outermost
 from rewrites.language import *
 
 batching = RuleSet("sibling_batching", level=2, priority=Phase.BATCHING)
+
+FEW = 4
+"""So many inputs are not worth sorting."""
 
 
 def _kind(x: Value) -> Hashable:
@@ -30,7 +33,15 @@ def like_together(xs: Sequence[Value]) -> list[int]:
     groups: dict[Hashable, list[int]] = {}
     for at, x in enumerate(xs):
         groups.setdefault(_kind(x), []).append(at)
-    return [at for group in groups.values() for at in group]
+    return [at for group in groups.values() for at in _by_lineage(xs, group)]
+
+
+def _by_lineage(xs: Sequence[Value], group: list[int]) -> list[int]:
+    """Embeddings are all alike, but their ids come from buckets, hashes or vocabularies."""
+    kinds = lineages([xs[at] for at in group]) if len(group) > FEW else []
+    if not kinds or len(set(kinds)) * 2 > len(group):
+        return group
+    return [at for _, at in sorted(zip(kinds, group, strict=True))]
 
 
 def _concat_shape(run: list[Value], axis: int) -> Shape:
@@ -52,7 +63,7 @@ def packed_runs(parts: list[Value], axis: int) -> Expr:
 def sorted_and_restored(parts: list[Value], axis: int) -> Op:
     """The Gather that restores the order can go into the weights of a MatMul."""
     order = like_together(parts)
-    require(order != sorted(order) and len(parts) > 4, "like inputs are neighbours already")
+    require(order != sorted(order) and len(parts) > FEW, "like inputs are neighbours already")
     widths = [int(parts[at].shape[axis]) for at in order]
     starts = sorted(zip(order, accumulate(widths, initial=0), widths, strict=False))
     places = [start + k for _, start, width in starts for k in range(width)]

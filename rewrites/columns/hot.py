@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewrites.batching.likeness import BATCHABLE, likeness
+from rewrites.batching.likeness import lineages
 from rewrites.batching.stacking import stacked
 from rewrites.concats import concatenated
 from rewrites.folding.bounds import bounds
 from rewrites.language import *
-from rewrites.ops import JOINS, RESHAPES
+from rewrites.ops import RESHAPES
 
 IDS = ("int32", "int64")
 COUNTERS = (*IDS, "float32", "float64")
@@ -111,14 +111,6 @@ def indicator_of(x: Value) -> Indicator | None:
     return None
 
 
-def _lineage(x: Value, steps: int = MAX_STEPS) -> Hashable:
-    """What is equal for values that the same ops have made, step by step."""
-    node = x.node(*BATCHABLE) if steps and (kind := likeness(x)) else None
-    if node is None or node.op in JOINS:
-        return x.dtype, x.shape, node and kind
-    return kind, *[_lineage(v, steps - 1) for v in node.inputs if not v.is_const]
-
-
 Placed = tuple[Indicator, int]
 """With the column at which it starts."""
 
@@ -133,9 +125,10 @@ def hot_columns(indicators: Sequence[Indicator]) -> Expr:
     dtype = "int32" if all(hot.ids.dtype == "int32" for hot in indicators) else "int64"
     groups: dict[Hashable, list[Placed]] = {}
     open_ended = []
-    for hot, start in zip(indicators, starts, strict=True):
+    kinds = lineages([hot.ids for hot in indicators])
+    for hot, start, kind in zip(indicators, starts, kinds, strict=True):
         if isinstance(hot.each, int):
-            groups.setdefault((hot.each, _lineage(hot.ids)), []).append((hot, start))
+            groups.setdefault((hot.each, kind), []).append((hot, start))
         else:
             open_ended.append(_shifted(_as(hot.ids, dtype), [(hot, start)], width))
     single = [group for group in groups.values() if group[0][0].each == 1]
