@@ -396,6 +396,7 @@ def features(rng: random.Random) -> Any:
             lambda: raw.StringToHashBucketFast(input=words, num_buckets=1000),
             lambda: raw.StringToHashBucketStrong(input=words, num_buckets=1000, key=[1, 2]),
             lambda: raw.AsString(input=ids),
+            lambda: raw.Unique(x=given(shape[0] * shape[1], dtype="int64")).idx,
             lambda: raw.Pack(values=[words] * 4),
             lambda: raw.Bucketize(input=given(*shape), boundaries=[*np.linspace(0, 2, count)]),
             lambda: raw.UpperBound(sorted_inputs=given(shape[0], count), values=given(*shape)),

@@ -100,7 +100,7 @@ def _bincount(ids: Expr, *, is_set: bool = False) -> Op:
 
 
 def _ids(spec: Expr, *shape: int | None) -> Expr:
-    return spec[shape].between(-1, 5)  # type: ignore[index]
+    return spec[shape].between(-1, 5)
 
 
 _SAFE = [_hot(op.Bucketize(f32[2], boundaries=[0.0, k]), depth=3) for k in (0.5, 1.0, 1.5)]
