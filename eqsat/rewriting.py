@@ -18,7 +18,7 @@ from eqsat.options import Options
 from eqsat.progress import counted
 from eqsat.rulebook import select_rules
 from eqsat.shields.mended import Mended, note_on
-from eqsat.stages import callees, optimizing, preparing
+from eqsat.stages import callees, optimizing, parsing, preparing
 from eqsat.stages.context import Context, Stage, repeated
 from rewrites.language import Rule
 
@@ -41,6 +41,7 @@ def stages(*lower: Stage) -> tuple[Stage, ...]:
             optimizing.inline_more,
             optimizing.close_loops,
         ),
+        parsing.parse_less,
         optimizing.shield,
         callees.optimize_callees,
     )
