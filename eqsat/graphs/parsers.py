@@ -56,7 +56,7 @@ def read_parser(node: NodeDef, nodes: Nodes, fed: set[str]) -> Parser | None:
     """None unless its keys and defaults are constants."""
     given = _by_argument(node, "input_arg", data_inputs(node))
     (serialized,) = given.pop("serialized")
-    (labels,) = given.pop("names", None) or given.pop("debug_name", [None])
+    labels = next(iter(given.pop("names", []) + given.pop("debug_name", [])), None)
     sources = {edge: nodes[edge.node] for edges in given.values() for edge in edges}
     if any(source.op != "Const" or source.name in fed for source in sources.values()):
         return None
