@@ -10,7 +10,15 @@ from eqsat.ops.facts import Facts
 from eqsat.ops.folding import MAX_UNIFORM_BYTES, fold
 from eqsat.ops.operations import Operation
 from eqsat.ops.probing import probed_shapes
-from eqsat.ops.shapes import Dims, index_of, ints_of, output_shape, rank_fault, shape_of
+from eqsat.ops.shapes import (
+    Dims,
+    index_of,
+    ints_of,
+    output_shape,
+    rank_fault,
+    shape_of,
+    unique_shapes,
+)
 from rewrites import ops as traits
 from rewrites.language import Declined, DType
 from rewrites.language.dims import Symbol, Unknown, estimate, is_static
@@ -110,6 +118,8 @@ def _shapes(operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:
     if rank_fault(operation.node, inputs):
         return [None]
     try:
+        if operation.op == "UniqueV2":
+            return unique_shapes(*inputs)
         dims = output_shape(operation.op, operation.attrs, inputs)
     except Declined:
         is_elementwise = operation.op in traits.UNARY or operation.op in traits.BINARY

@@ -118,6 +118,14 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
     raise Declined("the op is not followed")
 
 
+def unique_shapes(x: Facts, axes: Facts) -> list[Dims | None]:
+    """TensorFlow's own function forgets the sizes of the other axes."""
+    shape, given = shape_of(x), ints_of(axes)
+    require(len(given) == 1, "it has no axis")
+    axis = _axis(given[0], len(shape))
+    return [[*shape[:axis], None, *shape[axis + 1 :]], [shape[axis]]]
+
+
 def _axis(axis: int, rank: int) -> int:
     require(-rank <= axis < rank, "the axis is out of range")
     return axis % rank

@@ -18,12 +18,17 @@ UNDECIDED = {
     "leave_rows_empty": "Where",
     "look_up_one_id_a_row": "Where",
     "narrowed_segment_ids": "SparseSegmentSum",
+    "read_distinct_rows": "UniqueV2",
     "reduce_from_table": "SparseSegmentMean, Unique",
     "sparse_reshape_nothing": "SparseReshape",
     "unary_into_table": "ComplexAbs",
     "widened_segment_ids": "SparseSegmentSum",
+    "work_before_repeat": "UnsortedSegmentSum",
 }
 """Each with the ops that it needs, and that have no meaning."""
+
+UNBOUNDED = ["split_layer", "split_biased_layer"]
+"""The prover finds no bound for a part of a sum of products of two inputs."""
 
 SHARE = 32
 """One rule in so many is proved within all of its bounds, and the others on their first example."""
@@ -33,7 +38,8 @@ def test_the_record_is_current_and_proves_all_but_these():
     stale = [rule.name for rule, proof in RECORD.items() if proof is None]
     assert not stale, "run: python -m benchmarks.proofs record"
     unproved = {rule.name: proof.reason for rule, proof in RECORD.items() if not proof}
-    assert unproved == {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
+    reasons = {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
+    assert unproved == reasons | dict.fromkeys(UNBOUNDED, "it may make a finite value infinite")
 
 
 @pytest.mark.parametrize("rule", PROVED, ids=lambda rule: rule.name)
