@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
-from math import prod
+from math import log, log2, prod
 
 from eqsat.costs.kernels import Kernel, Work, split_share
 from rewrites.ops import ARG_EXTREMA, names
@@ -151,3 +151,13 @@ def reduction(kernel: Kernel) -> Work:
         f"reduce.{kind}, split packets": x.effort * split_share(inner),
         f"reduce.{kind}, extremes": x.effort * (kernel.op in ("Max", "Min")),
     }
+
+
+def top_k(kernel: Kernel) -> Work:
+    """Each score is compared with the least in a heap, and ever fewer of them enter it."""
+    x, kept = kernel.inputs[0], kernel.outputs[0]
+    if kept.shape[-1] == 1:
+        return {"top k.call": 1, "top k.elements": x.size / 8}
+    entering = kept.size * (1 + log(max(x.size / kept.size, 1)))
+    steps = entering * log2(kept.shape[-1])
+    return {"top k.call": 1, "top k.elements": x.size, "top k.steps": steps}

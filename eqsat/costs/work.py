@@ -45,6 +45,7 @@ FAMILIES: dict[str, Callable[[Kernel], Work]] = {
         elementwise.add_n: traits.AGGREGATES,
         elementwise.select: traits.SELECTS,
         elementwise.batch_norm: traits.BATCH_NORMS,
+        elementwise.top_k: names("TopKV2"),
         elementwise.softmax: traits.SOFTMAXES,
         elementwise.reduction: traits.REDUCTIONS | traits.ARG_EXTREMA,
         features.hashing: traits.HASHES | {"Fingerprint"},
