@@ -141,6 +141,7 @@ def gather(kernel: Kernel) -> Work:
 
 
 def table_lookup(kernel: Kernel) -> Work:
+    """A call includes the node that gives the table."""
     kind = "words" if kernel.attrs["Tin"] == "string" else "numbers"
     return {"table.call": 1, f"table.{kind}": kernel.outputs[0].size}
 

@@ -183,7 +183,9 @@ class Constant:
             return self._stored
         # make_tensor_proto would write a uniform tensor out in full.
         values = self.array if self.fill is None or not self.size else np.asarray(self.fill)
-        if self.dtype == "string" or (values.size == 1 and self.dtype[0] != "q"):
+        if self.dtype == "string" and values.size > SMALL:
+            proto = TensorProto(dtype=dtype_enum(self.dtype), string_val=values.ravel().tolist())
+        elif self.dtype == "string" or (values.size == 1 and self.dtype[0] != "q"):
             proto = tf.make_tensor_proto(values.reshape(-1), str(self.dtype))
         else:
             content = (values if self.fill is None else self.array).tobytes()

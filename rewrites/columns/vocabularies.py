@@ -13,8 +13,11 @@ from rewrites.language.examples import Spec
 from rewrites.language.lookups import LOOKUP
 
 MAX_WORDS = 2**16
-"""Of the vocabularies that are merged. A file of words is lighter than a constant, and in large
-tables the time goes to waiting for memory, which one kernel does no better than many."""
+"""Of the vocabularies that are merged. In large tables the time goes to waiting for memory, which
+one kernel does no better than many."""
+
+WORDS_A_TABLE, FREE_WORDS = 2**8, 2**11
+"""A merged table may have so many. As a constant, they take more memory than in a file."""
 
 SLOTS_A_WORD, FREE_SLOTS = 4, 2**13
 """A map may have so many entries. It then takes less memory than the tables that it replaces."""
@@ -59,6 +62,8 @@ def looked_up(nodes: list[Node], x: Expr, each: Each) -> Expr:
         if max(-low, high) < MAX_KEY and entries.has_room((high - low + 1) * len(entries.defaults)):
             return _by_key(entries, x, each, low, high)
     words, numbers = np.unique(entries.keys, return_inverse=True)
+    room = FREE_WORDS + WORDS_A_TABLE * len(entries.defaults)
+    require(len(words) <= room, "the merged table would take more memory than it saves")
     is_dense = entries.has_room((len(words) + 1) * len(entries.defaults))
     return (_by_word if is_dense else _by_span)(entries, x, each, words, numbers)
 

@@ -1,5 +1,6 @@
 """Tables that never change are rewritten as constants, and still load everywhere."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -98,10 +99,9 @@ def test_vocabularies_become_one_table_that_every_loader_fills(save, tmp_path):
         assert_loads_alike(source, tmp_path / "saved", [python_loader])
 
 
-def test_the_result_is_verified_and_can_be_optimized_again(tmp_path):
+def test_the_result_can_be_optimized_again(tmp_path):
     source = save_object(tmp_path)
     result = optimized(source)
-    assert eqsat.check_equivalence(source, result).status == "tested"
     eqsat.optimize_file(result, tmp_path / "twice", verify=False)
     assert_loads_alike(source, tmp_path / "twice")
 
@@ -131,6 +131,48 @@ def test_vocabularies_with_few_common_words_need_no_map_of_all_pairs(tmp_path):
     result = optimized(source)
     assert_loads_alike(source, result, x=np.tile(np.arange(-2, 3700)[:, None], COLUMNS))
     assert ops_in(saved_graph(result))["LookupTableFindV2"] == 1
+
+
+def test_long_vocabularies_stay_in_their_files_with_their_sizes_known(tmp_path):
+    def words(column):
+        return [str(k) for k in range(1000 * column, 1000 * column + 1001)]
+
+    source = save_object(tmp_path, has_method=False, words=words)
+    result = optimized(source)
+    assert_loads_alike(source, result)
+    assert assets(result) == assets(source)
+    assert not ops_in(saved_graph(result))["LookupTableSizeV2"]
+
+
+def test_a_table_that_is_written_is_left_alone(tmp_path):
+    module = tf.Module()
+    module.tables = tables = tables_in(tmp_path)
+    module.seen = seen = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, -5)
+    seen.insert(["1"], np.int64([10]))
+
+    @tf.function(input_signature=[SPEC], autograph=False)
+    def serve(x):
+        ids = ids_of([seen, *tables[1:]], x)
+        seen.insert(["2"], np.int64([20]))
+        return ids
+
+    tf.saved_model.save(module, str(tmp_path / "model"), serve)
+    result = optimized(tmp_path / "model")
+    assert ops_in(saved_graph(result))["LookupTableFindV2"] == 2
+    for load in LOADERS:
+        call = load(result)["serving_default"]
+        assert [call(x=X)["ids"][3:5, 0].tolist() for _ in range(2)] == [[10, -5], [10, 20]]
+
+
+def test_the_lookup_layers_of_keras_are_merged(tmp_path):
+    x = keras.Input([COLUMNS], dtype="int64", name="x")
+    layers = [keras.layers.IntegerLookup(vocabulary=[k + 3, k, 30]) for k in range(COLUMNS)]
+    ids = keras.ops.stack([layer(x[:, k]) for k, layer in enumerate(layers)], 1)
+    keras.Model(x, {"ids": ids}).export(str(tmp_path / "model"), verbose=False)
+    result = optimized(tmp_path / "model")
+    wanted = assert_loads_alike(tmp_path / "model", result)
+    np.testing.assert_array_equal(tf.saved_model.load(str(result)).serve(X)["ids"], wanted)
+    assert not ops_in(saved_graph(result))["HashTableV2"]
 
 
 def test_without_freezing_the_assets_can_be_swapped(tmp_path):

@@ -3,6 +3,7 @@
 Such a table keeps the content that it gets first, so nothing that runs later has a say.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ Key = tuple[bytes, bytes]
 Content = tuple[np.ndarray, np.ndarray]
 
 TABLE = "HashTableV2"
+MAX_FILE_BYTES = 2**25
+"""Reading a vocabulary takes twenty times the memory of its file."""
 _ASSIGNS = ("Assign", "AssignVariableOp")
 
 
@@ -45,13 +48,16 @@ class Fill:
     operands: list[Operand]
 
     def content(self) -> Content | None:
-        """In an order that repeats. None if loading would fail."""
+        """In an order that repeats. None if loading would fail, or if it is too large to read."""
+        if "File" in self.node.op and _file_bytes(self.operands[0][0]) > MAX_FILE_BYTES:
+            return None
         try:
             keys, values = table_content(self.table, self.node, self.operands)
         except tf.errors.OpError:
             return None
-        is_numbered = values.dtype.kind == "i" and len(np.unique(values)) == len(values)
-        order = np.argsort(values if is_numbered else keys)
+        order = np.argsort(values) if values.dtype.kind == "i" else None
+        if order is None or not np.diff(values[order]).all():
+            order = np.argsort(keys)
         return keys[order], values[order]
 
 
@@ -165,6 +171,11 @@ class Filling:
 def _operands(node: NodeDef, values: list[np.ndarray]) -> list[Operand]:
     dtypes = (str(dtype_named(dtype)) for dtype in input_dtypes(node) or ())
     return list(zip(values, dtypes, strict=True))
+
+
+def _file_bytes(name: np.ndarray) -> int:
+    file = Path(os.fsdecode(name.item()))
+    return file.stat().st_size if file.is_file() else 0
 
 
 def _bare(node: NodeDef) -> NodeDef:
