@@ -128,6 +128,12 @@ def _bucket(x: Scalar, *, boundaries: tuple[float, ...]) -> Scalar:
     return reduce(add, passed, constant(0, "int32"))
 
 
+def _written(
+    x: Scalar, *, precision: int, scientific: bool, shortest: bool, width: int, fill: str
+) -> Scalar:
+    return make("Opaque", "string", (x,), (precision, scientific, shortest, width, fill))
+
+
 def hashed(op: str) -> Each:
     def formula(x: Scalar, *, num_buckets: int, key: tuple[int, ...] = ()) -> Scalar:
         number = make("Opaque", "int64", (x,), (op, key))
@@ -154,7 +160,7 @@ SQUARED_DIFFERENCE, SIGN, BUCKETIZE = Each(_squared_difference), Each(_sign), Ea
 MAXIMUM, MINIMUM, SELECT = Each(maximum), Each(minimum), Each(select)
 RELU, RELU6 = Each(lambda x: maximum(x, 0)), Each(lambda x: minimum(maximum(x, 0), 6))
 LEAKY_RELU = Each(lambda x, *, alpha: select(x > 0, x, x * alpha))
-CLIP = Each(_clip)
+CLIP, AS_STRING = Each(_clip), Each(_written)
 EQUAL, NOT_EQUAL = Each(equal), Each(lambda x, y: ~equal(x, y))
 LESS, LESS_EQUAL = Each(lambda x, y: x < y), Each(lambda x, y: x <= y)
 GREATER, GREATER_EQUAL = Each(lambda x, y: x > y), Each(lambda x, y: x >= y)

@@ -1,6 +1,7 @@
 """Ops that move, choose or check elements. Where each one goes is asked of the kernel itself."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -68,6 +69,24 @@ def _one_hot(use: Use, ids: np.ndarray, _: np.ndarray, on: np.ndarray, off: np.n
     return [np.moveaxis(hot, -1, axis)]
 
 
+def _bincount(use: Use, ids: np.ndarray, _: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if weights.size:
+        raise Unmeant
+    wide = mapped(lambda x: cast(x, "int64"), ids)
+    for x in wide.flat:
+        use.fails(x < 0)
+
+    def count(row: list[Scalar], place: list[int]) -> Scalar:
+        """A choice among the whole numbers, since no sum of them rounds."""
+        limit = 1 if use.attrs["binary_output"] else len(row)
+        counts = [constant(min(seen, limit), use.dtype) for seen in range(len(row) + 1)]
+        for x in row:
+            counts = [select(equal(x, place[0]), more, same) for same, more in pairwise(counts)]
+        return counts[0]
+
+    return by_row(count, wide[..., None, :], np.arange(use.shape[-1])[:, None])
+
+
 def _select_rows(use: Use, condition: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     spread = condition.reshape(condition.shape + (1,) * (a.ndim - condition.ndim))
     return mapped(select, spread, a, b)
@@ -126,4 +145,4 @@ ONES = Whole(lambda use, _: np.full(use.shape, constant(1, use.dtype)))
 GATHER, ONE_HOT, SELECT_ROWS = Whole(_gather), Whole(_one_hot), Whole(_select_rows)
 BITCAST, SHUFFLE, UNIFORM = Whole(_bitcast), Whole(_shuffle), Whole(_uniform)
 ASSERT, CHECK_NUMERICS = Whole(_assert), Whole(_check_numerics)
-VOCABULARY = Whole(_looked_up)
+VOCABULARY, BINCOUNT = Whole(_looked_up), Whole(_bincount)

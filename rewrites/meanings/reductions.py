@@ -16,6 +16,7 @@ from rewrites.meanings.scalars import (
     PARTS,
     Scalar,
     by_age,
+    cast,
     complex_of,
     constant,
     dot,
@@ -88,6 +89,21 @@ def position(sign: int) -> Whole:
         return at
 
     return Whole(lambda use, x, axis: by_row(partial(first, use.dtype), _rows(x, axis)))
+
+
+def search(*, is_upper: bool) -> Whole:
+    """Of boundaries that are known, and sorted."""
+
+    def place(dtype: str, edges: Row, x: Row) -> Scalar:
+        pairs = (edges[k] <= edges[min(k + 1, len(edges) - 1)] for k in range(len(edges)))
+        if any(is_sorted.op != "Const" or not is_sorted.tag for is_sorted in pairs):
+            raise Unmeant
+        passed = (~(x[0] < edge) if is_upper else edge < x[0] for edge in edges)
+        return reduce(add, (cast(step, dtype) for step in passed), constant(0, dtype))
+
+    return Whole(
+        lambda use, rows, x: by_row(partial(place, use.dtype), rows[:, None], x[..., None])
+    )
 
 
 def _add_all(use: Use, *terms: np.ndarray) -> np.ndarray:

@@ -18,12 +18,16 @@ UNDECIDED = {
     "leave_rows_empty": "Where",
     "look_up_one_id_a_row": "Where",
     "narrowed_segment_ids": "SparseSegmentSum",
+    "one_hot_times_weights": "SparseSegmentSumWithNumSegments",
     "reduce_from_table": "SparseSegmentMean, Unique",
     "sparse_reshape_nothing": "SparseReshape",
     "unary_into_table": "ComplexAbs",
     "widened_segment_ids": "SparseSegmentSum",
 }
 """Each with the ops that it needs, and that have no meaning."""
+
+TOO_HARD = {"cast_of_bounded", "concat_of_indicators", "pack_buckets", "pack_hashes"}
+"""All their ops have meanings, but the solver does not settle them."""
 
 SHARE = 32
 """One rule in so many is proved within all of its bounds, and the others on their first example."""
@@ -33,6 +37,7 @@ def test_the_record_is_current_and_proves_all_but_these():
     stale = [rule.name for rule, proof in RECORD.items() if proof is None]
     assert not stale, "run: python -m benchmarks.proofs record"
     unproved = {rule.name: proof.reason for rule, proof in RECORD.items() if not proof}
+    assert all("the bits" in unproved.pop(name) for name in TOO_HARD)
     assert unproved == {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
 
 
