@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eqsat.demo import ranking_model
+from benchmarks.commands.ranker import ranking_model
 from tests.graph_making import save_module, serving_loader
 from tests.requests.making import lines
 

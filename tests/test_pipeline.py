@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
-from eqsat.demo import ranking_model
+from benchmarks.commands.ranker import ranking_model
 from rewrites.language import EXACT, ROUNDING, Rewrite, Tensor, computed, op, rule
 from tests.graph_making import build, ops, optimized, v1
 

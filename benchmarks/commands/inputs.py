@@ -6,12 +6,12 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from benchmarks.commands.ranker import ranking_model
 from benchmarks.speed.models import MODELS
-from eqsat.demo import ranking_model
 
 
 def write_small(folder: Path) -> None:
-    """The demo's ranker, a GraphDef of 349 nodes."""
+    """A ranker, as a GraphDef of 349 nodes."""
     graph, request = ranking_model()
     (folder / "small.pb").write_bytes(graph.SerializeToString())
     np.savez(folder / "small.npz", **request)

@@ -77,4 +77,4 @@ def test_help_imports_nothing_heavy():
 def test_the_demo_optimizes_checks_and_times(eqsat_command):
     status, out, _ = eqsat_command("demo")
     assert status == 0
-    assert all(word in out for word in ("Verified  yes", "times as fast", "BatchMatMul"))
+    assert all(word in out for word in ("Verified  yes", "times as fast", "OneHot"))
