@@ -4,7 +4,7 @@ Where TopKV2 meets a NaN, its result depends on every score and on their order. 
 leave scores out only in a request that has none, and otherwise give the same kernel all of them.
 """
 
-from math import sqrt
+from math import prod, sqrt
 
 import numpy as np
 
@@ -55,11 +55,12 @@ def by_blocks(f: Node, x: Value, k: Value, port: int) -> Expr:
     """The best k lie in the k blocks with the greatest maxima. In their order, ties stay too."""
     require(x.rank > 0 and k.rank == 0, "the kernel fails")
     width, last, shape = _width(x, k), x.rank - 1, op.Shape(x)
-    size, padded = shape[..., -1], x
+    size = shape[..., -1]
+    padded: Expr = x
     count = op.FloorDiv(size + (width - 1), width)
     if not (isinstance(x.shape[-1], int) and x.shape[-1] % width == 0):
         lowest = -np.inf if x.dtype.is_floating else np.iinfo(x.dtype.numpy).min
-        at_end = np.int32([[0, axis == last] for axis in range(x.rank)])
+        at_end = np.array([[0, axis == last] for axis in range(x.rank)], np.int32)
         padded = op.PadV2(x, (count * width - size) * at_end, np.array(lowest, x.dtype.numpy))
 
     def in_rows(y: Expr, *sizes: Expr | int) -> Op:
@@ -83,7 +84,7 @@ def by_blocks(f: Node, x: Value, k: Value, port: int) -> Expr:
 def has_many(x: Value, k: Value) -> bool:
     """The kernel for the best one is quick already."""
     shape, kept = x.example_shape, _typical(k)
-    is_large = np.prod(shape) >= FEWEST_SCORES and kept > 1
+    is_large = prod(shape) >= FEWEST_SCORES and kept > 1
     return is_large and shape[-1] >= SCORES_A_RESULT * kept
 
 
