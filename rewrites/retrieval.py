@@ -4,7 +4,7 @@ Where TopKV2 meets a NaN, its result depends on every score and on their order. 
 leave scores out only in a request that has none, and otherwise give the same kernel all of them.
 """
 
-from math import prod, sqrt
+from math import sqrt
 
 import numpy as np
 
@@ -14,8 +14,8 @@ retrieval = RuleSet("retrieval", level=2, priority=Phase.KERNEL_FORMS)
 
 DTYPES = "float32", "float64", "int32", "int64"
 
-FEWEST_SCORES, SCORES_A_RESULT = 2**13, 2**7
-"""In a request, and in a row for each that is kept. Below these, the added kernels cost more."""
+SCORES_A_RESULT = 2**7
+"""With fewer, the chosen blocks are too large a part. Costs cannot tell: their number varies."""
 
 TYPICAL_K = 32
 """Assumed if a request gives it."""
@@ -83,18 +83,16 @@ def by_blocks(f: Node, x: Value, k: Value, port: int) -> Expr:
 @computed
 def has_many(x: Value, k: Value) -> bool:
     """The kernel for the best one is quick already."""
-    shape, kept = x.example_shape, _typical(k)
-    is_large = prod(shape) >= FEWEST_SCORES and kept > 1
-    return is_large and shape[-1] >= SCORES_A_RESULT * kept
+    return x.rank > 0 and 1 < _typical(k) <= x.example_shape[-1] / SCORES_A_RESULT
 
 
 @retrieval(
     EXACT,
     cpu_only=True,
     example=[
-        case(x=f32[None, 8192], k=2, port=1, f="TopKV2"),
-        case(x=f32[8209], k=3, port=0, f="TopKV2"),
-        case(x=i32[2, 4099], k=i32[()].between(0, 9), port=1, f=op.TopKV2(index_type="int64")),
+        case(x=f32[None, 256], k=2, port=1, f="TopKV2"),
+        case(x=f32[389], k=3, port=0, f="TopKV2"),
+        case(x=i32[1, 4099], k=i32[()].between(0, 9), port=1, f=op.TopKV2(index_type="int64")),
     ],
     declines=case(x=f32[2, 64], k=2, port=1, f="TopKV2"),
 )

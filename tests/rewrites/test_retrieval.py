@@ -46,6 +46,7 @@ def assert_same_bits(wanted, found):
     [
         (lambda x, _: tf.math.top_k(x, 10), SIZE),
         (lambda x, _: tf.math.top_k(x, 10), 9001),
+        (lambda x, _: tf.math.top_k(tf.sigmoid(x * 9), 10), SIZE),
         (lambda x, _: [tf.argsort(x, direction="DESCENDING")[:, :10]], SIZE),
         (lambda x, _: [tf.argsort(x)[:, 2:10]], SIZE),
         (lambda x, _: [tf.sort(x, direction="DESCENDING")[..., :10]], SIZE),

@@ -14,6 +14,7 @@ RECORD = {rule: recorded(rule, identity(rule)) for rule in built_in_rules()}
 PROVED = [rule for rule, proof in RECORD.items() if proof]
 
 UNDECIDED = {
+    "first_of_sorted": "TopKV2",
     "keep_rows_wide": "Where",
     "leave_rows_empty": "Where",
     "look_up_one_id_a_row": "Where",
@@ -21,6 +22,7 @@ UNDECIDED = {
     "one_hot_times_weights": "SparseSegmentSumWithNumSegments",
     "reduce_from_table": "SparseSegmentMean, Unique",
     "sparse_reshape_nothing": "SparseReshape",
+    "top_by_blocks": "TopKV2",
     "unary_into_table": "ComplexAbs",
     "widened_segment_ids": "SparseSegmentSum",
 }
