@@ -14,13 +14,16 @@ RECORD = {rule: recorded(rule, identity(rule)) for rule in built_in_rules()}
 PROVED = [rule for rule, proof in RECORD.items() if proof]
 
 UNDECIDED = {
+    "first_of_sorted": "TopKV2",
     "keep_rows_wide": "Where",
     "leave_rows_empty": "Where",
     "look_up_one_id_a_row": "Where",
     "narrowed_segment_ids": "SparseSegmentSum",
+    "one_hot_times_weights": "SparseSegmentSumWithNumSegments",
     "read_distinct_rows": "UniqueV2",
     "reduce_from_table": "SparseSegmentMean, Unique",
     "sparse_reshape_nothing": "SparseReshape",
+    "top_by_blocks": "TopKV2",
     "unary_into_table": "ComplexAbs",
     "widened_segment_ids": "SparseSegmentSum",
     "work_before_repeat": "UnsortedSegmentSum",
@@ -30,6 +33,9 @@ UNDECIDED = {
 UNBOUNDED = ["split_layer", "split_biased_layer"]
 """The prover finds no bound for a part of a sum of products of two inputs."""
 
+TOO_HARD = {"cast_of_bounded", "concat_of_indicators", "pack_buckets", "pack_hashes"}
+"""All their ops have meanings, but the solver does not settle them."""
+
 SHARE = 32
 """One rule in so many is proved within all of its bounds, and the others on their first example."""
 
@@ -38,8 +44,9 @@ def test_the_record_is_current_and_proves_all_but_these():
     stale = [rule.name for rule, proof in RECORD.items() if proof is None]
     assert not stale, "run: python -m benchmarks.proofs record"
     unproved = {rule.name: proof.reason for rule, proof in RECORD.items() if not proof}
-    reasons = {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
-    assert unproved == reasons | dict.fromkeys(UNBOUNDED, "it may make a finite value infinite")
+    assert all("finite value infinite" in unproved.pop(name) for name in UNBOUNDED)
+    assert all("the bits" in unproved.pop(name) for name in TOO_HARD)
+    assert unproved == {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
 
 
 @pytest.mark.parametrize("rule", PROVED, ids=lambda rule: rule.name)
