@@ -141,8 +141,11 @@ def _scaled_product(term: Scaled, extra: Expr | None, width: int, bias: Expr | N
         column = op.Reshape(scale, [depth, 1]) if _is_row(scale) else _last_two_swapped(scale)
         weights = column * term.weights
         return _times(x, x.rank, weights if extra is None else weights + extra, bias)
-    weights = op.Transpose(scale, [2, 1, 0]) * op.ExpandDims(term.weights, 1)
-    weights = weights if extra is None else weights + op.ExpandDims(extra, 1)
+    columns, rows = op.Transpose(scale, [2, 1, 0]), [term.weights]
+    if extra is not None:
+        columns = op.PadV2(columns, [[0, 0], [0, 0], [0, 1]], np.ones((), scale.dtype.numpy))
+        rows.append(extra)
+    weights = op.BatchMatMulV2(columns, op.Pack(*rows, axis=1))  # It beats a Mul that broadcasts.
     wide = _times(op.Reshape(x, [-1, depth]), 2, op.Reshape(weights, [depth, -1]), bias)
     return op.Reshape(wide, op.Pack(op.Shape(x)[0, ...], op.Shape(scale)[1, ...], width))
 
@@ -170,7 +173,10 @@ def _summed(terms: Terms, w: Value, bias: Expr | None) -> Expr:
         elif not groups:
             own, bias = bias, None
         found.append(_scaled_product(term, extras.get(at), int(w.shape[1]), own))
-    products = [_product(group, terms, w, None if at else bias) for at, group in enumerate(groups)]
+    biases = [bias, *[None] * len(groups)]
+    if isinstance(bias, Value) and len(groups) == 2:
+        biases = [bias * 0.5] * 2  # With oneDNN, a product is faster if it has a bias.
+    products = [_product(group, terms, w, b) for group, b in zip(groups, biases, strict=False)]
     total = reduce(add, [*products, *found])
     return total if groups or bias is None else op.BiasAdd(total, bias)
 
