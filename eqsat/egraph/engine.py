@@ -10,7 +10,7 @@ import numpy as np
 
 from eqsat.costs import CostModel
 from eqsat.egraph.apply.credit import shaping
-from eqsat.egraph.apply.saturate import Saturation, Saturator, StopReason
+from eqsat.egraph.apply.saturate import Saturation, Saturator, StopReason, regroups
 from eqsat.egraph.emit.edges import wire
 from eqsat.egraph.emit.nodes import emit
 from eqsat.egraph.emit.outline import outline
@@ -59,7 +59,7 @@ class Engine:
     ) -> tuple[GraphDef, Run]:
         """The cheapest form, and the last run that it took."""
         result, is_cleared, is_regrouped = self._run(graph, interface, examples, frames, self.rules)
-        others = [rule for rule in self.rules if not _regroups(rule)]
+        others = [rule for rule in self.rules if not regroups(rule)]
         if is_regrouped:
             result, is_cleared, _ = self._run(result, interface.rerun, examples, frames, others)
         is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED
@@ -153,15 +153,11 @@ class Engine:
     def _regrouped(self, lifted: Lifted, saturator: Saturator) -> Selection | None:
         firings = saturator.saturation.firings
         is_whole = saturator.saturation.stop_reason == StopReason.SATURATED
-        if not (is_whole and any(_regroups(firing.rule) for firing in firings)):
+        if not (is_whole and any(regroups(firing.rule) for firing in firings)):
             return None
         best = select(lifted, self.costs, self.options, self.deadline)
         used = shaping(firings, [term for chain in best.chains.values() for term in chain])
-        return best if any(_regroups(firing.rule) for firing in used) else None
-
-
-def _regroups(rule: Rule) -> bool:
-    return rule.is_built_in and rule.priority == Phase.REGROUPING
+        return best if any(regroups(firing.rule) for firing in used) else None
 
 
 def _frees_waiting(lifted: Lifted, result: GraphDef) -> bool:

@@ -18,7 +18,7 @@ from eqsat.errors import RuleError
 from eqsat.options import Options
 from eqsat.progress import counted
 from eqsat.resources import raise_if_short
-from rewrites.language import Const, Declined, Op, Rule, Tensor
+from rewrites.language import Const, Declined, Op, Phase, Rule, Tensor
 from rewrites.language.answers import answering
 from rewrites.language.declined import Mismatch
 from rewrites.language.evaluation import Evaluator
@@ -78,6 +78,7 @@ class Saturator:
         self._node_limit = usual if options.node_limit is None else options.node_limit
         self._budget = GROWTH_OF_ONE * self._size + HEADROOM
         self._spent = dict.fromkeys(rules, 0)
+        self._stopped: set[Rule] = set()
         folds = any(isinstance(rule.rewrite.patterns[0], Const) for rule in rules)
         self._skip_constants = {rule for rule in rules if folds and _rebuilds(rule)}
         """They need not be tried on what is about to be folded."""
@@ -100,6 +101,7 @@ class Saturator:
                 if reason is not StopReason.SATURATED:
                     self.saturation.stop_reason = reason
                 yield priority
+                self._stopped |= {r for r in self._order if r.priority == priority and regroups(r)}
                 if reason in (StopReason.NODE_LIMIT, StopReason.TIME_LIMIT):
                     return
 
@@ -119,7 +121,8 @@ class Saturator:
         found = self._matcher.occurrences()
         order = self._order
         for search in sorted(found, key=lambda s: (order[s.query.rule], s.query.skips_repeat)):
-            rule = search.query.rule
+            if (rule := search.query.rule) in self._stopped:
+                continue
             is_quiet = rule.is_built_in and not self._observer
             answer = answering(rule.rewrite, searches_first=is_quiet)
             for occurrence in found[search]:
@@ -197,6 +200,11 @@ class Saturator:
             log.warning("rule %s failed %s", rule.name, message)
             log.debug("where rule %s failed", rule.name, exc_info=error)
             self.saturation.faults[rule.name] = message
+
+
+def regroups(rule: Rule) -> bool:
+    """Such a rule reads whole concats, so it stops with its tier, before batching adds to them."""
+    return rule.is_built_in and rule.priority == Phase.REGROUPING
 
 
 def _rebuilds(rule: Rule) -> bool:
