@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import prod
 
-from eqsat.costs import elementwise, features, movement, products
+from eqsat.costs import elementwise, features, movement, products, sparse
 from eqsat.costs.kernels import Kernel, Work
 from rewrites import ops as traits
 from rewrites.language.scans import SCANS
@@ -23,7 +23,7 @@ PASSING = names("""
     IdentityN VarHandleOp VariableV2
     TensorListGetItem TensorListSetItem TensorArrayReadV3 TensorArrayWriteV3
 """)
-_READING_PARTS = traits.LOOKUPS | traits.SLICES | traits.SPARSE_SEGMENTS
+_READING_PARTS = traits.LOOKUPS | traits.SLICES | traits.SPARSE_SEGMENTS | {"SparseTensorDenseMatMul"}
 _COPYING = traits.MOVES | traits.JOINS | traits.GATHERS | traits.SELECTS
 """They copy strings one by one, which takes longer than hashing them."""
 METADATA = traits.RESHAPES | PASSING | traits.SHAPE_QUERIES
@@ -60,6 +60,11 @@ FAMILIES: dict[str, Callable[[Kernel], Work]] = {
         movement.sparse_segments: traits.SPARSE_SEGMENTS,
         movement.fill: names("Fill ZerosLike OnesLike"),
         movement.shuffle: SHUFFLES,
+        sparse.sparse_product: names("SparseTensorDenseMatMul"),
+        sparse.segments: traits.SEGMENTS,
+        sparse.places: names("Range RaggedRange SparseToDense Where"),
+        sparse.filling: traits.FILLS_ROWS | names("SparseReshape RaggedTensorToSparse"),
+        sparse.cross: names("SparseCross"),
         products.matmul: traits.MATRIX_PRODUCTS,
         products.fused_matmul: names("_FusedMatMul"),
         products.einsum: names("Einsum"),

@@ -10,7 +10,7 @@ from eqsat.ops.operations import Operation
 from eqsat.ops.shapes import index_of, ints_of, items_of, shape_of
 from eqsat.tfapi.ops import run_op
 from rewrites.language import Declined, DType, require
-from rewrites.language.dims import Unknown, is_static, product, quotient
+from rewrites.language.dims import Unknown, is_static, one_less, product, quotient
 from rewrites.ops import COPIES, MOVES, RESHAPES, ROUNDED_ALIKE
 
 INT32_MAX = 2**31 - 1
@@ -82,10 +82,6 @@ def _items(operation: Operation, inputs: Sequence[Facts], port: int) -> Sequence
             return [item for x in inputs[:-1] for item in _or_unknown(x)]
         case "Concat":
             return [item for x in inputs[1:] for item in _or_unknown(x)]
-        case "ParseExample" | "ParseExampleV2":
-            require(port // max(len(operation.attrs["sparse_types"]), 1) == 2, "it is no shape")
-            require(operation.attrs["sparse_types"], "no feature is sparse")
-            return [*shape_of(inputs[0]), None]
         case "Unpack":
             return [items_of(inputs[0])[port]]
         case "StridedSlice":
@@ -101,6 +97,8 @@ def _items(operation: Operation, inputs: Sequence[Facts], port: int) -> Sequence
         case "Prod":
             require(ints_of(inputs[1]) in ([0], [-1]), "nothing is reduced")
             return [_multiplied(items_of(inputs[0]))]
+        case "Sub" if inputs[1].items == (1,):
+            return [None if size is None else one_less(size) for size in items_of(inputs[0])]
         case "Mul" | "FloorDiv" as op:
             lengths = {len(items_of(x)) for x in inputs}
             require(len(lengths - {1}) < 2, "the operands do not fit each other")

@@ -11,6 +11,7 @@ from eqsat.ops.folding import MAX_UNIFORM_BYTES, fold
 from eqsat.ops.operations import Operation
 from eqsat.ops.probing import probed_shapes
 from eqsat.ops.shapes import Dims, index_of, ints_of, output_shape, rank_fault, shape_of
+from eqsat.ops.sparse import related
 from rewrites import ops as traits
 from rewrites.language import Declined, DType
 from rewrites.language.dims import Symbol, Unknown, estimate, is_static
@@ -98,10 +99,11 @@ def _shaped(operation: Operation, inputs: Sequence[Facts], origin: int) -> list[
         examples = _shapes(operation, [x.as_example() for x in inputs])
     likeliest = inputs[0].example if inputs else ()
     outputs = zip(operation.dtypes or (), shapes, examples, strict=True)
-    return [
+    apart = [
         described(dtype, dims, likeliest if example is None else example, (origin, port))
         for port, (dtype, dims, example) in enumerate(outputs)
     ]
+    return related(operation, inputs, apart, origin)
 
 
 def _shapes(operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:

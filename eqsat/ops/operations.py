@@ -107,11 +107,19 @@ class Operation:
         return all(dtype in dtypes for dtype in ([value.type] if value.type else value.list.type))
 
 
-def input_arguments(definition: OpDef, inputs: int) -> list[OpDef.ArgDef]:
-    """The argument that each of so many inputs belongs to. Lists share the rest evenly."""
+def input_arguments(
+    definition: OpDef, inputs: int, count: int | None = None
+) -> list[OpDef.ArgDef]:
+    """The argument that each of so many inputs belongs to.
+
+    Lists share the rest evenly, or all but the last have `count` inputs.
+    """
     lists = [a for a in definition.input_arg if a.number_attr or a.type_list_attr]
-    length = (inputs - len(definition.input_arg) + len(lists)) // len(lists) if lists else 0
-    arguments = [a for a in definition.input_arg for _ in range(length if a in lists else 1)]
+    rest = inputs - len(definition.input_arg) + len(lists)
+    lengths = {a.name: rest // len(lists) if count is None else count for a in lists}
+    if lists and count is not None:
+        lengths[lists[-1].name] = rest - count * (len(lists) - 1)
+    arguments = [a for a in definition.input_arg for _ in range(lengths.get(a.name, 1))]
     if len(arguments) != inputs:
         raise Declined(f"{definition.name} does not take {inputs} inputs")
     return arguments
@@ -173,7 +181,7 @@ def _completed(
         for name, value in attrs.items()
         if name in declared or (name.startswith("_") and name not in ANNOTATIONS)
     }
-    arguments = input_arguments(definition, len(inputs))
+    arguments = input_arguments(definition, len(inputs), attrs.get("N"))
     for argument in definition.input_arg:
         dtypes = [d for a, d in zip(arguments, inputs, strict=True) if a.name == argument.name]
         if argument.number_attr:

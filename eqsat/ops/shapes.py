@@ -13,6 +13,8 @@ from rewrites.ops import (
     AGGREGATES,
     BINARY,
     COPIES,
+    COUNTED_SEGMENTS,
+    SPARSE_SEGMENTS,
     MATRIX_PRODUCTS,
     SOFTMAXES,
     TRANSPOSES,
@@ -100,6 +102,16 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
             return _sliced(shape_of(inputs[0]), ints_of(inputs[1]), items_of(inputs[2]))
         case _ if op in MATRIX_PRODUCTS and op != "MatMul":
             return _batch_multiplied(attrs, *map(shape_of, inputs))
+        case _ if op in COUNTED_SEGMENTS:
+            rank = 1 if op in SPARSE_SEGMENTS else len(shape_of(inputs[1]))
+            return [*items_of(inputs[-1]), *shape_of(inputs[0])[rank:]]
+        case "SparseTensorDenseMatMul":
+            require(not attrs["adjoint_a"] and not attrs["adjoint_b"], "it transposes")
+            return [*items_of(inputs[2])[:1], *shape_of(inputs[3])[1:]]
+        case "Range":
+            start, limit, step = (items_of(x)[0] for x in inputs)
+            require((start, step) == (0, 1) and limit is not None, "it does not count up")
+            return [limit]
         case "Einsum":
             return _contracted(attrs["equation"], list(map(shape_of, inputs)))
         case scans.STEP | scans.LOOP:

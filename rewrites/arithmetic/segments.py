@@ -27,7 +27,19 @@ def reduce_from_table(
 ) -> Rewrite:
     """The reduction checks the range of the ids as the Gather did, unless the rows are empty."""
     rows, positions = op.GatherV2(table, op.Unique(ids)[0], axis), op.Unique(ids)[1]
-    return f(rows, positions, *rest).to(f(table, ids, *rest)).when(axis == 0, has_content(table))
+    rewrite = f(rows, positions, *rest).to(f(table, ids, *rest)).simplifying()
+    return rewrite.when(axis == 0, has_content(table))
+
+
+@lookup(
+    EXACT,
+    example=case(table=TABLE, ids=LONG_IDS, axis=0),
+    declines=case(table=f32[5, 5], ids=IDS, axis=1),
+)
+def gather_from_table(table: Tensor, ids: Tensor, axis: Axis) -> Rewrite:
+    """A weighted lookup fetches each distinct row, and then each row from those."""
+    rows = op.GatherV2(op.GatherV2(table, op.Unique(ids)[0], axis), op.Unique(ids)[1], 0)
+    return rows.to(op.GatherV2(table, ids, 0)).when(axis == 0).simplifying()
 
 
 @computed

@@ -17,6 +17,7 @@ from rewrites.ops import (
     SOFTMAXES,
     names,
 )
+from rewrites.sparse.bags import UNSORTED, bag_of
 
 LIGHT = ELEMENTWISE | RESHAPES | SELECTS | {"BiasAdd"}
 """Batched, these cost no more for each element than they do apart."""
@@ -39,7 +40,13 @@ def likeness(x: Value) -> Hashable | None:
 
     It proves that their dtypes and shapes are equal, and no more.
     """
-    node = x.node(*BATCHABLE) if x.has_rank and not x.is_const else None
+    if not x.has_rank or x.is_const:
+        return None
+    if bag := bag_of(x):
+        return bag.kind, x.shape
+    if node := x.node(*UNSORTED, "SparseToDense"):
+        return node.op, repr(node.attrs), x.dtype, x.shape
+    node = x.node(*BATCHABLE)
     if node is None or not all(operand.has_rank for operand in node.inputs):
         return None
     if node.op == "Conv2D":

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, groupby
 
+import numpy as np
+
 from rewrites.batching.hoisting import hoisting, several
 from rewrites.batching.likeness import is_small, likeness
 from rewrites.batching.stacking import MAX_RANK, reshaped
@@ -119,6 +121,17 @@ def packs_of_runs(xs: list[Value], axis: int) -> Op:
     return op.Concat(*[op.Pack(*pack, axis=axis) for pack in packs], axis=axis)
 
 
-@hoisting(EXACT, example=case(xs=[f32[None, 2], *_NARROW], axis=-1))
+@computed
+def sorted_packs(xs: list[Value], axis: int) -> Op:
+    order = like_together(xs)
+    alike = [xs[at] for at in order]
+    require(2 * len([*runs_of(alike)]) < len([*runs_of(xs)]), "like inputs are mostly neighbours")
+    return op.GatherV2(packs_of_runs(alike, axis), np.argsort(order), axis)
+
+
+_MIXED = [f(x) for x in several(f32[None, 2]) for f in (op.Relu, op.Tanh)]
+
+
+@hoisting(EXACT, example=[case(xs=[f32[None, 2], *_NARROW], axis=-1), case(xs=_MIXED, axis=0)])
 def pack_of_some_like(xs: Many, axis: Axis) -> Rewrite:
-    return op.Pack(*xs, axis=axis).to(packs_of_runs(xs, axis))
+    return op.Pack(*xs, axis=axis).to(either(packs_of_runs(xs, axis), sorted_packs(xs, axis)))

@@ -1,10 +1,12 @@
 """Work on each looked-up row is done once, on the table: `f(Gather(t, i))` is `Gather(f(t), i)`."""
 
+import numpy as np
+
 from rewrites.batching.products import flips
 from rewrites.batching.stacking import reshaped
 from rewrites.language import *
 from rewrites.language.dims import product
-from rewrites.ops import BINARY, DENSE, JOINS, LOOKUPS, REDUCTIONS, SOFTMAXES, UNARY
+from rewrites.ops import BINARY, COMPARISONS, DENSE, JOINS, LOOKUPS, REDUCTIONS, SELECTS, SOFTMAXES, UNARY
 
 precomputing = RuleSet("table_precomputation", level=2, priority=Phase.REORDERING)
 
@@ -76,6 +78,40 @@ def tables_combined(
 ) -> Rewrite:
     both = Op(f, op.GatherV2(a, ids, 0), op.GatherV2(b, ids, 0))
     return both.to(lookup(f(a, b), ids, out)).when(a.rank == b.rank, a.shape[0] == b.shape[0])
+
+
+@computed
+def selected(operands: list[Value], out: Value) -> Op | None:
+    """`tf.clip_by_norm` picks around the root of zero."""
+    rows = [match_of(x, op.GatherV2(Any("table"), Any("ids"), 0)) for x in operands]
+    if not (first := rows[1] or rows[2]):
+        return None
+    ids, size = first["ids"], first["table"].shape[0]
+
+    def whole(x: Value, steps: int = 1) -> Expr | np.ndarray:
+        if x.is_uniform and x.broadcasts_into(out):
+            return np.array(x.fill)
+        for table, at, axis in (node.inputs for node in x.nodes("GatherV2")):
+            if table.is_const and at == ids and axis.is_all(0) and table.shape[0] == size:
+                require(x.same_shape(out), "an operand is shaped otherwise")
+                return table
+        tests = x.nodes(*COMPARISONS) if steps else []
+        require(tests, "an operand is not looked up by the same ids")
+        return tests[0](*[whole(operand, 0) for operand in tests[0].inputs])
+
+    return lookup(op.SelectV2(*map(whole, operands)), ids, out)
+
+
+_ROWS = op.GatherV2(_TABLE.const, _IDS, 0)
+
+
+@precomputing(
+    EXACT,
+    example=case(operands=[op.Greater(_ROWS, 0.0), _ROWS, op.OnesLike(_ROWS)], f="Select"),
+    declines=case(operands=[boolean[None, 3], _ROWS, op.OnesLike(_ROWS)], f="Select"),
+)
+def select_into_table(operands: Many, out: Result, f: Like = like(SELECTS)) -> Rewrite:
+    return f(*operands).to(selected(operands, out)).when(out.dtype.is_floating)
 
 
 @precomputing(

@@ -15,6 +15,11 @@ from rewrites.ops import HASHES
 MAX_BUCKETS = 2**63 - 1
 
 
+def fingerprints(words: Expr) -> Op:
+    """The 64 bits of each string in a vector."""
+    return op.Bitcast(op.Fingerprint(words, np.array(b"farmhash64", object)), type="uint64")
+
+
 def hashed(nodes: list[Node], x: Expr, each: Each) -> Expr:
     """A hash is a remainder of 64 bits, so it can be taken of a remainder by a multiple."""
     first, sizes = nodes[0], [node["num_buckets"] for node in nodes]
@@ -25,8 +30,7 @@ def hashed(nodes: list[Node], x: Expr, each: Each) -> Expr:
         return op.FloorMod(first(x, num_buckets=common), each(np.array(sizes, np.int64)))
     require(first.op == "StringToHashBucketFast", "no op gives all the bits of this hash")
     require(first.output.may_use("Fingerprint"), "the target has no Fingerprint")
-    digest = op.Fingerprint(op.Reshape(x, [-1]), np.array(b"farmhash64", object))
-    bits = op.Reshape(op.Bitcast(digest, type="uint64"), op.Shape(x))
+    bits = op.Reshape(fingerprints(op.Reshape(x, [-1])), op.Shape(x))
     return op.Cast(op.FloorMod(bits, each(np.array(sizes, np.uint64))), DstT="int64")
 
 

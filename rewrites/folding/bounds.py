@@ -37,6 +37,8 @@ def _of_node(node: Node, depth: int) -> Bounds:
         return (0, inf) if node.output.dtype in ("int32", "int64") else (-inf, inf)
     if node.op in HASHES:
         return 0, node["num_buckets"] - 1
+    if node.op == "SparseCross" and node.port == 1 and node["hashed_output"]:
+        return 0, (node["num_buckets"] or 2**63) - 1
     if node.op == "Bucketize":
         return 0, len(node["boundaries"])
     if node.op in PICKS or (node.op == "Cast" and node.inputs[0].dtype.is_integer):

@@ -67,4 +67,4 @@ def selected(mask: Value, times: Value, a: Value, b: Value) -> Op:
     declines=case(mask=boolean[None, 2], times=[1, 2], a=f32[None, 4], b=f32[None, 4]),
 )
 def select_untiled(mask: Tensor, times: Tensor, a: Tensor, b: Tensor) -> Rewrite:
-    return op.Select(op.Tile(mask, times), a, b).to(selected(mask, times, a, b))
+    return op.Select(op.Tile(mask, times), a, b).to(selected(mask, times, a, b)).simplifying()

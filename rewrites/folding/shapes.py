@@ -13,7 +13,7 @@ from rewrites.ops import names
 
 shapes = RuleSet("shape_folding", priority=Phase.FOLDING)
 
-ON_SHAPES = like(names("Shape Size Cast StridedSlice Slice GatherV2 Prod Pack ConcatV2"))
+ON_SHAPES = like(names("Shape Size Cast StridedSlice Slice GatherV2 Prod Pack ConcatV2 Sub"))
 
 _X = f32[None, 3, 4]
 _ROWS = indexed(op.Shape(_X), [0])

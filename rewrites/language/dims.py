@@ -11,6 +11,9 @@ from typing import NamedTuple, NoReturn
 
 from rewrites.language.declined import Declined
 
+_MORE = -1
+"""It ends the origin of a size that is one more than another."""
+
 
 class Symbol(NamedTuple):
     """One size that only the run will tell."""
@@ -81,6 +84,24 @@ def quotient(whole: Dim, part: Dim) -> Dim | None:
 
 def _factors(dim: Dim) -> tuple[int, Counter[Symbol]]:
     return (dim.factor, Counter(dim.symbols)) if isinstance(dim, Unknown) else (dim, Counter())
+
+
+def one_more(size: Dim) -> Dim | None:
+    """As the splits of a ragged tensor are, beside its rows."""
+    if isinstance(size, int):
+        return size + 1
+    origin = size.symbols[0].origin
+    is_plain = size == Unknown(size.symbols[:1]) and origin[-1] != _MORE
+    return Unknown((Symbol((*origin, _MORE), estimate(size) + 1),)) if is_plain else None
+
+
+def one_less(size: Dim) -> Dim | None:
+    """If the size is known to be one more than another: that one."""
+    if isinstance(size, int):
+        return size - 1 if size > 0 else None
+    *origin, last = size.symbols[0].origin
+    is_more = size == Unknown(size.symbols[:1]) and last == _MORE
+    return Unknown((Symbol(tuple(origin), estimate(size) - 1),)) if is_more else None
 
 
 def broadcast(a: Sequence[Dim], b: Sequence[Dim]) -> list[Dim | None]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rewrites.language.declined import require
-from rewrites.language.dims import Dim
+from rewrites.language.dims import Dim, one_less
 from rewrites.language.expressions import indexed as indexed
 
 Index = int | slice | None
@@ -51,6 +51,8 @@ def sliced_shape(shape: Sequence[Dim], index: Sequence[Index]) -> list[Dim | Non
         dim = 1 if item is None else next(dims)
         if item is None or item in (WHOLE, slice(None, None, -1)):
             result.append(dim)
+        elif item in (slice(1, None, 1), slice(None, -1, 1)) and not isinstance(dim, int):
+            result.append(one_less(dim))
         elif isinstance(item, slice):
             result.append(len(range(dim)[item]) if isinstance(dim, int) else None)
     return result

@@ -122,7 +122,8 @@ def _equate(table: TermTable, firing: Firing, root: Term, result: Term, is_bare:
     else:
         table.anchors.void |= table.anchors.bit(root) & ~new.needs
         old.needs = new.needs = old.needs & new.needs
-    old.is_outranked |= result.is_loaded and not new.facts.constant
+    if result.is_loaded and not new.facts.constant:
+        old.is_outranked = new.outranks = True
     is_leaf = is_bare or new.facts.constant is not None
     if rewrite.retires or (is_leaf and len(rewrite.patterns) == 1):
         root.retired_by += (firing.rule,)

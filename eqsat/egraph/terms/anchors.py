@@ -19,13 +19,18 @@ class Anchors:
         """Those that a rule has done away with."""
 
     def add(self, term: Term) -> int:
-        self._bits[term] = len(self._terms)
+        self._bits[term] = 1 << len(self._terms)
         self._terms.append(term)
         return self.bit(term)
 
     def bit(self, term: Term) -> int:
         """The term's bit, or 0 if it is no anchor."""
-        return 1 << self._bits[term] if term in self._bits else 0
+        return self._bits.get(term, 0)
+
+    def join(self, kept: Term, twin: Term) -> None:
+        """They have turned out to be the same op on the same inputs, so one answers for both."""
+        if twin in self._bits:
+            self._bits[kept] = self.bit(kept) | self._bits[twin]
 
     def own(self, term: Term) -> int:
         """The bits that stand for this term or its call, and not for what they depend on."""

@@ -114,6 +114,8 @@ class EClass:
     """Something downstream, such as a Floor, would amplify a change of rounding."""
     is_outranked: bool = False
     """It is about to merge with an older class, whose facts hold on more runs."""
+    outranks: bool = False
+    """It is that class, though it may be only a firing older."""
     readers: list[Call] = field(default_factory=list)
     node_watchers: list[Any] = field(default_factory=list)
     """Matches to try again when the class gains a term."""

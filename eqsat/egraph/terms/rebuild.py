@@ -41,7 +41,7 @@ def _merge(target: EClass, others: list[EClass], newest: int, informed: list[ECl
     members = [target, *others]
     old = [eclass for eclass in members if eclass.id < newest]
     # What held only because a consumer would fail otherwise must not leak to its inputs.
-    trusted = [eclass for eclass in old if not eclass.is_outranked]
+    trusted = [m for m in members if (m.id < newest or m.outranks) and not m.is_outranked]
     if not any(eclass.is_outranked for eclass in members) or not trusted:
         trusted = members
     facts = reduce(Facts.joined, [eclass.facts for eclass in trusted])
@@ -66,7 +66,7 @@ def _merge(target: EClass, others: list[EClass], newest: int, informed: list[ECl
         target.is_literal |= other.is_literal
         target.must_be_exact |= other.must_be_exact
     target.terms.sort(key=lambda term: term.id)
-    target.facts, target.is_outranked = facts, False
+    target.facts, target.is_outranked, target.outranks = facts, False, False
     return stale
 
 
@@ -89,6 +89,7 @@ def _rekey(table: TermTable, call: Call) -> None:
             kept, dropped = sorted((kept, term), key=lambda t: t.id)
             older.terms[port], kept.call = kept, older
             dropped.is_duplicate = True
+            table.anchors.join(kept, dropped)
             kept.wins |= dropped.wins
             kept.loses |= dropped.loses
     newer.terms = {}

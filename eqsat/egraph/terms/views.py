@@ -134,7 +134,7 @@ class View(KnownValue):
                 yield trail.node(term)
 
     def source_of(self, dim: Unknown) -> tuple[Value, int]:
-        call_id, port, axis = dim.symbols[0].origin
+        call_id, port, axis = dim.symbols[0].origin[:3]
         term, mine = self.trail.table.made[call_id].terms.get(port), self.eclass
         if term and term.is_loaded and (term.eclass.facts.shape or ())[axis : axis + 1] == (dim,):
             call, source = term.call, term.eclass

@@ -102,6 +102,8 @@ def is_weight(node: NodeDef) -> bool:
 def _role(op: str, at: int, is_biased: bool) -> Role:
     if at == 0 and (op in traits.GATHERS or op in traits.SPARSE_SEGMENTS):
         return Role.TABLE
+    if at == 3 and op == "SparseTensorDenseMatMul":
+        return Role.TABLE
     if at == 1 and op in ("Conv2D", "_FusedConv2D"):
         return Role.FILTER
     if at == 1 and (

@@ -1,0 +1,1 @@
+"""Columns with any number of values in a row: sparse and ragged tensors."""
