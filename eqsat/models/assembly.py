@@ -14,6 +14,7 @@ from eqsat.functions.library import Library
 from eqsat.graphs.edits import Nodes
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.runs import Cost
+from eqsat.models.tables.vocabularies import Vocabularies
 from eqsat.shields.hazards import Exposure
 from eqsat.tfapi import GraphDef
 
@@ -30,6 +31,8 @@ class Flat:
     examples: Mapping[str, np.ndarray]
     passed: Collection[str] = ()
     """The constants that a function's body used to take as arguments."""
+    done: str = ""
+    """The NoOp that ends a body, if each of the body's results waits for all that it does."""
     whole: GraphDef | None = None
     """If it needs no library: a GraphDef of all nodes but the shields. This spares two copies."""
     hazards: Exposure = field(default_factory=Exposure)
@@ -51,6 +54,7 @@ class Assembly(ABC):
         self.library, self.checkpoint, self.tracer = library, checkpoint, Tracer(library)
         self.slices: Slices = {}
         """Where the checkpoint has each variable that is to be frozen."""
+        self.vocabularies = Vocabularies()
         self.size = 1
         """About how many flat graphs it has."""
 

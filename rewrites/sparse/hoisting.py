@@ -9,7 +9,9 @@ from rewrites.batching.stacking import is_shared, stacked
 from rewrites.columns.buckets import bucketized
 from rewrites.columns.hashes import hashed
 from rewrites.columns.packs import columns_of, makers
+from rewrites.columns.vocabularies import looked_up
 from rewrites.language import *
+from rewrites.language.lookups import LOOKUP
 from rewrites.language.slicing import WHOLE, indexed
 from rewrites.ops import HASHES, RESHAPES
 from rewrites.sparse.forms import ARITHMETIC, is_ragged, joined, ragged_columns
@@ -20,7 +22,7 @@ from rewrites.sparse.tables import in_one_table
 
 Found = TypeVar("Found")
 
-JOINT = dict.fromkeys(HASHES, hashed) | {"Bucketize": bucketized}
+JOINT = dict.fromkeys(HASHES, hashed) | {"Bucketize": bucketized, LOOKUP: looked_up}
 """The ops that have a form for columns with attrs or constants of their own."""
 
 
