@@ -3,7 +3,7 @@
 from collections import Counter
 
 from extract.graph import Choice, Graph, Option, follow, total
-from extract.greedy import greedy
+from extract.greedy import greedy, greedy_by_cones
 from extract.kicks import kick
 
 _MAX_PASSES = 4
@@ -12,13 +12,14 @@ _STEPS_PER_CHILD = 32
 
 
 def search(graph: Graph) -> Choice:
-    """The best of the local optima near the baseline and near two greedy choices, improved."""
+    """The best of the local optima near the baseline and near some greedy choices, improved."""
     readers = Counter(child for option in graph.baseline.values() for child in option.children)
     first, second = greedy(graph), greedy(graph, readers)
-    best = min(
-        (descend(graph, start) for start in (first | graph.baseline, first, second)), key=total
-    )
-    return kick(graph, second | best)
+    starts = [first | graph.baseline, first, second]
+    if third := greedy_by_cones(graph):
+        starts += third | graph.baseline, third
+    best = min((descend(graph, start) for start in starts), key=total)
+    return kick(graph, (third or second) | best)
 
 
 def descend(graph: Graph, start: Choice) -> Choice:

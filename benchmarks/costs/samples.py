@@ -387,6 +387,30 @@ def sparse_segments(rng: random.Random) -> Any:
     return sums
 
 
+@sampler(150)
+def sparse(rng: random.Random) -> Any:
+    count, width = rng.choice((1, 8, 32, 128, 512, 4096)), rng.choice((1, 1, *WIDTHS[2:-6]))
+    rows = np.sort([rng.randrange(count) for _ in range(count)])
+    ids = np.array([rng.randrange(1000) for _ in rows])
+    at, shape = np.stack([rows, np.arange(count)], 1), np.array([count, count])
+    sizes, table = np.bincount(rows // 8), given(1000, width)
+    cross = {"hashed_output": True, "num_buckets": 1000, "hash_key": 1, "dense_inputs": []}
+    cross |= {"out_type": "int64", "internal_type": "int64"}
+    return rng.choice(
+        (
+            lambda: tf.sparse.sparse_dense_matmul(
+                tf.SparseTensor(np.stack([rows, ids], 1), given(count), [count, 1000]), table
+            ),
+            lambda: tf.math.unsorted_segment_sum(given(count, width), rows, count),
+            lambda: raw.RaggedRange(starts=0 * sizes, limits=sizes, deltas=np.int64(1)),
+            lambda: raw.Where(condition=ids >= 0),
+            lambda: tf.compat.v1.sparse_to_dense(at[:, :1] * 0 + at[:, 1:], shape[:1], ids, 0),
+            lambda: tf.sparse.fill_empty_rows(tf.SparseTensor(at, ids, shape), 0),
+            lambda: raw.SparseCross(indices=[at] * 2, values=[ids] * 2, shapes=[shape] * 2, **cross),
+        )
+    )()
+
+
 @sampler(90)
 def features(rng: random.Random) -> Any:
     shape, count = (rng.choice((1, 8, 32)), rng.choice(BATCHES)), rng.choice(WIDTHS[1:-6])
