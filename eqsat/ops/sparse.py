@@ -26,9 +26,7 @@ def related(
     return [news.get(port, out) for port, out in enumerate(outputs)] if news else outputs
 
 
-def _news(
-    operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], origin: int
-) -> News:
+def _news(operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], origin: int) -> News:
     def sized(port: int, *shape: Dim) -> tuple[int, Facts]:
         return port, replace(outputs[port], shape=shape, example=tuple(map(estimate, shape)))
 
@@ -53,7 +51,10 @@ def _news(
             yield sized(k, new(splits, estimate(rows) + 1) if ends is None else ends)
     elif op == "SparseCross":
         first = inputs[2 * (sparse := len(attrs["sparse_types"]))]
-        yield from matrix(0, 1, 2, (items_of(first) if sparse else shape_of(first))[0])
+        require(sizes := items_of(first) if sparse else shape_of(first), "it has no rows")
+        yield from matrix(0, 1, 2, sizes[0])
+        if all(shape_of(x)[1:] == (1,) for x in inputs):
+            yield sized(1, sizes[0])
     elif op == "RaggedTensorToSparse":
         require(len(inputs) == 2 and len(shape_of(inputs[1])) == 1, "it is no ragged matrix")
         (splits,), (count,) = shape_of(inputs[0]), shape_of(inputs[1])

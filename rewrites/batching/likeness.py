@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from math import prod
 
+from rewrites.columns.crosses import cross_kind, dense_cross
 from rewrites.columns.packs import kind_of
 from rewrites.language import *
 from rewrites.language.lookups import LOOKUP
@@ -52,6 +53,8 @@ def likeness(x: Value) -> Hashable | None:
         return bag.kind, x.shape
     if node := x.node(*UNSORTED, "SparseToDense"):
         return node.op, repr(node.attrs), x.dtype, x.shape
+    if node := dense_cross(x):
+        return cross_kind(node), x.shape
     node = x.node(*BATCHABLE)
     if node is None or not all(operand.has_rank for operand in node.inputs):
         return None

@@ -103,10 +103,6 @@ def indicator_of(x: Value) -> Indicator | None:
             return found._replace(ids=_bare(found.ids, IDS), is_set=False)
         if found.is_spread:
             return found
-        # The rows of a cross are one wide, unless there are none.
-        flat = _bare(found.ids, IDS)
-        if flat.size == x.shape[0]:
-            return found._replace(ids=flat, each=1, is_set=False)
         return found._replace(ids=_bare(found.ids, IDS, is_flat=False))
     return None
 

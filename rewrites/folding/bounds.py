@@ -44,8 +44,9 @@ def _of_node(node: Node, depth: int) -> Bounds:
         return 0, (node["num_buckets"] or 2**63) - 1
     if node.op == "Bucketize":
         return 0, len(node["boundaries"])
-    if node.op == LOOKUP:
-        lows, highs = zip(*[bounds(x, depth) for x in node.inputs[1:3]], strict=True)
+    if node.op in (LOOKUP, "SparseToDense"):
+        values_and_default = node.inputs[1:3] if node.op == LOOKUP else node.inputs[2:]
+        lows, highs = zip(*[bounds(x, depth) for x in values_and_default], strict=True)
         return min(lows), max(highs)
     if node.op in PICKS or (node.op == "Cast" and node.inputs[0].dtype.is_integer):
         return bounds(node.inputs[0], depth)

@@ -1,6 +1,7 @@
 """Tensors of one number, however they are spelled, and the shapes that they bring with them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def widened(x: Value, out: Value, *dropped: Value) -> Expr:
 def filled(number: bool | int | np.generic, out: Value, *operands: Value) -> Expr:
     """One number in the shape of `out`, which is that of the operands broadcast together."""
     scalar = np.array(number, out.dtype.numpy)
-    if out.has_rank:
+    with suppress(Declined):
         return op.Fill(shape_vector(out.shape, out, DType("int32")), scalar)
     widest = next((x for x in operands if all(fits(other, x) for other in operands)), None)
     if widest is None:

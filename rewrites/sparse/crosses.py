@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewrites.columns.hashes import fingerprints
+from rewrites.columns.crosses import bits_of, cross_hash, scrambled, sizes_of
 from rewrites.concats import concatenated
 from rewrites.language import *
 from rewrites.sparse.forms import is_ragged, joined, ragged_columns
@@ -18,23 +18,10 @@ from rewrites.sparse.lengths import (
 from rewrites.sparse.places import Operand, operands_of
 from rewrites.sparse.samples import ROWS, column
 
-FACTOR, SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
-"""Of TensorFlow's FingerprintCat64."""
-
-
-def _mixed(x: Expr) -> Op:
-    return op.BitwiseXor(x, op.RightShift(x, SHIFT))
-
-
-def _chained(before: Expr | np.uint64, feature: Expr) -> Op:
-    both = op.BitwiseXor(_mixed(feature * FACTOR) * FACTOR, op.BitwiseXor(before, FACTOR))
-    return _mixed(_mixed(both * FACTOR) * FACTOR)
-
 
 def _features(operands: tuple[Operand, ...]) -> Op:
     values = [x.values for x in operands]
-    flat = op.Reshape(joined(values) if operands[0].at else concatenated(values, 0), [-1])
-    return fingerprints(flat) if values[0].dtype == "string" else op.Bitcast(flat, type="uint64")
+    return bits_of(joined(values) if operands[0].at else concatenated(values, 0), values[0].dtype)
 
 
 def _values(nodes: list[Node]) -> Op:
@@ -57,10 +44,7 @@ def _values(nodes: list[Node]) -> Op:
             places += op.FloorMod(rest, each) if at else rest
             rest = op.FloorDiv(rest, each)
         features.append(op.GatherV2(feature, places, 0))
-    hashed: Expr | np.uint64 = np.int64(nodes[0]["hash_key"]).view(np.uint64)
-    for feature in reversed(features):
-        hashed = _chained(hashed, feature)
-    sizes = np.array([node["num_buckets"] or 2**63 - 1 for node in nodes], np.uint64)
+    hashed, sizes = cross_hash(nodes[0], [*map(scrambled, features[::-1])]), sizes_of(nodes)
     return op.Cast(op.FloorMod(hashed, each_of([n.output for n in nodes])(sizes)), DstT="int64")
 
 

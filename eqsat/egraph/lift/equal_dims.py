@@ -14,7 +14,7 @@ from eqsat.egraph.terms.table import TermTable
 from rewrites.language.dims import Dim, Symbol, Unknown
 from rewrites.ops import JOINS, SHAPE_QUERIES, SLICES, SPLITS
 
-AGREEING = JOINS | {"AddN"}
+AGREEING = JOINS | {"AddN", "SparseCross"}
 TAKES_APART = SLICES | SPLITS | SHAPE_QUERIES - {"ShapeN"}
 
 
@@ -61,6 +61,8 @@ def _demands(call: Call) -> Iterator[Sequence[Dim]]:
         axis = (parts.pop(0 if call.op == "Concat" else -1).items or [None])[0]
         if not isinstance(axis, int):
             return
+    if call.op == "SparseCross":
+        parts, axis = parts[3 * call.operation.all_attrs["N"] :], 1
     shapes = [part.shape for part in parts if part.shape]
     if len(set(map(len, shapes))) == 1:
         free = axis % len(shapes[0]) if isinstance(axis, int) else None
