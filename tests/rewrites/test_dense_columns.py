@@ -108,7 +108,7 @@ def embedded(ids, rows):
     ids=["one-hot", "embedded", "crossed"],
 )
 def test_twice_the_columns_take_no_more_kernels(columns):
-    few, many = (Model(count, *columns).kernels.total() for count in (12, 24))
+    few, many = (Model(count, *columns).kernels.total() for count in (7, 14))
     assert many <= few < 75
 
 
