@@ -42,6 +42,7 @@ def stages(*lower: Stage) -> tuple[Stage, ...]:
             optimizing.close_loops,
         ),
         parsing.parse_less,
+        preparing.await_reads,
         optimizing.shield,
         callees.optimize_callees,
     )

@@ -10,13 +10,13 @@ from eqsat.functions.loops import opening
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
 from eqsat.graphs.controls import FLOW_STARTS
-from eqsat.graphs.edits import Nodes, after, edited
+from eqsat.graphs.edits import Nodes, after, edges_of, edited
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
 from eqsat.stages.callees import convolves, optimize_callees
 from eqsat.stages.context import Context
-from rewrites.ops import CALLS
+from rewrites.ops import CALLS, VARIABLE_READS
 
 
 def freeze(graph: Flat, context: Context) -> None:
@@ -41,12 +41,26 @@ def inline(graph: Flat, context: Context) -> None:
             break
 
 
+def _runs_whole(graph: Flat) -> bool:
+    """Whether it is a body of which every node runs."""
+    return bool(graph.done) and not any(node.op in FLOW_STARTS for node in graph.nodes.values())
+
+
 def release_reads(graph: Flat, context: Context) -> None:
     """While the end of a body waits for each lookup, none can be merged with another."""
     nodes, state = graph.nodes, context.library.state
-    if graph.done and not any(node.op in FLOW_STARTS for node in nodes.values()):
+    if _runs_whole(graph):
         effects = after(name for name, node in nodes.items() if state(node) == State.EFFECT)
         graph.nodes = nodes | {graph.done: edited(nodes[graph.done], effects)}
+
+
+def await_reads(graph: Flat, context: Context) -> None:
+    """The runtime inlines no function whose end does not wait for each of its lookups."""
+    nodes, state = graph.nodes, context.library.state
+    reads = [k for k, n in nodes.items() if state(n) == State.READS and n.op not in VARIABLE_READS]
+    if reads and _runs_whole(graph):
+        waits = dict.fromkeys([*edges_of(nodes[graph.done]), *after(reads)])
+        graph.nodes, graph.whole = nodes | {graph.done: edited(nodes[graph.done], waits)}, None
 
 
 def protect(graph: Flat, context: Context) -> None:

@@ -99,6 +99,17 @@ def test_vocabularies_become_one_table_that_every_loader_fills(save, tmp_path):
         assert_loads_alike(source, tmp_path / "saved", [python_loader])
 
 
+def test_the_runtime_still_inlines_a_method_that_looks_words_up(tmp_path):
+    eqsat.optimize_file(save_object(tmp_path), tmp_path / "out", verify=False)
+    options, traced = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
+    with tf.Graph().as_default(), v1.Session() as session:
+        meta = v1.saved_model.load(session, ["serve"], str(tmp_path / "out"))
+        signature = meta.signature_def["serving_default"]
+        session.run(signature.outputs["ids"].name, {signature.inputs["x"].name: X}, options, traced)
+    run = {node.op for graph in traced.partition_graphs for node in graph.node}
+    assert "LookupTableFindV2" in run and "StatefulPartitionedCall" not in run
+
+
 def test_the_result_can_be_optimized_again(tmp_path):
     source = save_object(tmp_path)
     result = optimized(source)
