@@ -134,10 +134,10 @@ def packs_of_runs(xs: list[Value], axis: int) -> Op:
 
 @computed
 def sorted_packs(xs: list[Value], axis: int) -> Op:
+    kinds = [*map(_kind, xs)]
+    require(2 * len(set(kinds)) < len([*groupby(kinds)]), "like inputs are mostly neighbours")
     order = like_together(xs)
-    alike = [xs[at] for at in order]
-    require(2 * len([*runs_of(alike)]) < len([*runs_of(xs)]), "like inputs are mostly neighbours")
-    return op.GatherV2(packs_of_runs(alike, axis), np.argsort(order), axis)
+    return op.GatherV2(packs_of_runs([xs[at] for at in order], axis), np.argsort(order), axis)
 
 
 _MIXED = [f(x) for x in several(f32[None, 2]) for f in (op.Relu, op.Tanh)]

@@ -57,15 +57,17 @@ class Grower:
 
     def outputs(self, op, *operands, **attrs):
         slots = [x if isinstance(x, Slot) else self.constant(x) for x in operands]
-        arguments = input_arguments(registered_op(op), len(slots))
+        definition = registered_op(op)
+        arguments = input_arguments(definition, len(slots), attrs.get("N"))
+        lists = [a for a in definition.input_arg if a.number_attr or a.type_list_attr]
+        implied = {a.number_attr or a.type_list_attr for a in lists}
+        attrs = {name: value for name, value in attrs.items() if name not in implied}
 
         def apply(*tensors):
-            given = {}
+            given = {argument.name: [] for argument in lists}
             for argument, tensor in zip(arguments, tensors, strict=True):
-                is_list = argument.number_attr or argument.type_list_attr
-                given[argument.name] = (
-                    [*given.get(argument.name, []), tensor] if is_list else tensor
-                )
+                is_list = argument in lists
+                given[argument.name] = [*given[argument.name], tensor] if is_list else tensor
             results = getattr(tf.raw_ops, op)(**given, **attrs)
             return results[:3] if op in BATCH_NORMS else results  # The rest is scratch memory.
 

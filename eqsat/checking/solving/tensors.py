@@ -134,7 +134,8 @@ class _Use:
     def __init__(self, machine: Machine, operation: Operation, inputs: Sequence[Tensor]) -> None:
         assert operation.definition
         self._machine, self._operation, self._inputs = machine, operation, inputs
-        self._arguments = input_arguments(operation.definition, len(inputs))
+        listed = operation.all_attrs.get("N")
+        self._arguments = input_arguments(operation.definition, len(inputs), listed)
         self._dtypes = list(map(str, operation.dtypes or ()))
         self._meaning, self._number = ops.MEANINGS.get(operation.op), next(self._numbers)
         self._step = Step(is_check=operation.op in CHECKS)
