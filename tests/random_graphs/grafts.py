@@ -81,6 +81,8 @@ def _keywords(operation):
     attrs = {name: value for name, value in operation.attrs.items() if not name.startswith("_")}
     if "squeeze_dims" in attrs:
         attrs["axis"] = attrs.pop("squeeze_dims")
+    if operation.op == "SparseCross":  # It tells the sparse inputs from the dense ones.
+        attrs["N"] = operation.all_attrs["N"]
     return attrs
 
 
