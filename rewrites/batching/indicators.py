@@ -154,7 +154,8 @@ def by_lookups(f: Node, x: Value, w: Value, *, in_one_kernel: bool) -> Op:
     concats = [n.inputs[:-1] for n in x.nodes("ConcatV2") if n.inputs[-1].ints in ([1], [-1])]
     found = Sorted.of(max(concats, key=len, default=[x]))
     is_given = any(is_written(found.parts[at]) for at in found.hot)
-    require(is_given, "no input is one-hot, or only what is counted together already")
+    require(found.groups, "no input is one-hot")
+    require(is_given or is_written(x), "they are counted together already")
     require(not any(flips(f)) and w.dtype.is_full_precision, "it is no plain product of floats")
     require(w.magnitude < np.inf, "a zero times an infinite weight is NaN")
     require(w.size and sum(int(p.shape[1]) for p in found.parts) == w.shape[0], "w does not fit")
@@ -178,6 +179,7 @@ def by_lookups(f: Node, x: Value, w: Value, *, in_one_kernel: bool) -> Op:
         case(x=op.Reshape(_hot(i64[None, 1]), [-1, 3]), w=f32[3, 2]),
         case(x=op.Concat(_hot(i32[2]), f32[2, 1], op.Sum(_hot(i64[2, 4]), 1), axis=1), w=f32[7, 2]),
         case(x=_SPREAD, w=f32[6, 2]),
+        case(x=op.Maximum(op.Minimum(_COUNTS, 1.0), 0.0), w=f32[4, 2]),
         case(x=op.Concat(_COUNTS, _SET, axis=1), w=f32[8, 2]),
     ],
     declines=case(x=_hot(i32[None], on=2.0), w=f32[3, 2]),

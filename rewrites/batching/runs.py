@@ -122,6 +122,28 @@ def flattened_pack(xs: Many, axis: Axis, shape: Tensor, out: Result) -> Rewrite:
 
 
 @computed
+def joined_as_rows(parts: list[Value], axis: int, out: Value) -> Op:
+    first = parts[0]
+    require(out.rank == 2 and axis == 2 == first.rank - 1, "it joins no matrices")
+    require(all(x.shape[:-1] == (out.shape[0], 1) for x in parts), "the rows are regrouped")
+    return op.Concat(*[reshaped(x, (out.shape[0], x.shape[2])) for x in parts], axis=1)
+
+
+@batching(
+    EXACT,
+    priority=Phase.ABSORBING,
+    example=case(parts=[f32[2, 1, k + 1] for k in range(FEW + 1)], axis=-1, how=[[2, -1]]),
+    declines=case(parts=several(f32[2, 2, 3], FEW + 1), axis=2, how=[[2, -1]]),
+)
+def flattened_concat(
+    parts: Many, axis: Axis, how: Many, out: Result, f: Like = like("Reshape", "Squeeze")
+) -> Rewrite:
+    """Columns of one value have an axis of size 1, which would hide them from the next layer."""
+    flattened = f(op.Concat(*parts, axis=axis), *how).to(joined_as_rows(parts, axis, out))
+    return flattened.pays_if(is_written(out), computed(len)(parts) > FEW)
+
+
+@computed
 def packs_of_runs(xs: list[Value], axis: int) -> Op:
     packs: list[list[Value]] = []
     for is_alone, group in groupby(runs_of(xs), lambda run: len(run) == 1):

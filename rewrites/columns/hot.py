@@ -72,7 +72,7 @@ def _one_hot(x: Value) -> Value:
     raise Declined("it is not one-hot")
 
 
-def _read(x: Value) -> Indicator:
+def _read(x: Value, steps: int = 2) -> Indicator:
     require(x.rank == 2 and x.dtype in COUNTERS, "it is no matrix of counts")
     inner, width = _bare(x, COUNTERS), int(x.shape[1])
     depth = int(inner.shape[-1]) if inner.rank else 0
@@ -83,6 +83,11 @@ def _read(x: Value) -> Indicator:
         require(width == depth or ids.shape[:1] == x.shape[:1], "the rows are regrouped")
         return Indicator(ids, depth, width // depth, is_spread=True)
     require(width == depth, "the rows do not stay whole")
+    for node in inner.nodes("Minimum", "Maximum") if steps else ():
+        counts, limit = node.inputs
+        if limit.is_scalar and limit.is_all(node.op == "Minimum") and counts.shape == x.shape:
+            hot = _read(counts, steps - 1)
+            return hot._replace(is_set=hot.is_set or (node.op == "Minimum" and not hot.is_spread))
     for node in inner.nodes("DenseBincount"):
         ids, _, weights = node.inputs
         if ids.rank == 2 and weights.size == 0:

@@ -127,6 +127,16 @@ def test_an_id_out_of_range_counts_nowhere_and_fails_only_where_it_did():
     model.both_fail(model.holding(2, -1))
 
 
+def test_one_hot_matrices_that_are_flattened_after_their_concat_become_a_lookup():
+    def model():
+        hot = [tf.one_hot(v1.placeholder(tf.int64, [None, 1], f"x{k}"), 500 + k) for k in range(6)]
+        return tf.reshape(tf.concat(hot, -1), [-1, 3015]) @ weights(3015, 8)
+
+    feeds = {f"x{k}:0": IDS[:, None] - k for k in range(6)}
+    kernels = ops(optimized(graph_of(model), ["y:0"], feeds, example_inputs=feeds).graph_def)
+    assert not kernels["OneHot"] and not kernels["MatMul"]
+
+
 def test_only_ids_that_may_be_out_of_range_are_checked():
     safe = Model(8, embedded(hashed, 302))
     assert safe.kernels["GatherV2"] == 1 and not safe.kernels["Less"]
