@@ -132,8 +132,10 @@ def joined_as_rows(parts: list[Value], axis: int, out: Value) -> Op:
 @batching(
     EXACT,
     priority=Phase.ABSORBING,
-    example=case(parts=[f32[2, 1, k + 1] for k in range(FEW + 1)], axis=-1, how=[[2, -1]]),
-    declines=case(parts=several(f32[2, 2, 3], FEW + 1), axis=2, how=[[2, -1]]),
+    example=case(
+        parts=[f32[2, 1, k + 1] for k in range(FEW + 1)], axis=-1, how=[[2, -1]], f="Reshape"
+    ),
+    declines=case(parts=several(f32[2, 2, 3], FEW + 1), axis=2, how=[[2, -1]], f="Reshape"),
 )
 def flattened_concat(
     parts: Many, axis: Axis, how: Many, out: Result, f: Like = like("Reshape", "Squeeze")
