@@ -91,6 +91,8 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
         case "DenseBincount":
             size = inputs[1].items or [None]
             return [*shape_of(inputs[0])[:-1][:1], size[0]]
+        case "ScatterNd":
+            return items_of(inputs[2])
         case "Tile":
             shape, multiples = shape_of(inputs[0]), items_of(inputs[1])
             require(len(shape) == len(multiples), "the multiples do not fit the rank")

@@ -62,5 +62,8 @@ def _news(
     elif op in FILLS_ROWS:
         count = new(1, prod(inputs[1].example))
         yield from (sized(0, count, *shape_of(inputs[0])[1:]), sized(1, count))
+    elif op == "SparseSlice" and inputs[3].fill == 0 and inputs[2].items == items_of(inputs[4]):
+        sizes = items_of(inputs[4])
+        yield 2, replace(sized(2, len(sizes))[1], items=sizes)
     elif op == "Where":
         yield sized(0, new(0, prod(inputs[0].example)), len(shape_of(inputs[0])))

@@ -12,6 +12,8 @@ from rewrites.columns.hot import Indicator, hot_columns, indicator_of
 from rewrites.concats import concatenated
 from rewrites.language import *
 from rewrites.language.slicing import indexed
+from rewrites.sparse.samples import ROWS, Column, column, columns
+from rewrites.sparse.tallies import Entries, Tally, counted, tally_of, weighed
 
 indicators = RuleSet("one_hot_lookup", level=2, priority=Phase.REORDERING)
 
@@ -34,29 +36,41 @@ class Sorted(NamedTuple):
 
     parts: list[Value]
     hot: dict[int, Indicator]
+    sparse: dict[int, Tally]
 
     @classmethod
     def of(cls, parts: Sequence[Value]) -> "Sorted":
-        found = {at: hot for at, x in enumerate(parts) if (hot := indicator_of(x))}
-        return cls(list(parts), found)
+        sparse = {at: tally for at, x in enumerate(parts) if (tally := tally_of(x))}
+        dense = ((at, indicator_of(x)) for at, x in enumerate(parts) if at not in sparse)
+        return cls(list(parts), {at: hot for at, hot in dense if hot}, sparse)
+
+    @property
+    def kinds(self) -> dict[int, str]:
+        """Of those that count ids. One kernel can take all of a kind."""
+        kinds = {at: "set" if hot.is_set else "bag" for at, hot in self.hot.items()}
+        return kinds | {at: "weighed" if t.weights else "sparse" for at, t in self.sparse.items()}
 
     @property
     def rest(self) -> list[int]:
         """Those that count no ids, with like ones as neighbours."""
-        rest = [at for at in range(len(self.parts)) if at not in self.hot]
+        rest = sorted(range(len(self.parts)) - self.kinds.keys())
         return [rest[at] for at in like_together([self.parts[at] for at in rest])]
 
     @property
     def groups(self) -> list[list[int]]:
-        """The indicators that one kernel can take: those that count repeats, and the others."""
-        kinds = ([at for at, hot in self.hot.items() if hot.is_set == k] for k in (False, True))
-        return [group for group in kinds if group]
+        kinds = self.kinds
+        return [[at for at in kinds if kinds[at] == kind] for kind in sorted({*kinds.values()})]
+
+    def entries(self, group: list[int]) -> Entries:
+        return Entries.of([self.sparse[at] for at in group])
 
     def indicators(self, group: list[int]) -> list[Indicator]:
         return [self.hot[at] for at in group]
 
     def joined(self, group: list[int]) -> Expr:
         """The Concat of a group, of the rest, or of some of either."""
+        if group[0] in self.sparse:
+            return self.entries(group).matrix()
         if group[0] in self.hot and len(group) >= MIN_JOINED:
             return _counted(self.indicators(group), self.parts[0].dtype)
         return _batched([self.parts[at] for at in group])
@@ -84,7 +98,7 @@ def counted_in_place(parts: list[Value], out: Value) -> Expr:
     """For readers that need the order."""
     require(not read_only_by(out, ["MatMul"]), "the order can go into the weights")
     found = Sorted.of(parts)
-    kinds = {at: hot.is_set for at, hot in found.hot.items()}
+    kinds = found.kinds
     runs = [list(run) for _, run in groupby(range(len(parts)), kinds.get)]
     is_long = any(run[0] in kinds and len(run) >= MIN_JOINED for run in runs)
     require(is_long, "too few neighbours count ids")
@@ -108,19 +122,27 @@ _SPREAD = op.Reshape(_hot(_ids(i32, 2, 2)), [-1, 6])
 _COUNTS, _SET = (_bincount(i64[2, 3].between(0, 6), is_set=is_set) for is_set in (False, True))
 
 
+def _weighed(c: Column) -> Op:
+    return weighed(c.at, np.array([ROWS, 3]), c.values, op.Cast(c.values, DstT="float32") * 0.5)
+
+
+_SPARSE = columns(lambda c: counted(c.at, c.shape, c.values, 3, 1))
+
+
 @indicators(
-    EXACT,
+    ROUNDING,
     priority=Phase.BATCHING,
     example=[
         case(parts=_SAFE, axis=1),
         case(parts=[_hot(_ids(i64, 2)), f32[2, 1], _SPREAD, _COUNTS], axis=-1),
         case(parts=[_SET, _SAFE[0], *(op.Max(_hot(_ids(i32, 2, n)), 1) for n in (2, 3))], axis=1),
         case(parts=[*_SAFE[:2], op.Sum(_hot(_ids(i32, 2, None)), 1), f32[2, 2]], axis=1),
+        case(parts=[*_SPARSE, f32[ROWS, 1], _weighed(column())], axis=1),
     ],
     declines=[case(parts=_SAFE, axis=0), case(parts=[*_SAFE[:2], _hot(i32[2], on=2.0)], axis=1)],
 )
 def concat_of_indicators(parts: Many, axis: Axis, out: Result) -> Rewrite:
-    """One DenseBincount sets the columns of all of them."""
+    """One kernel sets the columns of all of them."""
     forms = either(sorted_and_counted(parts), counted_in_place(parts, out))
     joined = op.Concat(*parts, axis=axis).to(forms).when(out.rank == 2, axis == 1)
     return joined.pays_if(is_start(out, parts, axis))
@@ -153,7 +175,7 @@ def _summed_rows(hot: list[Indicator], rows: Expr, *, in_one_kernel: bool) -> Op
 def by_lookups(f: Node, x: Value, w: Value, *, in_one_kernel: bool) -> Op:
     concats = [n.inputs[:-1] for n in x.nodes("ConcatV2") if n.inputs[-1].ints in ([1], [-1])]
     found = Sorted.of(max(concats, key=len, default=[x]))
-    is_given = any(is_written(found.parts[at]) for at in found.hot)
+    is_given = any(is_written(found.parts[at]) for at in found.kinds)
     require(is_given, "no input is one-hot, or only what is counted together already")
     require(not any(flips(f)) and w.dtype.is_full_precision, "it is no plain product of floats")
     require(w.magnitude < np.inf, "a zero times an infinite weight is NaN")
@@ -163,7 +185,9 @@ def by_lookups(f: Node, x: Value, w: Value, *, in_one_kernel: bool) -> Op:
         return w if group == [*range(len(found.parts))] else op.GatherV2(w, found.places(group), 0)
 
     terms = [
-        _summed_rows(found.indicators(group), rows_of(group), in_one_kernel=in_one_kernel)
+        found.entries(group).times(rows_of(group))
+        if group[0] in found.sparse
+        else _summed_rows(found.indicators(group), rows_of(group), in_one_kernel=in_one_kernel)
         for group in found.groups
     ]
     if rest := found.rest:
@@ -179,6 +203,7 @@ def by_lookups(f: Node, x: Value, w: Value, *, in_one_kernel: bool) -> Op:
         case(x=op.Concat(_hot(i32[2]), f32[2, 1], op.Sum(_hot(i64[2, 4]), 1), axis=1), w=f32[7, 2]),
         case(x=_SPREAD, w=f32[6, 2]),
         case(x=op.Concat(_COUNTS, _SET, axis=1), w=f32[8, 2]),
+        case(x=op.Concat(*_SPARSE, _weighed(column()), axis=1), w=f32[12, 2]),
     ],
     declines=case(x=_hot(i32[None], on=2.0), w=f32[3, 2]),
 )

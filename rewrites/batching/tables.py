@@ -1,12 +1,10 @@
 """Work on each looked-up row is done once, on the table: `f(Gather(t, i))` is `Gather(f(t), i)`."""
 
-import numpy as np
-
 from rewrites.batching.products import flips
 from rewrites.batching.stacking import reshaped
 from rewrites.language import *
 from rewrites.language.dims import product
-from rewrites.ops import BINARY, COMPARISONS, DENSE, JOINS, LOOKUPS, REDUCTIONS, SELECTS, SOFTMAXES, UNARY
+from rewrites.ops import BINARY, DENSE, JOINS, LOOKUPS, REDUCTIONS, SELECTS, SOFTMAXES, UNARY
 
 precomputing = RuleSet("table_precomputation", level=2, priority=Phase.REORDERING)
 
@@ -80,38 +78,45 @@ def tables_combined(
     return both.to(lookup(f(a, b), ids, out)).when(a.rank == b.rank, a.shape[0] == b.shape[0])
 
 
+def _clipped(x: Expr, scaled: Expr, limit: Expr, axes: Expr, one: Expr, select: Like) -> Op:
+    """`tf.clip_by_norm`, which steps around the root of zero."""
+    total = op.Sum(op.Square(x), axes, keep_dims=True)
+    is_positive = op.Greater(total, 0.0)
+    norm = select(is_positive, op.Sqrt(select(is_positive, total, one)), total)
+    return scaled / op.Maximum(norm, limit)
+
+
 @computed
-def selected(operands: list[Value], out: Value) -> Op | None:
-    """`tf.clip_by_norm` picks around the root of zero."""
-    rows = [match_of(x, op.GatherV2(Any("table"), Any("ids"), 0)) for x in operands]
-    if not (first := rows[1] or rows[2]):
-        return None
-    ids, size = first["ids"], first["table"].shape[0]
-
-    def whole(x: Value, steps: int = 1) -> Expr | np.ndarray:
-        if x.is_uniform and x.broadcasts_into(out):
-            return np.array(x.fill)
-        for table, at, axis in (node.inputs for node in x.nodes("GatherV2")):
-            if table.is_const and at == ids and axis.is_all(0) and table.shape[0] == size:
-                require(x.same_shape(out), "an operand is shaped otherwise")
-                return table
-        tests = x.nodes(*COMPARISONS) if steps else []
-        require(tests, "an operand is not looked up by the same ids")
-        return tests[0](*[whole(operand, 0) for operand in tests[0].inputs])
-
-    return lookup(op.SelectV2(*map(whole, operands)), ids, out)
+def clipped_table(table: Value, ids: Value, scaled: Value, limit: Value, axes: Value) -> Op:
+    require(table.rank == 2 and ids.rank == 1 and axes.ints in ([1], [-1]), "they are no rows")
+    rows = op.GatherV2(table, ids, 0)
+    is_bare = limit.is_all(1) and matches(scaled, rows)
+    require(limit.is_scalar and (is_bare or matches(scaled, rows * limit)), "it is no clipping")
+    return _clipped(table, table * limit, limit, axes, 1.0, op.SelectV2)
 
 
-_ROWS = op.GatherV2(_TABLE.const, _IDS, 0)
+_CLIPPED = {"table": (_ROWS := _TABLE.const), "ids": _IDS, "axes": [1], "select": "SelectV2", "one": 1.0}
 
 
 @precomputing(
-    EXACT,
-    example=case(operands=[op.Greater(_ROWS, 0.0), _ROWS, op.OnesLike(_ROWS)], f="Select"),
-    declines=case(operands=[boolean[None, 3], _ROWS, op.OnesLike(_ROWS)], f="Select"),
+    ROUNDING,
+    example=case(**_CLIPPED, limit=0.5, scaled=op.GatherV2(_ROWS, _IDS, 0) * 0.5),
+    declines=case(**_CLIPPED, limit=0.5, scaled=op.GatherV2(_ROWS, _IDS, 0)),
 )
-def select_into_table(operands: Many, out: Result, f: Like = like(SELECTS)) -> Rewrite:
-    return f(*operands).to(selected(operands, out)).when(out.dtype.is_floating)
+def clipping_into_table(
+    table: Const,
+    ids: Tensor,
+    scaled: Tensor,
+    limit: Const,
+    axes: Const,
+    one: Uniform,
+    out: Result,
+    select: Like = like(SELECTS),
+) -> Rewrite:
+    """For `max_norm`. The test for zero keeps the rules for single ops from rounding anew."""
+    clipped = _clipped(op.GatherV2(table, ids, 0), scaled, limit, axes, one, select)
+    rows = lookup(clipped_table(table, ids, scaled, limit, axes), ids, out)
+    return clipped.to(rows).when(one.is_all(1), scaled.same_shape(out)).simplifying()
 
 
 @precomputing(

@@ -5,7 +5,7 @@ import numpy as np
 from rewrites.folding.no_ops import no_op
 from rewrites.language import *
 from rewrites.language.dims import product, quotient
-from rewrites.ops import RESHAPES
+from rewrites.sparse.places import mask_of, positions
 
 
 @computed
@@ -37,16 +37,19 @@ _X = f32[None, 2]
 _ALL = op.Fill(op.Slice(op.Shape(_X), [0], [1]), True)
 
 
+@computed
+def keeps_all(x: Value, ids: Value) -> bool:
+    mask = mask_of(ids)
+    return mask is not None and mask.is_all(True) and mask.shape == x.shape[:1]
+
+
 @no_op(
     EXACT,
-    example=case(x=_X, mask=_ALL, rest=[[-1]], flat="Reshape"),
-    declines=case(x=_X, mask=[True, True], rest=[[-1]], flat="Reshape"),
+    example=[case(x=_X, ids=ids) for ids in (positions(_ALL), op.Squeeze(op.Where(_ALL), squeeze_dims=[1]))],
+    declines=case(x=_X, ids=positions(op.Fill(op.Shape(f32[None]), True))),
 )
-def mask_nothing(
-    x: Tensor, mask: Uniform, rest: Many, out: Result, flat: Like = like(RESHAPES)
-) -> Rewrite:
-    masked = op.GatherV2(x, flat(op.Where(mask), *rest), 0)
-    return masked.to(x).when(mask.is_all(True), mask.shape == x.shape[:1], out.rank == x.rank)
+def mask_nothing(x: Tensor, ids: Tensor) -> Rewrite:
+    return op.GatherV2(x, ids, 0).to(x).when(ids.rank == 1, ~ids.is_const, keeps_all(x, ids))
 
 
 @computed

@@ -220,7 +220,7 @@ def reduced_together(xs: list[Value], axis: int) -> Expr:
 
 
 @ragged_columns(
-    ROUNDING,
+    EXACT,
     example=[
         case(xs=columns(lambda c: op.UnsortedSegmentSum(c.values, c.rows, ROWS)), axis=1),
         case(

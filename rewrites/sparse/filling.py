@@ -130,6 +130,9 @@ def _elements(x: Value, filling: Filling, lengths: set[Dim], steps: int = MAX_ST
     for node in x.nodes("Reshape", "ExpandDims"):
         if x.shape == (*node.inputs[0].shape, 1) and x.rank == 2:
             return op.ExpandDims(_elements(node.inputs[0], filling, lengths, steps - 1), 1)
+    for base, exponent in (node.inputs for node in x.nodes("Pow")):
+        if exponent.is_scalar and exponent.is_all(2):
+            return op.Square(_elements(base, filling, lengths, steps - 1))
     for node in x.nodes(*ELEMENTWISE)[:1]:
         is_aligned = all(operand.rank in (0, x.rank) for operand in node.inputs)
         require(is_aligned and x.dtype.is_floating, "it is no arithmetic on each value")

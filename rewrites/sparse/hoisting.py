@@ -11,9 +11,10 @@ from rewrites.columns.hashes import hashed
 from rewrites.columns.packs import columns_of, makers
 from rewrites.columns.vocabularies import looked_up
 from rewrites.language import *
+from rewrites.language.expressions import apply
 from rewrites.language.lookups import LOOKUP
 from rewrites.language.slicing import WHOLE, indexed
-from rewrites.ops import HASHES, RESHAPES
+from rewrites.ops import HASHES, PARSERS, RESHAPES, ROUNDED_ALIKE, SELECTS
 from rewrites.sparse.forms import ARITHMETIC, is_ragged, joined, ragged_columns
 from rewrites.sparse.lengths import each_of, lengths, ranges, repeats, spread, wide
 from rewrites.sparse.places import kept, mask_of, positions, repetition
@@ -61,8 +62,10 @@ def _operand(operands: list[Value], parts: list[Value]) -> Expr | np.ndarray:
 
 
 @computed
-def computed_together(parts: list[Value]) -> Expr:
+def computed_together(parts: list[Value], *, is_exact: bool) -> Expr:
     nodes = _like(parts, ARITHMETIC - JOINT.keys())
+    keeps_bits = nodes[0].op in ROUNDED_ALIKE | SELECTS or not parts[0].dtype.is_floating
+    require(keeps_bits == is_exact, "another rule takes this op")
     first, given = nodes[0], [list(xs) for xs in zip(*(n.inputs for n in nodes), strict=True)]
     require(not any(x.is_uniform for x in parts), "no operand would bring the length")
     require(first.attrs.get("incompatible_shape_error", True), "unequal shapes give an answer too")
@@ -79,7 +82,7 @@ def _with_default(ids: Expr, size: int) -> Op:
 
 
 @ragged_columns(
-    ROUNDING,
+    EXACT,
     example=[
         case(parts=[_with_default(column().values, size) for size in (2, 3, 2)]),
         case(parts=[f32[None, 2] * weight for weight in (0.5, 2.0)]),
@@ -88,7 +91,13 @@ def _with_default(ids: Expr, size: int) -> Op:
     declines=case(parts=[f32[None, 2] * f32[2] for _ in range(2)]),
 )
 def concat_arithmetic(parts: Many) -> Rewrite:
-    return op.Concat(*parts, axis=0).to(computed_together(parts))
+    return op.Concat(*parts, axis=0).to(computed_together(parts, is_exact=True))
+
+
+@ragged_columns(ROUNDING, example=case(parts=[op.Log1p(op.Abs(f32[None])) for _ in range(3)]))
+def concat_functions(parts: Many) -> Rewrite:
+    """Their last digit may depend on where in a tensor an element stands."""
+    return op.Concat(*parts, axis=0).to(computed_together(parts, is_exact=False))
 
 
 @computed
@@ -236,11 +245,30 @@ def concat_repeats(parts: Many) -> Rewrite:
     return op.Concat(*parts, axis=0).to(repeated_together(parts))
 
 
+def _parsed_values(counts: Value) -> Op | None:
+    """If they are the lengths of the rows of a parsed ragged feature: its values."""
+    narrowed = counts.node("Cast")
+    if not (found := match_of(narrowed.inputs[0] if narrowed else counts, _LENGTHS)):
+        return None
+    for parser in found["splits"].nodes(*PARSERS):
+        sparse, dense = len(parser["sparse_types"]), len(parser["dense_shapes"])
+        ragged = len(parser.attrs.get("ragged_value_types", ()))
+        if parser.port >= 3 * sparse + dense + ragged:
+            return apply(parser.op, *parser.inputs, **parser.attrs)[parser.port - ragged]
+    return None
+
+
 @computed
 def by_ranges(out: Value) -> Op | None:
-    return _repeated([found]) if (found := repetition(out)) else None
+    if not (found := repetition(out)):
+        return None
+    copies, values = _repeated([found]), _parsed_values(found[1])
+    # The Reshape does nothing, but tells that there is a row for each value.
+    return op.Reshape(copies, op.Shape(values)) if values else copies
 
 
+_SPLITS = Any("splits")
+_LENGTHS = indexed(_SPLITS, [slice(1, None)]) - indexed(_SPLITS, [slice(None, -1)])
 _TILED, _PLACES, _ = repeat(i32[3], _COUNTS).inputs
 
 

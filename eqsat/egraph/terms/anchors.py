@@ -27,10 +27,11 @@ class Anchors:
         """The term's bit, or 0 if it is no anchor."""
         return self._bits.get(term, 0)
 
-    def join(self, kept: Term, twin: Term) -> None:
+    def join(self, kept: Term, twin: Term) -> int:
         """They have turned out to be the same op on the same inputs, so one answers for both."""
         if twin in self._bits:
             self._bits[kept] = self.bit(kept) | self._bits[twin]
+        return self.bit(kept)
 
     def own(self, term: Term) -> int:
         """The bits that stand for this term or its call, and not for what they depend on."""

@@ -31,10 +31,9 @@ def mark_amplified(call: Call, functions: Container[str] = ()) -> None:
     """Mark the call's inputs. Its readers must have been seen before."""
     if not call.inputs:
         return
-    is_marked = call.operation.amplifies or (functions and is_step(call.operation.node, functions))
-    for term in call.terms.values():
-        is_marked = is_marked or (term.eclass.must_be_exact and carries(call.op))
-    if is_marked:
+    if call.operation.amplifies or (functions and is_step(call.operation.node, functions)):
+        keep_exact(call.inputs[call.op == "DivNoNan" :])  # Its step is where the divisor is 0.
+    if any(term.eclass.must_be_exact for term in call.terms.values()) and carries(call.op):
         keep_exact(call.inputs)
 
 

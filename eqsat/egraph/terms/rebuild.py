@@ -89,7 +89,7 @@ def _rekey(table: TermTable, call: Call) -> None:
             kept, dropped = sorted((kept, term), key=lambda t: t.id)
             older.terms[port], kept.call = kept, older
             dropped.is_duplicate = True
-            table.anchors.join(kept, dropped)
+            older.needs |= table.anchors.join(kept, dropped)
             kept.wins |= dropped.wins
             kept.loses |= dropped.loses
     newer.terms = {}
