@@ -406,7 +406,9 @@ def sparse(rng: random.Random) -> Any:
             lambda: raw.Where(condition=ids >= 0),
             lambda: tf.compat.v1.sparse_to_dense(at[:, :1] * 0 + at[:, 1:], shape[:1], ids, 0),
             lambda: tf.sparse.fill_empty_rows(tf.SparseTensor(at, ids, shape), 0),
-            lambda: raw.SparseCross(indices=[at] * 2, values=[ids] * 2, shapes=[shape] * 2, **cross),
+            lambda: raw.SparseCross(
+                indices=[at] * 2, values=[ids] * 2, shapes=[shape] * 2, **cross
+            ),
         )
     )()
 

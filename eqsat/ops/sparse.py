@@ -26,9 +26,7 @@ def related(
     return [news.get(port, out) for port, out in enumerate(outputs)] if news else outputs
 
 
-def _news(
-    operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], origin: int
-) -> News:
+def _news(operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], origin: int) -> News:
     def sized(port: int, *shape: Dim) -> tuple[int, Facts]:
         return port, replace(outputs[port], shape=shape, example=tuple(map(estimate, shape)))
 

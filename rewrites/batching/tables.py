@@ -95,7 +95,13 @@ def clipped_table(table: Value, ids: Value, scaled: Value, limit: Value, axes: V
     return _clipped(table, table * limit, limit, axes, 1.0, op.SelectV2)
 
 
-_CLIPPED = {"table": (_ROWS := _TABLE.const), "ids": _IDS, "axes": [1], "select": "SelectV2", "one": 1.0}
+_CLIPPED = {
+    "table": (_ROWS := _TABLE.const),
+    "ids": _IDS,
+    "axes": [1],
+    "select": "SelectV2",
+    "one": 1.0,
+}
 
 
 @precomputing(

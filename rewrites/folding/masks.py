@@ -45,7 +45,10 @@ def keeps_all(x: Value, ids: Value) -> bool:
 
 @no_op(
     EXACT,
-    example=[case(x=_X, ids=ids) for ids in (positions(_ALL), op.Squeeze(op.Where(_ALL), squeeze_dims=[1]))],
+    example=[
+        case(x=_X, ids=ids)
+        for ids in (positions(_ALL), op.Squeeze(op.Where(_ALL), squeeze_dims=[1]))
+    ],
     declines=case(x=_X, ids=positions(op.Fill(op.Shape(f32[None]), True))),
 )
 def mask_nothing(x: Tensor, ids: Tensor) -> Rewrite:

@@ -194,7 +194,10 @@ def pooled_alone(out: Value) -> Expr | None:
     ROUNDING,
     example=[
         case(f=f, inputs=list(make(column()).inputs))
-        for f, make in (("SparseSegmentMeanWithNumSegments", _pooled), ("UnsortedSegmentSum", _weighed))
+        for f, make in (
+            ("SparseSegmentMeanWithNumSegments", _pooled),
+            ("UnsortedSegmentSum", _weighed),
+        )
     ],
     declines=case(f="UnsortedSegmentSum", inputs=[f32[3, 2], i32[3].between(0, 3), 3]),
 )

@@ -44,7 +44,9 @@ def _is_valid(at: Value, shape: Value) -> bool:
         return where.inputs[0].shape == shape.items
     for node in at.nodes(*PARSERS, "SparseCross", "RaggedTensorToSparse"):
         count = len(node["sparse_types"]) if node.op in PARSERS else 1
-        ports = [n.port for n in shape.nodes(node.op) if n.is_like(node) and n.inputs == node.inputs]
+        ports = [
+            n.port for n in shape.nodes(node.op) if n.is_like(node) and n.inputs == node.inputs
+        ]
         return node.port < count and node.port + 2 * count in ports
     return False
 
@@ -105,7 +107,7 @@ class Entries(NamedTuple):
         counts, own = common_lengths(ids, ats, *given), wide(joined(ids))
         columns: Expr = own + spread((np.cumsum(depths) - depths)[order], counts)
         weights = joined(given[0]) if given else op.Fill(op.Shape(own), 1.0)
-        if not all(0 <= bounds(t.ids)[0] and bounds(t.ids)[1] < t.depth for t in tallies):
+        if not all(bounds(t.ids)[0] >= 0 and bounds(t.ids)[1] < t.depth for t in tallies):
             is_below = op.Less(own, spread(depths[order], counts))
             is_inside = op.LogicalAnd(op.GreaterEqual(own, 0), is_below)
             columns, weights = (op.SelectV2(is_inside, x, 0) for x in (columns, weights))

@@ -47,7 +47,9 @@ def _weighted(k):
 
 
 def _embedded(column, combiner="mean", **more):
-    return _of_columns(fc.input_layer, lambda k: fc.embedding_column(column(k), 4, combiner, **more))
+    return _of_columns(
+        fc.input_layer, lambda k: fc.embedding_column(column(k), 4, combiner, **more)
+    )
 
 
 def _indicators(column):
@@ -118,8 +120,12 @@ SPELLINGS = {
     "linear": _of_columns(fc.linear_model, _hashed),
     "linear with weights": _of_columns(fc.linear_model, _weighted),
     "linear in buckets": _of_columns(fc.linear_model, _buckets),
-    "crosses": _of_columns(fc.linear_model, lambda k: fc.crossed_column([_known(k), _buckets(k)], 9)),
-    "crosses of words": _embedded(lambda k: fc.crossed_column([f"words{k}", f"words{k + 1}"], 9 + k)),
+    "crosses": _of_columns(
+        fc.linear_model, lambda k: fc.crossed_column([_known(k), _buckets(k)], 9)
+    ),
+    "crosses of words": _embedded(
+        lambda k: fc.crossed_column([f"words{k}", f"words{k + 1}"], 9 + k)
+    ),
     "safe lookups": _by_hand(_SPARSE, _safely),
     "a default id": _by_hand(_SPARSE, partial(_safely, default_id=2)),
     "dense words": _by_hand(tf.io.FixedLenFeature([1], tf.string, [""]), _from_dense, "word"),
@@ -188,7 +194,9 @@ def examples(batch, count, seed=0, **changed):
                 kind = {"w": "bytes_list", "i": "int64_list"}.get(name[0], "float_list")
                 if items is not None and (items or row % 2):
                     feature = made.features.feature[f"{name}{k}"]
-                    getattr(feature, "float_list" if name == "weights" else kind).value.extend(items)
+                    getattr(feature, "float_list" if name == "weights" else kind).value.extend(
+                        items
+                    )
         return made.SerializeToString()
 
     return np.array([example(row) for row in range(batch)], object)
