@@ -14,7 +14,7 @@ def test_grapplers_form_is_frozen_and_still_fills_its_table_from_an_asset(tmp_pa
     model = save_module(tmp_path / "model", {"serving_default": serve}, words=words, rows=rows)
     grappler_on_saved_model(model, tmp_path / "form")
     assert not ops_in(saved_graph(tmp_path / "form"))["ResourceGather"]
-    answer = serving_loader(tmp_path / "form")("serving_default", x=np.array([b"b", b"?"], object))
+    answer = serving_loader(tmp_path / "form")["serving_default"](x=np.array([b"b", b"?"], object))
     assert answer["y"].tolist() == [2.0, 3.0]
 
 

@@ -107,9 +107,7 @@ class Operation:
         return all(dtype in dtypes for dtype in ([value.type] if value.type else value.list.type))
 
 
-def input_arguments(
-    definition: OpDef, inputs: int, count: int | None = None
-) -> list[OpDef.ArgDef]:
+def input_arguments(definition: OpDef, inputs: int, count: int | None = None) -> list[OpDef.ArgDef]:
     """The argument that each of so many inputs belongs to.
 
     Lists share the rest evenly, or all but the last have `count` inputs.

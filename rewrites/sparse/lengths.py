@@ -12,7 +12,7 @@ from rewrites.columns.layout import Each
 from rewrites.concats import concatenated
 from rewrites.language import *
 from rewrites.language.dims import Unknown
-from rewrites.language.slicing import WHOLE, indexed
+from rewrites.language.slicing import indexed
 from rewrites.ops import BINARY
 from rewrites.sparse.places import Operand, counts_behind, operands_of, rows_in
 

@@ -48,7 +48,7 @@ def places_of(rows: Value) -> Value | None:
 
 
 def is_parsed(at: Value) -> bool:
-    """Whether they are the indices of a parsed feature, whose values fill each row from the left."""
+    """Whether they are the indices of a parsed feature."""
     return any(node.port < len(node["sparse_types"]) for node in at.nodes(*PARSERS))
 
 
@@ -87,7 +87,9 @@ _DIAGONAL = op.Cast(op.Transpose(op.Pack(_ROWS, _ZEROS), [1, 0]), DstT="int64")
 def one_a_row(at: Value) -> Value | None:
     """If the places are the first of each row, as those of a bucketized column are: these rows."""
     found = match_of(at, _DIAGONAL)
-    return found["rows"] if found and counts_up(found["rows"]) and found["zeros"].is_all(0) else None
+    return (
+        found["rows"] if found and counts_up(found["rows"]) and found["zeros"].is_all(0) else None
+    )
 
 
 _MASK = op.Reshape(op.Less(op.Range(0, Any("longest"), 1), op.ExpandDims(Any("counts"), -1)), [-1])
