@@ -86,8 +86,9 @@ def _read(x: Value, steps: int = 2) -> Indicator:
     for node in inner.nodes("Minimum", "Maximum") if steps else ():
         counts, limit = node.inputs
         if limit.is_scalar and limit.is_all(node.op == "Minimum") and counts.shape == x.shape:
-            hot = _read(counts, steps - 1)
-            return hot._replace(is_set=hot.is_set or (node.op == "Minimum" and not hot.is_spread))
+            found = _read(counts, steps - 1)
+            is_clipped = node.op == "Minimum" and not found.is_spread
+            return found._replace(is_set=found.is_set or is_clipped)
     for node in inner.nodes("DenseBincount"):
         ids, _, weights = node.inputs
         if ids.rank == 2 and weights.size == 0:
