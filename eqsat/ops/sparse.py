@@ -18,7 +18,7 @@ News = Iterator[tuple[int, Facts]]
 def related(
     operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], origin: int
 ) -> list[Facts]:
-    """The outputs, with one symbol for sizes that are equal. A row is expected to hold one value."""
+    """The outputs, with one symbol for equal sizes. A row is expected to hold one value."""
     try:
         news = dict(_news(operation, inputs, outputs, origin))
     except Declined:
@@ -54,14 +54,22 @@ def _news(operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], o
         yield from matrix(0, 1, 2, (items_of(first) if sparse else shape_of(first))[0])
     elif op == "RaggedTensorToSparse":
         require(len(inputs) == 2 and len(shape_of(inputs[1])) == 1, "it is no ragged matrix")
-        (splits,), (count,) = shape_of(inputs[0]), shape_of(inputs[1])
+        (stops,), (count,) = shape_of(inputs[0]), shape_of(inputs[1])
         yield from (sized(0, count, 2), sized(1, count))
-        yield 2, replace(sized(2, 2)[1], items=(one_less(splits), new(2, 1, 1)))
+        yield 2, replace(sized(2, 2)[1], items=(one_less(stops), new(2, 1, 1)))
     elif op in FILLS_ROWS:
         count = new(1, prod(inputs[1].example))
         yield from (sized(0, count, *shape_of(inputs[0])[1:]), sized(1, count))
+    elif op == "SparseReshape" and -1 in items_of(inputs[2]):
+        # Sizes of its own, or the graph would read them elsewhere and no longer fail on a 0.
+        own = [new(1, max(typical, 1), k) for k, typical in enumerate(_typical(inputs[2]))]
+        yield 1, replace(sized(1, len(own))[1], items=tuple(own))
     elif op == "SparseSlice" and inputs[3].fill == 0 and inputs[2].items == items_of(inputs[4]):
         sizes = items_of(inputs[4])
         yield 2, replace(sized(2, len(sizes))[1], items=sizes)
     elif op == "Where":
         yield sized(0, new(0, prod(inputs[0].example)), len(shape_of(inputs[0])))
+
+
+def _typical(x: Facts) -> list[int]:
+    return [1 if item is None else estimate(item) for item in items_of(x)]

@@ -44,7 +44,10 @@ class Tool:
     max_rank: int | None = None
 
 
-_NOWHERE = _forms(traits.SPARSE_SEGMENTS | names("BlockLSTMV2 _UnaryOpsComposition"))
+_NOWHERE = _forms(
+    traits.SPARSE_SEGMENTS
+    | names("BlockLSTMV2 RaggedRange SparseTensorDenseMatMul _UnaryOpsComposition")
+)
 
 TOOLS = {
     "tflite": Tool(

@@ -15,7 +15,7 @@ from eqsat.running.kernels import Specimen, measure
 from eqsat.tfapi import NodeDef, registered_op
 from eqsat.tfapi.calls import session_config
 from rewrites.language.lookups import LOOKUP
-from rewrites.ops import names
+from rewrites.ops import FILLS_ROWS, names
 
 MOST_COPIES = 32
 MICROSECONDS_A_CALL = 100
@@ -24,6 +24,11 @@ MICROSECONDS_A_CALL = 100
 ELEMENTS_A_CALL = 2**18
 
 DTYPES = names("bool int8 uint8 int32 int64 float16 bfloat16 float32 float64")
+FOLLOW_CONTENT = FILLS_ROWS | names(f"""
+    {LOOKUP} RaggedRange RaggedTensorToSparse Range SparseCross SparseReshape SparseToDense Where
+""")
+"""Made-up operands say nothing of their work."""
+
 _IDLE = Specimen([NodeDef(name="nothing", op="NoOp")], ["nothing"])
 _VALUES = np.random.default_rng(0).uniform(0.1, 2.0, 1021).astype(np.float32)
 _WORDS = np.array([b"%.*f" % (at % 23, x) for at, x in enumerate(_VALUES)], object)
@@ -34,7 +39,7 @@ def is_measurable(kernels: Sequence[Kernel]) -> bool:
     """Other ops may have effects, or abort the process on made-up operands."""
     return all(
         kernel.op in FAMILIES
-        and kernel.op != LOOKUP
+        and kernel.op not in FOLLOW_CONTENT
         and not kernel.is_on_gpu
         and all(x.dtype in DTYPES and x.size for x in (*kernel.inputs, *kernel.outputs))
         for kernel in kernels

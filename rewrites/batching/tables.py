@@ -1,5 +1,7 @@
 """Work on each looked-up row is done once, on the table: `f(Gather(t, i))` is `Gather(f(t), i)`."""
 
+from collections.abc import Callable
+
 from rewrites.batching.products import flips
 from rewrites.batching.stacking import reshaped
 from rewrites.language import *
@@ -78,7 +80,9 @@ def tables_combined(
     return both.to(lookup(f(a, b), ids, out)).when(a.rank == b.rank, a.shape[0] == b.shape[0])
 
 
-def _clipped(x: Expr, scaled: Expr, limit: Expr, axes: Expr, one: Expr, select: Like) -> Op:
+def _clipped(
+    x: Expr, scaled: Expr, limit: Expr, axes: Expr, one: Expr | float, select: Callable[..., Op]
+) -> Op:
     """`tf.clip_by_norm`, which steps around the root of zero."""
     total = op.Sum(op.Square(x), axes, keep_dims=True)
     is_positive = op.Greater(total, 0.0)

@@ -5,6 +5,7 @@ import numpy as np
 from rewrites.folding.no_ops import no_op
 from rewrites.language import *
 from rewrites.language.dims import product, quotient
+from rewrites.language.slicing import indexed
 from rewrites.sparse.places import mask_of, positions
 
 
@@ -19,6 +20,20 @@ def is_same_shape(old: Value, new: Value) -> bool:
     return len(sizes) == len(old.items) and sizes == [rest if s == -1 else s for s in new.items]
 
 
+def same_sizes(old: Value, new: Value) -> Expr:
+    """A -1 fails beside a 0, as in an empty batch. One reshape of nothing keeps that for all."""
+    if new.is_const or old == new or -1 not in new.items:
+        return old
+    require(new.items[1:] == (-1,), "it is no matrix whose width is left open")
+    rows = op.SparseReshape(np.zeros((0, 2), np.int64), op.Abs(new), new)[1]
+    return op.Pack(indexed(rows, [0]), indexed(old, [1]))
+
+
+@computed
+def output(k: int, at: Value, old: Value, new: Value) -> Expr:
+    return same_sizes(old, new) if k else at
+
+
 _AT, _SIZES = i64[None, 2].between(0, 1), np.array([4, 1])
 
 
@@ -30,7 +45,7 @@ _AT, _SIZES = i64[None, 2].between(0, 1), np.array([4, 1])
 def sparse_reshape_nothing(
     at: Tensor, old: Tensor, new: Tensor, k: Attr, f: Like = like("SparseReshape")
 ) -> Rewrite:
-    return f(at, old, new)[k].to(f.inputs[k]).when(is_same_shape(old, new))
+    return f(at, old, new)[k].to(output(k, at, old, new)).when(is_same_shape(old, new))
 
 
 _X = f32[None, 2]

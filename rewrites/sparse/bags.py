@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewrites.batching.stacking import is_shared, moved
+from rewrites.batching.stacking import moved
 from rewrites.columns.packs import makers
 from rewrites.folding.bounds import bounds
 from rewrites.language import *
@@ -20,11 +20,11 @@ SORTED, UNSORTED = COUNTED_SEGMENTS & SPARSE_SEGMENTS, COUNTED_SEGMENTS - SPARSE
 
 
 class Bag(NamedTuple):
-    """For each of `count` rows, the vectors of its ids, pooled as the op does it."""
+    """For each of its rows, the vectors of its ids, pooled as the op does it."""
 
     op: str
     table: Value
-    count: Value
+    height: Value
     rows: Value
     ids: Value
     weights: Value | None = None
@@ -70,17 +70,9 @@ def _summed(data: Value, rows: Value, count: Value) -> Bag | None:
 def _count(counts: list[Value]) -> Op:
     """The number of rows, which the Pack demands to be one."""
     first = wide(counts[0])
-    known = {x.items if x.is_const or None not in _items(x) else x for x in counts}
-    if is_shared(counts) or len(known) == 1:
+    if len({x.ints[0] if x.is_const else x for x in counts}) == 1:
         return first
     return unless(op.Any(op.NotEqual(wide(op.Pack(*counts)), first), 0), first)
-
-
-def _items(x: Value) -> tuple[Dim | None, ...]:
-    try:
-        return x.items
-    except Declined:
-        return (None,)
 
 
 def _segments(rows: list[Value], places: list[int], count: Op, counts: Expr) -> Expr:
@@ -109,7 +101,7 @@ def sparse_product(rows: Expr, ids: Expr, weights: Expr, count: Expr, table: Exp
 def _by_product(bags: list[Bag]) -> Expr:
     """For narrow vectors this kernel is several times as fast, and takes rows in any order."""
     order, bags = _sorted(bags)
-    first, count = bags[0], _count([bag.count for bag in bags])
+    first, count = bags[0], _count([bag.height for bag in bags])
     rows, ids, *given = map(list, zip(*(bag.parts for bag in bags), strict=True))
     counts, total = common_lengths(ids, rows), count * len(bags)
     table, shifted = in_one_table([bag.table for bag in bags], ids, counts)
@@ -126,7 +118,7 @@ def _by_product(bags: list[Bag]) -> Expr:
 def _in_order(bags: list[Bag]) -> Expr:
     """All the rows of one column come before those of the next."""
     order, bags = _sorted(bags)
-    first, count = bags[0], _count([bag.count for bag in bags])
+    first, count = bags[0], _count([bag.height for bag in bags])
     rows, ids = [bag.rows for bag in bags], [bag.ids for bag in bags]
     require(not first.weights and all(map(ascend, rows)), "the kernel takes no such bags")
     counts, own = common_lengths(ids, rows), wide(joined(rows))

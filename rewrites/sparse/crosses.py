@@ -43,6 +43,7 @@ def _values(nodes: list[Node]) -> Op:
     alike = list(zip(*map(operands_of, nodes), strict=True))
     rest: Expr = ranges(0, counts)
     features: list[Expr] = []
+    places: Expr
     for at, operands in reversed(list(enumerate(alike))):
         own, feature = counts_in_rows(operands, rows, total), _features(operands)
         if all(other[0].width == 1 for other in alike if other is not operands):

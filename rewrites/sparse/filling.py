@@ -33,7 +33,7 @@ class Filling(NamedTuple):
         return self.at if self.size.is_scalar else rows_in(self.at)
 
     @property
-    def count(self) -> Expr:
+    def height(self) -> Expr:
         return self.size if self.size.is_scalar else indexed(self.size, [0])
 
     @property
@@ -59,7 +59,7 @@ class Filling(NamedTuple):
         rows = self.rows
         if not self.is_ordered:
             rows = op.SelectV2(op.Less(rows, 0), np.iinfo(np.int64).max, rows)
-        return op.UnsortedSegmentSum(data, rows, self.count)
+        return op.UnsortedSegmentSum(data, rows, self.height)
 
     def counts(self, dtype: DType) -> Op:
         """Of the values in each row, as a column."""
@@ -71,13 +71,13 @@ class Filling(NamedTuple):
 def counted(empty: Value, found: Value) -> Op | None:
     filling = Filling.of(empty, 2)
     node = found.node(*COUNTED)
-    return node and _counted(node, filling)
+    return _counted(node, filling) if node else None
 
 
 def _counted(node: Node, filling: Filling) -> Op:
     table, ids, rows = node.inputs
     require(filling.gives(rows) and filling.is_ordered, "the rows may be in any order")
-    return node.renamed(COUNTED)(table, filling.unfilled(ids, table), filling.rows, filling.count)
+    return node.renamed(COUNTED)(table, filling.unfilled(ids, table), filling.rows, filling.height)
 
 
 _COLUMN = column()
@@ -142,8 +142,12 @@ def _elements(x: Value, filling: Filling, lengths: set[Dim], steps: int = MAX_ST
 
 def _total(x: Value, filling: Filling) -> Op:
     """Of each row, where that is zero for an empty one."""
-    for node in x.nodes("Sqrt", "DivNoNan")[:1]:
-        return node(*[_total(operand, filling) for operand in node.inputs])
+    for top, bottom in (node.inputs for node in x.nodes("DivNoNan")[:1]):
+        if not (root := bottom.node("Sqrt")):
+            return op.DivNoNan(_total(top, filling), _total(bottom, filling))
+        # DivNoNan would demand the last bit of the root, which could then not be batched.
+        squares = _total(root.inputs[0], filling)
+        return op.SelectV2(op.Equal(squares, 0), 0, _total(top, filling) / op.Sqrt(squares))
     for node in x.nodes("SegmentSum")[:1]:
         require(filling.gives(node.inputs[1]), "the segments are not the rows")
         data = _elements(node.inputs[0], filling, lengths := set[Dim]())
@@ -155,8 +159,8 @@ def _total(x: Value, filling: Filling) -> Op:
         total = filling.summed(op.GatherV2(table, filling.unfilled(ids, table), 0))
         if node.op == "SparseSegmentSum":
             return total
-        counts = filling.counts(x.dtype)
-        return op.DivNoNan(total, op.Sqrt(counts) if node.op == "SparseSegmentSqrtN" else counts)
+        counts = op.Maximum(filling.counts(x.dtype), 1)
+        return total / (op.Sqrt(counts) if node.op == "SparseSegmentSqrtN" else counts)
     raise Declined("it is no sum over the rows")
 
 

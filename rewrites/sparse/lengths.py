@@ -128,7 +128,7 @@ def crossing_kind(node: Node) -> Hashable:
 
 def rows_of_all(nodes: list[Node]) -> tuple[Op, Op]:
     """For crosses: the rows of one, and of all of them one below the other."""
-    rows = operands_of(nodes[0])[0].count
+    rows = operands_of(nodes[0])[0].height
     return rows, rows * len(nodes)
 
 

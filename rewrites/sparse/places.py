@@ -124,7 +124,7 @@ class Operand(NamedTuple):
     width: int | None
     """The values in a row, if all have as many."""
     rows: Dim | None
-    count: Op
+    height: Op
     """The number of rows, as a tensor."""
 
 

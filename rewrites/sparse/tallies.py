@@ -59,7 +59,7 @@ def counted(at: Expr, shape: Expr, ids: Expr, depth: Expr | int, axis: Expr | in
     return op.Sum(op.OneHot(op.SparseToDense(at, shape, ids, -1), depth, 1.0, 0.0), axis)
 
 
-def weighed(at: Expr, shape: Expr, ids: Expr, weights: Expr) -> Op:
+def weighed(at: Expr, shape: Expr | np.ndarray, ids: Expr, weights: Expr) -> Op:
     """The ids replace the last coordinate, and a slice drops those that are out of range."""
     places = op.Concat(indexed(at, [WHOLE, slice(None, -1)]), op.ExpandDims(ids, 1), axis=1)
     merged = op.SparseReorder(places, weights, shape)
@@ -96,7 +96,7 @@ class Entries(NamedTuple):
     rows: Expr
     columns: Expr
     weights: Expr
-    count: Expr
+    height: Expr
     width: int
 
     @classmethod
@@ -116,8 +116,8 @@ class Entries(NamedTuple):
 
     def matrix(self) -> Op:
         places = self.rows * self.width + self.columns
-        flat = op.UnsortedSegmentSum(self.weights, places, self.count * self.width)
+        flat = op.UnsortedSegmentSum(self.weights, places, self.height * self.width)
         return op.Reshape(flat, [-1, self.width])
 
     def times(self, weights: Expr) -> Op:
-        return sparse_product(self.rows, self.columns, self.weights, self.count, weights)
+        return sparse_product(self.rows, self.columns, self.weights, self.height, weights)

@@ -44,8 +44,9 @@ def identify_dimensions(table: TermTable) -> None:
     for eclass in (term.eclass for term in table.terms if oldest):
         facts = eclass.facts
         shape = facts.shape and tuple(_renamed(oldest, dim) for dim in facts.shape)
-        if shape != facts.shape:
-            eclass.facts = facts.joined(replace(facts, shape=shape))
+        items = facts.items and tuple(x if x is None else _renamed(oldest, x) for x in facts.items)
+        if (shape, items) != (facts.shape, facts.items):
+            eclass.facts = facts.joined(replace(facts, shape=shape, items=items))
             stale.update(eclass.readers)
     propagate(table, stale)
 

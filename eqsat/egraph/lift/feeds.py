@@ -1,7 +1,11 @@
 """The tensors that a caller feeds: what may be assumed of them, and what they cut off."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
+from eqsat.graphs import copies
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.order import topological
@@ -11,10 +15,13 @@ from eqsat.ops.definitions import REF, output_dtypes
 from eqsat.ops.facts import Facts
 from eqsat.ops.inference import described
 from eqsat.tfapi import GraphDef, NodeDef
+from rewrites.language.dims import Symbol, Unknown
 from rewrites.ops import PLACEHOLDERS
 
 TYPICAL_BATCH = 8
 TYPICAL_EXTENT = 32
+
+_SHAPE_INPUTS = {"SparseReshape": 1, "SparseFillEmptyRows": 2}
 
 
 def live_nodes(graph: GraphDef, interface: Interface) -> list[NodeDef]:
@@ -64,3 +71,19 @@ def fed_facts(
         for axis, size in enumerate(dims or ())
     ]
     return described(inferred.dtype, dims, inferred.example if dims is None else typical, origin)
+
+
+def sparse_shapes(nodes: Sequence[NodeDef]) -> set[Edge]:
+    """The tensors that are the dense shape of a sparse one."""
+    found = [node.input[at] for node in nodes if (at := _SHAPE_INPUTS.get(node.op))]
+    by_name = {node.name: node for node in nodes} if found else {}
+    return {copies.origin(by_name, Edge.parse(text)) for text in found}
+
+
+def with_sizes(shape: Facts, origin: tuple[int, ...], example: np.ndarray | None) -> Facts:
+    """With a symbol for each size that it holds, so that its columns can prove equally high."""
+    if shape.shape != (2,):
+        return shape
+    typical = [TYPICAL_BATCH, 1] if example is None else np.ravel(example).tolist()
+    sizes = (Symbol((*origin, at), max(size, 1)) for at, size in enumerate(typical))
+    return replace(shape, items=tuple(Unknown((size,)) for size in sizes))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from eqsat.egraph.lift.equal_dims import identify_dimensions
-from eqsat.egraph.lift.feeds import fed_facts, live_nodes
+from eqsat.egraph.lift.feeds import fed_facts, live_nodes, sparse_shapes, with_sizes
 from eqsat.egraph.lift.reach import kinds_of, trace_reach
 from eqsat.egraph.terms.anchors import Anchors
 from eqsat.egraph.terms.enodes import AFTER, Call, Term
@@ -68,6 +68,7 @@ class _Lifter:
         self.interface, self.options = interface, options
         self.examples = {Edge.parse(name): array for name, array in examples.items()}
         self.nodes = live_nodes(graph, interface)
+        self.sparse_shapes = sparse_shapes(self.nodes)
         self.fed: dict[str, list[int]] = {}
         for feed in interface.feeds:
             self.fed.setdefault(feed.node, []).append(feed.port)
@@ -149,16 +150,18 @@ class _Lifter:
 
     def _feed(self, node: NodeDef, term: Term) -> None:
         """Nothing upstream of a fed tensor runs for its sake, or says anything about it."""
-        eclass = term.eclass
+        eclass, edge, origin = term.eclass, Edge(node.name, term.port), (term.call.id, term.port)
         eclass.needs = 0
         eclass.facts = fed_facts(
             node,
             eclass.facts,
-            (term.call.id, term.port),
+            origin,
             producer=self.lifted.graph.versions.producer,
-            example=self.examples.get(Edge(node.name, term.port)),
+            example=self.examples.get(edge),
             batch_size=self.options.batch_size,
         )
+        if edge in self.sparse_shapes:
+            eclass.facts = with_sizes(eclass.facts, origin, self.examples.get(edge))
 
     def _back_edges(self, merge: NodeDef) -> dict[int, Edge]:
         edges = enumerate(map(Edge.parse, merge.input))
