@@ -59,8 +59,8 @@ def _values(nodes: list[Node]) -> Op:
             rest = op.FloorDiv(rest, each)
         features.append(op.GatherV2(feature, places, 0))
     hashed: Expr | np.uint64 = np.int64(nodes[0]["hash_key"]).view(np.uint64)
-    for feature in reversed(features):
-        hashed = _chained(hashed, feature)
+    for bits in reversed(features):
+        hashed = _chained(hashed, bits)
     sizes = np.array([node["num_buckets"] or 2**63 - 1 for node in nodes], np.uint64)
     return op.Cast(op.FloorMod(hashed, each_of([n.output for n in nodes])(sizes)), DstT="int64")
 
