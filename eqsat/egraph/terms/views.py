@@ -114,6 +114,14 @@ class View(KnownValue):
                     break
         return list(map(self.trail.node, found))
 
+    @property
+    def repeats_with(self) -> list[Value]:
+        feeds = {term.eclass: None for term in self.trail.table.repeating}
+        if self.eclass not in feeds or not (shape := self.eclass.facts.shape):
+            return []
+        alike = (x for x in feeds if x.reach == self.eclass.reach and x.facts.shape)
+        return [x for x in map(self.trail.view, alike) if x.shape[0] == shape[0]]
+
     def nodes(self, *ops: str) -> list[Node]:
         return list(self._nodes(ops))
 

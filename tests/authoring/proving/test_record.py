@@ -20,13 +20,18 @@ UNDECIDED = {
     "look_up_one_id_a_row": "Where",
     "narrowed_segment_ids": "SparseSegmentSum",
     "one_hot_times_weights": "SparseSegmentSumWithNumSegments",
+    "read_distinct_rows": "UniqueV2",
     "reduce_from_table": "SparseSegmentMean, Unique",
     "sparse_reshape_nothing": "SparseReshape",
     "top_by_blocks": "TopKV2",
     "unary_into_table": "ComplexAbs",
     "widened_segment_ids": "SparseSegmentSum",
+    "work_before_repeat": "UnsortedSegmentSum",
 }
 """Each with the ops that it needs, and that have no meaning."""
+
+UNBOUNDED = ["split_layer", "split_biased_layer"]
+"""The prover finds no bound for a part of a sum of products of two inputs."""
 
 TOO_HARD = {"cast_of_bounded", "concat_of_indicators", "pack_buckets", "pack_hashes"}
 """All their ops have meanings, but the solver does not settle them."""
@@ -39,6 +44,7 @@ def test_the_record_is_current_and_proves_all_but_these():
     stale = [rule.name for rule, proof in RECORD.items() if proof is None]
     assert not stale, "run: python -m benchmarks.proofs record"
     unproved = {rule.name: proof.reason for rule, proof in RECORD.items() if not proof}
+    assert all("finite value infinite" in unproved.pop(name) for name in UNBOUNDED)
     assert all("the bits" in unproved.pop(name) for name in TOO_HARD)
     assert unproved == {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
 
