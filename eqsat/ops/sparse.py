@@ -54,7 +54,7 @@ def _news(operation: Operation, inputs: Sequence[Facts], outputs: list[Facts], o
         require(sizes := items_of(first) if sparse else shape_of(first), "it has no rows")
         yield from matrix(0, 1, 2, sizes[0])
         if all(shape_of(x)[1:] == (1,) for x in inputs):
-            yield sized(1, sizes[0])
+            yield sized(1, shape_of(first)[0])
     elif op == "RaggedTensorToSparse":
         require(len(inputs) == 2 and len(shape_of(inputs[1])) == 1, "it is no ragged matrix")
         (stops,), (count,) = shape_of(inputs[0]), shape_of(inputs[1])

@@ -68,12 +68,13 @@ def weighed(at: Expr, shape: Expr | np.ndarray, ids: Expr, weights: Expr) -> Op:
 
 
 def _read(x: Value) -> Tally | None:
-    if found := match_of(x, _COUNTED):
+    if x.node("Sum") and (found := match_of(x, _COUNTED)):
         at, shape = found["at"], found["shape"]
         is_plain = found["axis"].ints in ([1], [-2]) and _is_valid(at, shape)
         return Tally(at, shape, int(x.shape[1]), found["ids"]) if is_plain else None
     flat = x.node("Reshape")
-    if found := match_of(flat.inputs[0] if flat else x, _WEIGHED) or match_of(x, _WEIGHED):
+    scattered = x if x.node("ScatterNd") or not flat else flat.inputs[0]
+    if scattered.node("ScatterNd") and (found := match_of(scattered, _WEIGHED)):
         at, shape = found["at"], found["shape"]
         if x.shape == shape.items and x.shape[0] == _rows_of(at) and at.shape[1] == 2:
             return Tally(at, shape, int(x.shape[1]), found["ids"], found["weights"])
