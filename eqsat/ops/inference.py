@@ -89,7 +89,8 @@ class Inference:
         outputs = _shaped(operation, inputs, origin)
         if follows:
             outputs = [_with_content(operation, inputs, at, out) for at, out in enumerate(outputs)]
-        unknowns = (dim for out in outputs for dim in out.shape or () if isinstance(dim, Unknown))
+        dims = (dim for out in outputs for dim in (*(out.shape or ()), *(out.items or ())))
+        unknowns = (dim for dim in dims if isinstance(dim, Unknown))
         if any(symbol.origin[0] == origin for dim in unknowns for symbol in dim.symbols):
             return outputs
         self._known[key] = list(map(self._share, outputs))

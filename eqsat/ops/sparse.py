@@ -21,7 +21,7 @@ def related(
     """The outputs, with one symbol for equal sizes. A row is expected to hold one value."""
     try:
         news = dict(_news(operation, inputs, outputs, origin))
-    except Declined:
+    except (Declined, IndexError, ValueError):
         return outputs
     return [news.get(port, out) for port, out in enumerate(outputs)] if news else outputs
 

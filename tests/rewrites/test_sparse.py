@@ -34,7 +34,7 @@ def served(graph, batches):
 
 @pytest.mark.parametrize("spelling", [x for x in SPELLINGS if x not in SEEN_ELSEWHERE])
 def test_parsed_columns(spelling):
-    graph, typical = graph_of(spelling, COUNT), {"x:0": examples(16, COUNT)}
+    graph, typical = graph_of(spelling, COUNT), {"x:0": examples(64, COUNT)}
     result = eqsat.optimize(graph, outputs=OUTPUTS, example_inputs=typical, verify=False)
     assert not result.report.faults
     batches = [typical["x:0"], examples(1, COUNT), examples(3, COUNT)]
