@@ -121,7 +121,7 @@ def _running_sum(use: Use, x: np.ndarray, axis: np.ndarray) -> np.ndarray:
     sums = np.empty(rows.shape, object)
     terms = [start, *rows[:-1]] if use.attrs["exclusive"] else rows
     for place, partial_sum in enumerate(accumulate(terms[: len(rows)])):
-        sums[place] = partial_sum
+        sums[place, ...] = partial_sum
     return np.moveaxis(sums[::step], 0, at)
 
 

@@ -14,6 +14,7 @@ from rewrites.repeats.kinds import (
     tiled,
 )
 from rewrites.repeats.samples import CANDIDATES, COUNT
+from rewrites.sparse.places import counts_up, repetition
 
 
 def _tiled_by(x: Value, rank: int, counts: Mapping[int, Count]) -> Expr:
@@ -117,10 +118,12 @@ def gather_of_zeros_as_tile(x: Tensor, zeros: Uniform, out: Result) -> Rewrite:
 
 
 @computed
-def from_core(x: Value, ids: Value) -> Op:
+def from_core(x: Value, ids: Value, out: Value) -> Op:
     repeat = repeats_of(x).get(0)
     if repeat is None or ids.rank != 1 or ids.is_const:
         raise Declined("it picks no rows of a repeated tensor")
+    found = repetition(out)
+    require(not (found and counts_up(found[0])), "it picks the numbers of the rows")
     inner = repeat.inner if isinstance(repeat, Flattened) else repeat
     require(isinstance(inner, Tiled), "it picks from no tiles")
     rows = op.Range(0, op.Shape(repeat.core)[0, ...], 1)
@@ -137,4 +140,4 @@ def from_core(x: Value, ids: Value) -> Op:
 )
 def gather_from_core(x: Tensor, ids: Tensor, out: Result) -> Rewrite:
     """With a count for each row, `tf.repeat` tiles all rows by the largest and picks from that."""
-    return op.GatherV2(x, ids, 0).to(from_core(x, ids)).pays_if(is_written(out)).simplifying()
+    return op.GatherV2(x, ids, 0).to(from_core(x, ids, out)).pays_if(is_written(out)).simplifying()
