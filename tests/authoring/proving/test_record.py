@@ -14,15 +14,37 @@ RECORD = {rule: recorded(rule, identity(rule)) for rule in built_in_rules()}
 PROVED = [rule for rule, proof in RECORD.items() if proof]
 
 UNDECIDED = {
+    "bag_as_product": "Where",
+    "concat_arithmetic": "Where",
+    "concat_crosses": "RaggedRange, Where",
+    "concat_gathers": "Where",
+    "concat_of_indicators": "RaggedRange, Where",
+    "concat_places": "Where",
+    "concat_repeats": "RaggedRange, Range, Tile",
+    "concat_uniform": "Fill, Where",
+    "concat_within_rows": "Where",
+    "count_rows_once": "UnsortedSegmentSum",
+    "counted_cross": "SparseCross",
+    "cross_without_gaps": "SparseCross",
+    "embedded_cross": "SparseCross",
     "first_of_sorted": "TopKV2",
+    "gather_from_table": "Unique",
     "keep_rows_wide": "Where",
     "leave_rows_empty": "Where",
     "look_up_one_id_a_row": "Where",
     "narrowed_segment_ids": "SparseSegmentSum",
     "one_hot_times_weights": "SparseSegmentSumWithNumSegments",
+    "one_value_a_row": "SparseToDense",
+    "pack_bags": "RaggedRange, Where",
+    "pack_crosses": "Fingerprint, SparseCross",
+    "pack_defaults": "RaggedRange, Where",
+    "pack_segments": "RaggedRange, Where",
     "read_distinct_rows": "UniqueV2",
     "reduce_from_table": "SparseSegmentMean, Unique",
+    "repeat_by_ranges": "RaggedRange, Range, Tile",
+    "select_default_row": "Where",
     "sparse_reshape_nothing": "SparseReshape",
+    "sum_without_filling": "Where",
     "top_by_blocks": "TopKV2",
     "unary_into_table": "ComplexAbs",
     "widened_segment_ids": "SparseSegmentSum",
@@ -33,7 +55,7 @@ UNDECIDED = {
 UNBOUNDED = ["split_layer", "split_biased_layer"]
 """The prover finds no bound for a part of a sum of products of two inputs."""
 
-TOO_HARD = {"cast_of_bounded", "concat_of_indicators", "pack_buckets", "pack_hashes"}
+TOO_HARD = {"cast_of_bounded", "concat_preparation", "pack_buckets", "pack_hashes"}
 """All their ops have meanings, but the solver does not settle them."""
 
 SHARE = 32
