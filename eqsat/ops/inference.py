@@ -19,6 +19,7 @@ from eqsat.ops.shapes import (
     shape_of,
     unique_shapes,
 )
+from eqsat.ops.sparse import related
 from rewrites import ops as traits
 from rewrites.language import Declined, DType
 from rewrites.language.dims import Symbol, Unknown, estimate, is_static
@@ -88,7 +89,8 @@ class Inference:
         outputs = _shaped(operation, inputs, origin)
         if follows:
             outputs = [_with_content(operation, inputs, at, out) for at, out in enumerate(outputs)]
-        unknowns = (dim for out in outputs for dim in out.shape or () if isinstance(dim, Unknown))
+        dims = (dim for out in outputs for dim in (*(out.shape or ()), *(out.items or ())))
+        unknowns = (dim for dim in dims if isinstance(dim, Unknown))
         if any(symbol.origin[0] == origin for dim in unknowns for symbol in dim.symbols):
             return outputs
         self._known[key] = list(map(self._share, outputs))
@@ -106,10 +108,11 @@ def _shaped(operation: Operation, inputs: Sequence[Facts], origin: int) -> list[
         examples = _shapes(operation, [x.as_example() for x in inputs])
     likeliest = inputs[0].example if inputs else ()
     outputs = zip(operation.dtypes or (), shapes, examples, strict=True)
-    return [
+    apart = [
         described(dtype, dims, likeliest if example is None else example, (origin, port))
         for port, (dtype, dims, example) in enumerate(outputs)
     ]
+    return related(operation, inputs, apart, origin)
 
 
 def _shapes(operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from math import prod
 
+from rewrites.columns.crosses import cross_kind, dense_cross
 from rewrites.columns.packs import kind_of
 from rewrites.language import *
 from rewrites.language.lookups import LOOKUP
@@ -20,6 +21,7 @@ from rewrites.ops import (
     SOFTMAXES,
     names,
 )
+from rewrites.sparse.bags import UNSORTED, bag_of
 
 LIGHT = ELEMENTWISE | RESHAPES | SELECTS | {"BiasAdd"}
 """Batched, these cost no more for each element than they do apart."""
@@ -45,7 +47,15 @@ def likeness(x: Value) -> Hashable | None:
 
     It proves that their dtypes and shapes are equal, and no more.
     """
-    node = x.node(*BATCHABLE) if x.has_rank and not x.is_const else None
+    if not x.has_rank or x.is_const:
+        return None
+    if bag := bag_of(x):
+        return bag.kind, x.shape
+    if node := x.node(*UNSORTED, "SparseToDense"):
+        return node.op, repr(node.attrs), x.dtype, x.shape
+    if node := dense_cross(x):
+        return cross_kind(node), x.shape
+    node = x.node(*BATCHABLE)
     if node is None or not all(operand.has_rank for operand in node.inputs):
         return None
     if node.op == "Conv2D":

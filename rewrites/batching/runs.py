@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate, groupby
 
+import numpy as np
+
 from rewrites.batching.hoisting import hoisting, several
 from rewrites.batching.likeness import is_small, likeness, lineages
 from rewrites.batching.stacking import MAX_RANK, reshaped
@@ -120,6 +122,30 @@ def flattened_pack(xs: Many, axis: Axis, shape: Tensor, out: Result) -> Rewrite:
 
 
 @computed
+def joined_as_rows(parts: list[Value], axis: int, out: Value) -> Op:
+    first = parts[0]
+    require(out.rank == 2 and axis == 2 == first.rank - 1, "it joins no matrices")
+    require(all(x.shape[:-1] == (out.shape[0], 1) for x in parts), "the rows are regrouped")
+    return op.Concat(*[reshaped(x, (out.shape[0], x.shape[2])) for x in parts], axis=1)
+
+
+@batching(
+    EXACT,
+    priority=Phase.ABSORBING,
+    example=case(
+        parts=[f32[2, 1, k + 1] for k in range(FEW + 1)], axis=-1, how=[[2, -1]], f="Reshape"
+    ),
+    declines=case(parts=several(f32[2, 2, 3], FEW + 1), axis=2, how=[[2, -1]], f="Reshape"),
+)
+def flattened_concat(
+    parts: Many, axis: Axis, how: Many, out: Result, f: Like = like("Reshape", "Squeeze")
+) -> Rewrite:
+    """Columns of one value have an axis of size 1, which would hide them from the next layer."""
+    flattened = f(op.Concat(*parts, axis=axis), *how).to(joined_as_rows(parts, axis, out))
+    return flattened.pays_if(is_written(out), computed(len)(parts) > FEW)
+
+
+@computed
 def packs_of_runs(xs: list[Value], axis: int) -> Op:
     packs: list[list[Value]] = []
     for is_alone, group in groupby(runs_of(xs), lambda run: len(run) == 1):
@@ -130,6 +156,17 @@ def packs_of_runs(xs: list[Value], axis: int) -> Op:
     return op.Concat(*[op.Pack(*pack, axis=axis) for pack in packs], axis=axis)
 
 
-@hoisting(EXACT, example=case(xs=[f32[None, 2], *_NARROW], axis=-1))
+@computed
+def sorted_packs(xs: list[Value], axis: int) -> Op:
+    kinds = [*map(_kind, xs)]
+    require(2 * len(set(kinds)) < len([*groupby(kinds)]), "like inputs are mostly neighbours")
+    order = like_together(xs)
+    return op.GatherV2(packs_of_runs([xs[at] for at in order], axis), np.argsort(order), axis)
+
+
+_MIXED = [f(x) for x in several(f32[None, 2]) for f in (op.Relu, op.Tanh)]
+
+
+@hoisting(EXACT, example=[case(xs=[f32[None, 2], *_NARROW], axis=-1), case(xs=_MIXED, axis=0)])
 def pack_of_some_like(xs: Many, axis: Axis) -> Rewrite:
-    return op.Pack(*xs, axis=axis).to(packs_of_runs(xs, axis))
+    return op.Pack(*xs, axis=axis).to(either(packs_of_runs(xs, axis), sorted_packs(xs, axis)))

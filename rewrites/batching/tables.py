@@ -1,10 +1,12 @@
 """Work on each looked-up row is done once, on the table: `f(Gather(t, i))` is `Gather(f(t), i)`."""
 
+from collections.abc import Callable
+
 from rewrites.batching.products import flips
 from rewrites.batching.stacking import reshaped
 from rewrites.language import *
 from rewrites.language.dims import product
-from rewrites.ops import BINARY, DENSE, JOINS, LOOKUPS, REDUCTIONS, SOFTMAXES, UNARY
+from rewrites.ops import BINARY, DENSE, JOINS, LOOKUPS, REDUCTIONS, SELECTS, SOFTMAXES, UNARY
 
 precomputing = RuleSet("table_precomputation", level=2, priority=Phase.REORDERING)
 
@@ -76,6 +78,55 @@ def tables_combined(
 ) -> Rewrite:
     both = Op(f, op.GatherV2(a, ids, 0), op.GatherV2(b, ids, 0))
     return both.to(lookup(f(a, b), ids, out)).when(a.rank == b.rank, a.shape[0] == b.shape[0])
+
+
+def _clipped(
+    x: Expr, scaled: Expr, limit: Expr, axes: Expr, one: Expr | float, select: Callable[..., Op]
+) -> Op:
+    """`tf.clip_by_norm`, which steps around the root of zero."""
+    total = op.Sum(op.Square(x), axes, keep_dims=True)
+    is_positive = op.Greater(total, 0.0)
+    norm = select(is_positive, op.Sqrt(select(is_positive, total, one)), total)
+    return scaled / op.Maximum(norm, limit)
+
+
+@computed
+def clipped_table(table: Value, ids: Value, scaled: Value, limit: Value, axes: Value) -> Op:
+    require(table.rank == 2 and ids.rank == 1 and axes.ints in ([1], [-1]), "they are no rows")
+    rows = op.GatherV2(table, ids, 0)
+    is_bare = limit.is_all(1) and matches(scaled, rows)
+    require(limit.is_scalar and (is_bare or matches(scaled, rows * limit)), "it is no clipping")
+    return _clipped(table, table * limit, limit, axes, 1.0, op.SelectV2)
+
+
+_CLIPPED = {
+    "table": (_ROWS := _TABLE.const),
+    "ids": _IDS,
+    "axes": [1],
+    "select": "SelectV2",
+    "one": 1.0,
+}
+
+
+@precomputing(
+    ROUNDING,
+    example=case(**_CLIPPED, limit=0.5, scaled=op.GatherV2(_ROWS, _IDS, 0) * 0.5),
+    declines=case(**_CLIPPED, limit=0.5, scaled=op.GatherV2(_ROWS, _IDS, 0)),
+)
+def clipping_into_table(
+    table: Const,
+    ids: Tensor,
+    scaled: Tensor,
+    limit: Const,
+    axes: Const,
+    one: Uniform,
+    out: Result,
+    select: Like = like(SELECTS),
+) -> Rewrite:
+    """For `max_norm`. The test for zero keeps the rules for single ops from rounding anew."""
+    clipped = _clipped(op.GatherV2(table, ids, 0), scaled, limit, axes, one, select)
+    rows = lookup(clipped_table(table, ids, scaled, limit, axes), ids, out)
+    return clipped.to(rows).when(one.is_all(1), scaled.same_shape(out)).simplifying()
 
 
 @precomputing(

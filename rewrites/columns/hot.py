@@ -72,7 +72,7 @@ def _one_hot(x: Value) -> Value:
     raise Declined("it is not one-hot")
 
 
-def _read(x: Value) -> Indicator:
+def _read(x: Value, steps: int = 2) -> Indicator:
     require(x.rank == 2 and x.dtype in COUNTERS, "it is no matrix of counts")
     inner, width = _bare(x, COUNTERS), int(x.shape[1])
     depth = int(inner.shape[-1]) if inner.rank else 0
@@ -83,6 +83,12 @@ def _read(x: Value) -> Indicator:
         require(width == depth or ids.shape[:1] == x.shape[:1], "the rows are regrouped")
         return Indicator(ids, depth, width // depth, is_spread=True)
     require(width == depth, "the rows do not stay whole")
+    for node in inner.nodes("Minimum", "Maximum") if steps else ():
+        counts, limit = node.inputs
+        if limit.is_scalar and limit.is_all(node.op == "Minimum") and counts.shape == x.shape:
+            found = _read(counts, steps - 1)
+            is_clipped = node.op == "Minimum" and not found.is_spread
+            return found._replace(is_set=found.is_set or is_clipped)
     for node in inner.nodes("DenseBincount"):
         ids, _, weights = node.inputs
         if ids.rank == 2 and weights.size == 0:
@@ -103,10 +109,6 @@ def indicator_of(x: Value) -> Indicator | None:
             return found._replace(ids=_bare(found.ids, IDS), is_set=False)
         if found.is_spread:
             return found
-        # The rows of a cross are one wide, unless there are none.
-        flat = _bare(found.ids, IDS)
-        if flat.size == x.shape[0]:
-            return found._replace(ids=flat, each=1, is_set=False)
         return found._replace(ids=_bare(found.ids, IDS, is_flat=False))
     return None
 

@@ -5,7 +5,8 @@ import numpy as np
 from rewrites.folding.no_ops import no_op
 from rewrites.language import *
 from rewrites.language.dims import product, quotient
-from rewrites.ops import RESHAPES
+from rewrites.language.slicing import indexed
+from rewrites.sparse.places import mask_of, positions
 
 
 @computed
@@ -19,6 +20,20 @@ def is_same_shape(old: Value, new: Value) -> bool:
     return len(sizes) == len(old.items) and sizes == [rest if s == -1 else s for s in new.items]
 
 
+def same_sizes(old: Value, new: Value) -> Expr:
+    """A -1 fails beside a 0, as in an empty batch. One reshape of nothing keeps that for all."""
+    if new.is_const or old == new or -1 not in new.items:
+        return old
+    require(new.items[1:] == (-1,), "it is no matrix whose width is left open")
+    rows = op.SparseReshape(np.zeros((0, 2), np.int64), op.Abs(new), new)[1]
+    return op.Pack(indexed(rows, [0]), indexed(old, [1]))
+
+
+@computed
+def output(k: int, at: Value, old: Value, new: Value) -> Expr:
+    return same_sizes(old, new) if k else at
+
+
 _AT, _SIZES = i64[None, 2].between(0, 1), np.array([4, 1])
 
 
@@ -30,23 +45,29 @@ _AT, _SIZES = i64[None, 2].between(0, 1), np.array([4, 1])
 def sparse_reshape_nothing(
     at: Tensor, old: Tensor, new: Tensor, k: Attr, f: Like = like("SparseReshape")
 ) -> Rewrite:
-    return f(at, old, new)[k].to(f.inputs[k]).when(is_same_shape(old, new))
+    return f(at, old, new)[k].to(output(k, at, old, new)).when(is_same_shape(old, new))
 
 
 _X = f32[None, 2]
 _ALL = op.Fill(op.Slice(op.Shape(_X), [0], [1]), True)
 
 
+@computed
+def keeps_all(x: Value, ids: Value) -> bool:
+    mask = mask_of(ids)
+    return mask is not None and mask.is_all(True) and mask.shape == x.shape[:1]
+
+
 @no_op(
     EXACT,
-    example=case(x=_X, mask=_ALL, rest=[[-1]], flat="Reshape"),
-    declines=case(x=_X, mask=[True, True], rest=[[-1]], flat="Reshape"),
+    example=[
+        case(x=_X, ids=ids)
+        for ids in (positions(_ALL), op.Squeeze(op.Where(_ALL), squeeze_dims=[1]))
+    ],
+    declines=case(x=_X, ids=positions(op.Fill(op.Shape(f32[None]), True))),
 )
-def mask_nothing(
-    x: Tensor, mask: Uniform, rest: Many, out: Result, flat: Like = like(RESHAPES)
-) -> Rewrite:
-    masked = op.GatherV2(x, flat(op.Where(mask), *rest), 0)
-    return masked.to(x).when(mask.is_all(True), mask.shape == x.shape[:1], out.rank == x.rank)
+def mask_nothing(x: Tensor, ids: Tensor) -> Rewrite:
+    return op.GatherV2(x, ids, 0).to(x).when(ids.rank == 1, ~ids.is_const, keeps_all(x, ids))
 
 
 @computed
@@ -67,4 +88,4 @@ def selected(mask: Value, times: Value, a: Value, b: Value) -> Op:
     declines=case(mask=boolean[None, 2], times=[1, 2], a=f32[None, 4], b=f32[None, 4]),
 )
 def select_untiled(mask: Tensor, times: Tensor, a: Tensor, b: Tensor) -> Rewrite:
-    return op.Select(op.Tile(mask, times), a, b).to(selected(mask, times, a, b))
+    return op.Select(op.Tile(mask, times), a, b).to(selected(mask, times, a, b)).simplifying()
