@@ -68,6 +68,8 @@ def computed_together(parts: list[Value], *, is_exact: bool) -> Expr:
     require(keeps_bits == is_exact, "another rule takes this op")
     first, given = nodes[0], [list(xs) for xs in zip(*(n.inputs for n in nodes), strict=True)]
     require(not any(x.is_uniform for x in parts), "no operand would bring the length")
+    rows = [x.shape[1:] for x in first.inputs if x.rank and not x.is_uniform]
+    require(parts[0].shape[1:] in rows, "only a uniform operand has the shape of the rows")
     require(first.attrs.get("incompatible_shape_error", True), "unequal shapes give an answer too")
     operands = [_operand(xs, parts) for xs in given]
     if first.op != "Select":
@@ -222,6 +224,7 @@ def concat_places(parts: Many) -> Rewrite:
 
 def _repeated(found: list[tuple[Value, Value]]) -> Op:
     xs, counts = map(list, zip(*found, strict=True))
+    require(xs[0].dtype.is_integer, "they are no integers")
     require(xs[0].dtype == "int32" or all(x.nodes("Range") for x in xs), "they may overflow")
     require(all(x.same_shape(xs[0]) for x in xs), "the vectors may differ in length")
     copies = spread(op.Reshape(wide(op.Pack(*xs)), [-1]), op.Reshape(repeats(counts), [-1]))
@@ -234,12 +237,20 @@ def repeated_together(parts: list[Value]) -> Op:
 
 
 _COUNTS = i32[3].between(-1, 4)
+_HALVES = op.Range(0.5, op.Cast(op.Size(f32[None]), DstT="float32") + 1, 1.0)
+
+
+def _counts_for(x: Op, below: int) -> Op:
+    return op.FloorMod(op.Cast(x, DstT="int32"), below)
 
 
 @ragged_columns(
     EXACT,
     example=case(parts=[repeat(i32[3], i32[3].between(-1, 4)) for _ in range(2)]),
-    declines=case(parts=[repeat(i64[3], _COUNTS) for _ in range(2)]),
+    declines=[
+        case(parts=[repeat(i64[3], _COUNTS) for _ in range(2)]),
+        case(parts=[repeat(_HALVES, _counts_for(_HALVES, n)) for n in (2, 3)]),
+    ],
 )
 def concat_repeats(parts: Many) -> Rewrite:
     return op.Concat(*parts, axis=0).to(repeated_together(parts))

@@ -100,6 +100,8 @@ def counts_behind(mask: Value) -> Value | None:
     """If it is the mask by which tf.repeat cuts the copies of a vector's elements: their counts."""
     if not (found := match_of(mask, _MASK)) or found["counts"].rank != 1:
         return None
+    if not found["counts"].dtype.is_integer:
+        return None
     both = [x for node in found["longest"].nodes("Maximum") for x in node.inputs]
     is_longest = any(node.inputs[0] == found["counts"] for x in both for node in x.nodes("Max"))
     return found["counts"] if is_longest and any(x.is_all(0) for x in both) else None

@@ -1,10 +1,11 @@
 """Many sparse columns run together, with the results and the failures that they had apart."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 import eqsat
-from tests.graph_making import assert_same, ops, optimized, run, session_of
+from tests.graph_making import assert_same, build, ops, optimized, run, session_of, x_of
 from tests.rewrites.sparse_columns import IDS, SPELLINGS, examples, fed, graph_of
 
 COUNT = 12
@@ -65,3 +66,28 @@ def test_fed_columns_in_any_order(spelling):
         for each in (graph, result):
             with pytest.raises(tf.errors.InvalidArgumentError):
                 run(each, ["y:0"], uneven)
+
+
+def _widened(x, k, size):
+    return tf.maximum(x[:, None], tf.fill([tf.size(x), size], 1.0 * k))
+
+
+def _scaled(x, _, size):
+    return tf.fill(tf.shape(x), 3) * size
+
+
+def _up_to_fractions(x, k, _):
+    counts = tf.ensure_shape(x[:1], [1])
+    steps = tf.range(0.0, tf.maximum(0.0, tf.reduce_max(counts)))
+    places = tf.where(tf.reshape(steps < tf.expand_dims(counts, -1), [-1]))
+    return tf.reshape(places, [-1]) * (k + 2)
+
+
+@pytest.mark.parametrize("column", [_widened, _scaled, _up_to_fractions])
+def test_joined_columns_keep_their_shapes(column):
+    def model():
+        xs = [x_of(None, name=f"x{k}") for k in range(COUNT)]
+        tf.concat([column(x, k, tf.size(xs[2])) for k, x in enumerate(xs)], 0, name="y")
+
+    feeds = {f"x{k}:0": np.arange(k + 1, dtype="float32") + 2.5 for k in range(COUNT)}
+    optimized(build(model), ["y:0"], feeds, example_inputs=feeds)
