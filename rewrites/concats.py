@@ -1,6 +1,7 @@
 """Concats of concats."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from rewrites.language import *
 
@@ -13,6 +14,14 @@ MAX_PARTS = 10_000
 def concatenated(parts: Sequence[Expr], axis: int) -> Expr:
     """A ConcatV2 needs at least two."""
     return op.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]
+
+
+def end_to_end(tables: Sequence[Value]) -> tuple[Expr, list[int]]:
+    """One table that holds each of these once, and the row at which each starts in it."""
+    distinct = list(dict.fromkeys(tables))
+    ends = accumulate((int(table.shape[0]) for table in distinct), initial=0)
+    starts = dict(zip(distinct, ends, strict=False))
+    return concatenated(distinct, 0), [starts[table] for table in tables]
 
 
 def _concat_along(axis: int, node: Node) -> bool:

@@ -1,13 +1,13 @@
 """Lookups in many tables as one lookup. An id outside its own table must still fail."""
 
 from contextlib import suppress
-from itertools import accumulate
 
 import numpy as np
 
 from rewrites.batching.hoisting import differ, several
 from rewrites.batching.stacking import is_shared, moved, stacked
-from rewrites.folding.bounds import bounds
+from rewrites.concats import end_to_end
+from rewrites.folding.bounds import are_places
 from rewrites.language import *
 
 merging = RuleSet("lookup_merging", level=2, priority=Phase.BATCHING)
@@ -62,24 +62,20 @@ def _interleaved(tables: list[Value], ids: list[Value], axis: int) -> Op:
 
 
 def _are_in_range(tables: list[Value], ids: list[Value]) -> bool:
-    pairs = zip(tables, map(bounds, ids), strict=True)
-    return all(low >= 0 and high < table.shape[0] for table, (low, high) in pairs)
+    return all(are_places(x, table.shape[0]) for table, x in zip(tables, ids, strict=True))
 
 
 def _end_to_end(tables: list[Value], ids: list[Value], axis: int) -> Op:
     """Each table starts at an offset. An id outside its table becomes a negative row."""
     require(all(t.is_const for t in tables), "the tables would be copied on every run")
     require(len({t.shape[1:] for t in tables}) == 1, "the rows differ in shape")
-    distinct = list(dict.fromkeys(tables))
-    sizes = {t: int(t.shape[0]) for t in distinct}
-    starts = dict(zip(distinct, accumulate(sizes.values(), initial=0), strict=False))
-    packed = stacked(ids, axis)
-    rows = _shifted(packed, [starts[t] for t in tables], ids[0], axis)
+    (merged, starts), packed = end_to_end(tables), stacked(ids, axis)
+    rows = _shifted(packed, starts, ids[0], axis)
     if not _are_in_range(tables, ids):
-        last = _per_table([sizes[t] - 1 for t in tables], ids[0], axis)
+        last = _per_table([int(t.shape[0]) - 1 for t in tables], ids[0], axis)
         margin = op.Minimum(packed, last - packed)
         rows = op.Select(op.Less(margin, 0), margin, rows)
-    return op.GatherV2(op.Concat(*distinct, axis=0), rows, 0)
+    return op.GatherV2(merged, rows, 0)
 
 
 @computed

@@ -8,6 +8,7 @@ from rewrites.batching.stacking import moved, stacked
 from rewrites.columns.hashes import fingerprints
 from rewrites.columns.packs import dense_columns
 from rewrites.language import *
+from rewrites.language.examples import Spec
 
 FACTOR, SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
 """Of TensorFlow's FingerprintCat64."""
@@ -60,10 +61,14 @@ def is_part(x: Value, port: int, ids: Value) -> bool:
     return bool(cross and any(n.port == port and [*n.inputs] == [*cross.inputs] for n in nodes))
 
 
-def _cross(*operands: Expr, size: int = 5) -> Op:
+def sample_cross(*operands: Expr, size: int, **lists: object) -> Op:
     kinds = {"out_type": "int64", "internal_type": "int64", "hashed_output": True}
-    lists = {"N": 0, "sparse_types": [], "dense_types": [x.dtype for x in operands]}  # type: ignore[attr-defined]
     return op.SparseCross(*operands, num_buckets=size, hash_key=0xDECAFCAFFE, **kinds, **lists)
+
+
+def _cross(*operands: Spec, size: int = 5) -> Op:
+    dtypes = [x.dtype for x in operands]
+    return sample_cross(*operands, size=size, N=0, sparse_types=[], dense_types=dtypes)
 
 
 _ONE, _TWO = (_cross(string[None, 1], i64[None, width]) for width in (1, 2))

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from rewrites.language import Node, Value
+from rewrites.language import Dim, Node, Value
 from rewrites.language.expressions import AFTER
 from rewrites.language.lookups import LOOKUP
 from rewrites.ops import COUNTS, GATHERS, HASHES, MOVES, SELECTS
@@ -30,6 +30,12 @@ def bounds(x: Value, depth: int = DEPTH) -> Bounds:
         if limits.min <= low and (high <= limits.max or node.op in COUNTS):
             return low, min(high, limits.max)
     return limits.min, limits.max
+
+
+def are_places(ids: Value, size: Dim) -> bool:
+    """Whether each is known to be a place on an axis of that size."""
+    low, high = bounds(ids)
+    return isinstance(size, int) and low >= 0 and high < size
 
 
 def _of_node(node: Node, depth: int) -> Bounds:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewrites.arithmetic.casts import is_movable
 from rewrites.concats import concatenated
-from rewrites.folding.bounds import bounds
+from rewrites.folding.bounds import are_places, bounds
 from rewrites.language import *
 from rewrites.language.dims import is_static, product
 from rewrites.layout.products import reshaped
@@ -31,8 +31,7 @@ READING = PARSERS | {"StringToNumber"}
 
 def _is_in_range(gather: Node) -> bool:
     table, ids, axis = gather.inputs
-    rows, (low, high) = table.shape[axis.ints[0]], bounds(ids)
-    return isinstance(rows, int) and low >= 0 and high < rows
+    return are_places(ids, table.shape[axis.ints[0]])
 
 
 def _require_no_failure(f: Node) -> None:

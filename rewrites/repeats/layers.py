@@ -8,6 +8,7 @@ from operator import add
 
 import numpy as np
 
+from rewrites.batching.stacking import moved
 from rewrites.concats import concatenated
 from rewrites.language import *
 from rewrites.layers.weighted import HEADROOM
@@ -138,7 +139,8 @@ def _scaled_product(term: Scaled, extra: Expr | None, width: int, bias: Expr | N
     """`extra` are more weights for its operand. An outer product's bias is for a whole row."""
     x, scale, depth = term.x, term.scale, term.x.shape[-1]
     if not _is_outer(x, scale):
-        column = op.Reshape(scale, [depth, 1]) if _is_row(scale) else _last_two_swapped(scale)
+        swapped = moved(scale, scale.rank, scale.rank - 1, scale.rank - 2)
+        column = op.Reshape(scale, [depth, 1]) if _is_row(scale) else swapped
         weights = column * term.weights
         return _times(x, x.rank, weights if extra is None else weights + extra, bias)
     columns, rows = op.Transpose(scale, [2, 1, 0]), [term.weights]
@@ -148,10 +150,6 @@ def _scaled_product(term: Scaled, extra: Expr | None, width: int, bias: Expr | N
     weights = op.BatchMatMulV2(columns, op.Pack(*rows, axis=1))  # It beats a Mul that broadcasts.
     wide = _times(op.Reshape(x, [-1, depth]), 2, op.Reshape(weights, [depth, -1]), bias)
     return op.Reshape(wide, op.Pack(op.Shape(x)[0, ...], op.Shape(scale)[1, ...], width))
-
-
-def _last_two_swapped(x: Value) -> Op:
-    return op.Transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
 def _summed(terms: Terms, w: Value, bias: Expr | None) -> Expr:

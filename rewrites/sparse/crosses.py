@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewrites.columns.crosses import bits_of, cross_hash, scrambled, sizes_of
+from rewrites.columns.crosses import bits_of, cross_hash, sample_cross, scrambled, sizes_of
 from rewrites.concats import concatenated
 from rewrites.language import *
 from rewrites.sparse.forms import is_ragged, joined, ragged_columns
@@ -66,9 +66,7 @@ def crossed_together(parts: list[Value]) -> Op:
 
 def _cross(sparse: int, dense: list[Expr], size: int) -> Op:
     ats, values, shapes = zip(*(column() for _ in range(sparse)), strict=True)
-    kinds = {"out_type": "int64", "internal_type": "int64", "hashed_output": True}
-    attrs = {"num_buckets": size, "hash_key": 0xDECAFCAFFE, "N": sparse, **kinds}
-    return op.SparseCross(*ats, *values, *shapes, *dense, **attrs)
+    return sample_cross(*ats, *values, *shapes, *dense, size=size, N=sparse)
 
 
 @ragged_columns(

@@ -1,12 +1,10 @@
 """The tables of many columns as one. An id outside its own table must still fail."""
 
-from itertools import accumulate
-
 import numpy as np
 
 from rewrites.batching.stacking import is_shared
-from rewrites.concats import concatenated
-from rewrites.folding.bounds import bounds
+from rewrites.concats import end_to_end
+from rewrites.folding.bounds import are_places
 from rewrites.language import *
 from rewrites.sparse.forms import joined
 from rewrites.sparse.lengths import Vector, lengths, spread, wide
@@ -23,11 +21,9 @@ def in_one_table(tables: list[Value], ids: list[Value], counts: Expr) -> tuple[E
     sizes: Vector
     starts: Vector
     if all(table.is_const for table in tables):
-        distinct = {table: int(table.shape[0]) for table in tables}
-        first = dict(zip(distinct, accumulate(distinct.values(), initial=0), strict=False))
-        sizes, starts = (np.array([of[t] for t in tables], np.int64) for of in (distinct, first))
-        table, limits = concatenated(list(distinct), 0), zip(map(bounds, ids), sizes, strict=True)
-        if all(low >= 0 and high < size for (low, high), size in limits):
+        (table, first), heights = end_to_end(tables), [int(t.shape[0]) for t in tables]
+        sizes, starts = np.array(heights, np.int64), np.array(first, np.int64)
+        if all(map(are_places, ids, heights)):
             return table, own + spread(starts, counts)
     else:
         is_light = all(x.has_rank and not isinstance(x.shape[0], int) for x in tables)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewrites.folding.bounds import bounds
+from rewrites.folding.bounds import are_places
 from rewrites.language import *
 from rewrites.language.slicing import WHOLE, indexed
 from rewrites.ops import PARSERS
@@ -108,7 +108,7 @@ class Entries(NamedTuple):
         counts, own = common_lengths(ids, ats, *given), wide(joined(ids))
         columns: Expr = own + spread((np.cumsum(depths) - depths)[order], counts)
         weights = joined(given[0]) if given else op.Fill(op.Shape(own), 1.0)
-        if not all(bounds(t.ids)[0] >= 0 and bounds(t.ids)[1] < t.depth for t in tallies):
+        if not all(are_places(t.ids, t.depth) for t in tallies):
             is_below = op.Less(own, spread(depths[order], counts))
             is_inside = op.LogicalAnd(op.GreaterEqual(own, 0), is_below)
             columns, weights = (op.SelectV2(is_inside, x, 0) for x in (columns, weights))
