@@ -31,11 +31,23 @@ def _dense(x: Value, at: Value, mask: Value, steps: int = MAX_STEPS) -> Expr | n
     raise Declined("the ids are not made elementwise from a dense tensor")
 
 
+_SIZES = Any("sizes")
+_CHECKED = indexed(op.SparseReshape(Any(), op.Abs(_SIZES), _SIZES)[1], [0])
+
+
 @computed
 def looked_up(table: Value, ids: Value, rows: Value, count: Value) -> Expr | None:
     if not (at := places_of(rows)):
         return None
-    if (each_row := one_a_row(at)) and each_row.shape == ids.shape == count.items:
+    if not (checked := match_of(count, _CHECKED)):
+        return _gathered(table, ids, at, count.items)
+    # This count fails on an empty batch, so the result adds a zero that is made of it.
+    zero = op.Cast(count - indexed(checked["sizes"], [0]), DstT=table.dtype)
+    return _gathered(table, ids, at, checked["sizes"].items[:1]) + zero
+
+
+def _gathered(table: Value, ids: Value, at: Value, height: tuple[Dim | None, ...]) -> Op:
+    if (each_row := one_a_row(at)) and each_row.shape == ids.shape == height:
         return op.GatherV2(table, ids, 0)
     places = at
     prunings: list[tuple[Value, Value]] = []
@@ -45,7 +57,7 @@ def looked_up(table: Value, ids: Value, rows: Value, count: Value) -> Expr | Non
     wheres = places.nodes("Where")
     require(wheres, "the places are not those of a mask")
     mask = wheres[0].inputs[0]
-    require(mask.dtype == "bool" and mask.shape == (*count.items, 1), "a row may have many ids")
+    require(mask.dtype == "bool" and mask.shape == (*height, 1), "a row may have many ids")
     holds: Expr = mask
     for before, keeps in prunings:
         holds = op.LogicalAnd(holds, _dense(keeps, before, mask))
