@@ -152,7 +152,8 @@ def packs_of_runs(xs: list[Value], axis: int) -> Op:
         runs = list(group)
         packs += [[run[0] for run in runs]] if is_alone else runs
     require(len(packs) > 1, "all of the inputs are alike, or none")
-    require(all(x.same_shape(xs[0]) for x in xs), "the shapes are not known to be equal")
+    # The Concat demands equal sizes as the Pack did.
+    require(len({x.rank for x in xs}) == 1, "the ranks differ")
     return op.Concat(*[op.Pack(*pack, axis=axis) for pack in packs], axis=axis)
 
 
