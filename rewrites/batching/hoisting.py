@@ -25,7 +25,11 @@ def _unary(xs: Many, axis: Axis, f: Like) -> Rewrite:
     return op.Pack(*each(f(xs)), axis=axis).to(f(op.Pack(*xs, axis=axis)))
 
 
-@hoisting(ROUNDING, example=case(xs=several(f32[None, 2]), axis=-1, f="Tanh"))
+@hoisting(
+    ROUNDING,
+    example=case(xs=several(f32[None, 2]), axis=-1, f="Tanh"),
+    declines=case(xs=several(c64[2]), axis=0, f="Tanh"),
+)
 def pack_unary(xs: Many, axis: Axis, f: Like = movable(UNARY - ROUNDED_ALIKE)) -> Rewrite:
     return _unary(xs, axis, f)
 
@@ -46,7 +50,11 @@ def _binary(xs: Many, ys: Many, axis: Axis, out: Result, f: Like) -> Rewrite:
     return op.Pack(*each(Op(f, xs, ys)), axis=axis).to(hoisted).when(differ(xs, ys), can_fail)
 
 
-@hoisting(ROUNDING, example=case(xs=several(f32[2, 3]), ys=several(f32[3]), axis=0, f="Maximum"))
+@hoisting(
+    ROUNDING,
+    example=case(xs=several(f32[2, 3]), ys=several(f32[3]), axis=0, f="Maximum"),
+    declines=case(xs=[f32[2]] * 2, ys=[f32[2]] * 2, axis=0, f="Maximum"),
+)
 def pack_binary(
     xs: Many, ys: Many, axis: Axis, out: Result, f: Like = like(BINARY - ROUNDED_ALIKE)
 ) -> Rewrite:

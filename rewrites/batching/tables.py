@@ -80,8 +80,13 @@ def tables_combined(
     return both.to(lookup(f(a, b), ids, out)).when(a.rank == b.rank, a.shape[0] == b.shape[0])
 
 
+@computed
+def is_one_a_row(one: Value, ids: Value) -> bool:
+    return one.is_all(1) and (one.is_scalar or one.shape == (*ids.shape, 1))
+
+
 def _clipped(
-    x: Expr, scaled: Expr, limit: Expr, axes: Expr, one: Expr | float, select: Callable[..., Op]
+    x: Expr, scaled: Expr, limit: Expr, axes: object, one: Expr | float, select: Callable[..., Op]
 ) -> Op:
     """`tf.clip_by_norm`, which steps around the root of zero."""
     total = op.Sum(op.Square(x), axes, keep_dims=True)
@@ -90,43 +95,30 @@ def _clipped(
     return scaled / op.Maximum(norm, limit)
 
 
-@computed
-def clipped_table(table: Value, ids: Value, scaled: Value, limit: Value, axes: Value) -> Op:
-    require(table.rank == 2 and ids.rank == 1 and axes.ints in ([1], [-1]), "they are no rows")
-    rows = op.GatherV2(table, ids, 0)
-    is_bare = limit.is_all(1) and matches(scaled, rows)
-    require(limit.is_scalar and (is_bare or matches(scaled, rows * limit)), "it is no clipping")
-    return _clipped(table, table * limit, limit, axes, 1.0, op.SelectV2)
-
-
-_CLIPPED = {
-    "table": (_ROWS := _TABLE.const),
-    "ids": _IDS,
-    "axes": [1],
-    "select": "SelectV2",
-    "one": 1.0,
-}
+_CLIPPED = {"table": _TABLE, "ids": _IDS, "select": "SelectV2", "one": 1.0}
 
 
 @precomputing(
     ROUNDING,
-    example=case(**_CLIPPED, limit=0.5, scaled=op.GatherV2(_ROWS, _IDS, 0) * 0.5),
-    declines=case(**_CLIPPED, limit=0.5, scaled=op.GatherV2(_ROWS, _IDS, 0)),
+    example=case(**_CLIPPED, limit=1.0, axes=[1]),
+    declines=case(**_CLIPPED, limit=0.5, axes=[0]),
 )
 def clipping_into_table(
     table: Const,
     ids: Tensor,
-    scaled: Tensor,
     limit: Const,
-    axes: Const,
+    axes: Axes,
     one: Uniform,
     out: Result,
     select: Like = like(SELECTS),
 ) -> Rewrite:
     """For `max_norm`. The test for zero keeps the rules for single ops from rounding anew."""
-    clipped = _clipped(op.GatherV2(table, ids, 0), scaled, limit, axes, one, select)
-    rows = lookup(clipped_table(table, ids, scaled, limit, axes), ids, out)
-    return clipped.to(rows).when(one.is_all(1), scaled.same_shape(out)).simplifying()
+    rows = op.GatherV2(table, ids, 0)
+    scaled = one_of(rows * limit, op.GatherV2(table, ids, 0).where(limit.is_all(1)))
+    clipped = _clipped(rows, scaled, limit, axes, one, select)
+    whole = _clipped(table, table * limit, limit, [1], 1.0, op.SelectV2)
+    fits = table.rank == 2, ids.rank == 1, axes == (1,), limit.is_scalar
+    return clipped.to(lookup(whole, ids, out)).when(*fits, is_one_a_row(one, ids)).simplifying()
 
 
 @precomputing(

@@ -86,6 +86,7 @@ def cross_without_gaps(at: Tensor, shape: Tensor, ids: Tensor, default: Tensor) 
     EXACT,
     priority=Phase.SIMPLIFYING,
     example=case(ids=_ONE[1], shape=_ONE[2], table=f32[5, 2], target=[-1]),
+    declines=case(ids=i64[4].between(0, 5), shape=[2, 2], table=f32[5, 2], target=[-1]),
 )
 def embedded_cross(
     ids: Tensor, shape: Tensor, table: Tensor, target: Tensor, casts: Through = through("Cast")
@@ -100,6 +101,7 @@ def embedded_cross(
     EXACT,
     priority=Phase.SIMPLIFYING,
     example=case(ids=_ONE[1], shape=_ONE[2], size=np.int64(5), weights=_NO_WEIGHTS),
+    declines=case(ids=i64[4].between(0, 5), shape=[2, 2], size=np.int64(5), weights=_NO_WEIGHTS),
 )
 def counted_cross(
     ids: Tensor,

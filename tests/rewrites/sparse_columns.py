@@ -111,6 +111,7 @@ SPELLINGS = {
     "ids": _embedded(_identity),
     "buckets": _embedded(_buckets),
     "clipped vectors": _embedded(_hashed, max_norm=1.0),
+    "longer clipped vectors": _embedded(_hashed, max_norm=1.5),
     "weights": _embedded(_weighted),
     "weights by sqrtn": _embedded(_weighted, "sqrtn"),
     "indicators": _indicators(_hashed),
