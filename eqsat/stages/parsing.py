@@ -95,9 +95,11 @@ def _is_quicker_as_context(parser: Parser, graph: Flat, context: Context) -> boo
     """An Example has the bytes of a SequenceExample that has only a context.
 
     A dense feature with a default rules this out: a context fails if that is there without a list.
+    It also refuses some unusual encodings, which only level 3 may take to be outside the domain.
     """
     options, edge = context.options, parser.serialized
-    if parser.op != EXAMPLES or SEQUENCES in options.forbid_ops or options.threads > MOST_THREADS:
+    is_allowed = options.level > 2 and SEQUENCES not in options.forbid_ops
+    if parser.op != EXAMPLES or not is_allowed or options.threads > MOST_THREADS:
         return False
     dense = (feature for feature in parser.features if feature.default)
     if not all(

@@ -78,7 +78,7 @@ def picking(spec, *keys, parse=io.parse_example):
 
 @pytest.fixture(scope="module")
 def as_context():
-    pair = Pair(picking(SPARSE | REQUIRED))
+    pair = Pair(picking(SPARSE | REQUIRED), level=3)
     assert pair.parsers == {"ParseSequenceExampleV2": 1}
     return pair
 
@@ -112,14 +112,23 @@ def test_a_context_takes_an_empty_batch_and_joined_examples_but_no_gap_or_junk(a
         (SPARSE, [1], {}),
         (SPARSE, [None], {"batch_size": 1}),
         (SPARSE, [None], {"threads": 8}),
-        (SPARSE, [None], {"level": 1}),
+        (SPARSE, [None], {"level": 2}),
         (SPARSE, [None], {"forbid_ops": ["ParseSequenceExampleV2"]}),
     ],
 )
 def test_an_example_keeps_its_parser(spec, shape, options):
-    pair = Pair(picking(spec), shape, **options)
+    pair = Pair(picking(spec), shape, **{"level": 3, **options})
     assert pair.parsers == {"ParseExampleV2": 1}
     assert pair.agree([example(size=None, padded=None, words=[b"a"])])
+
+
+def test_by_default_a_value_may_come_ahead_of_its_key():
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    value = tf.train.Feature(bytes_list={"value": [b"a"]}).SerializeToString()
+    backwards = field(1, field(1, field(2, value) + field(1, b"words")))
+    assert Pair(picking(SPARSE)).agree([backwards] * 4)
 
 
 def old_parser(x):

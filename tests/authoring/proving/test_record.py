@@ -58,6 +58,9 @@ UNBOUNDED = ["split_layer", "split_biased_layer"]
 TOO_HARD = {"cast_of_bounded", "concat_preparation", "pack_buckets", "pack_hashes"}
 """All their ops have meanings, but the solver does not settle them."""
 
+FOLDED = "clipping_into_table"
+"""The prover sees its table only as rounded numbers."""
+
 SHARE = 32
 """One rule in so many is proved within all of its bounds, and the others on their first example."""
 
@@ -68,6 +71,7 @@ def test_the_record_is_current_and_proves_all_but_these():
     unproved = {rule.name: proof.reason for rule, proof in RECORD.items() if not proof}
     assert all("finite value infinite" in unproved.pop(name) for name in UNBOUNDED)
     assert all("the bits" in unproved.pop(name) for name in TOO_HARD)
+    assert "over the reals" in unproved.pop(FOLDED)
     assert unproved == {name: f"{ops} has no meaning here" for name, ops in UNDECIDED.items()}
 
 
