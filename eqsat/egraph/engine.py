@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -58,13 +58,18 @@ class Engine:
         self, graph: GraphDef, interface: Interface, examples: Examples, frames: Frames = None
     ) -> tuple[GraphDef, Run]:
         """The cheapest form, and the last run that it took."""
-        result, is_cleared, is_regrouped = self._run(graph, interface, examples, frames, self.rules)
         others = [rule for rule in self.rules if not regroups(rule)]
-        if is_regrouped:
-            result, is_cleared, _ = self._run(result, interface.rerun, examples, frames, others)
+        stops = [Phase.COLUMNS] * (not has_many_weights(graph)) + [Phase.REGROUPING]
+        result, is_cleared, stop = self._run(graph, interface, examples, frames, self.rules, stops)
+        again = interface.rerun
+        if stop == Phase.COLUMNS:
+            fresh, stops = replace(again, repeating=interface.repeating), [Phase.REGROUPING]
+            result, is_cleared, stop = self._run(result, fresh, examples, frames, self.rules, stops)
+        if stop:
+            result, is_cleared, _ = self._run(result, again, examples, frames, others)
         is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED
         if is_due and not has_many_weights(result):
-            result, *_ = self._run(result, interface.rerun, examples, frames, others)
+            result, *_ = self._run(result, again, examples, frames, others)
         return result, self.runs[-1]
 
     @phases({"saturating": 3, "extracting": 2})
@@ -75,17 +80,18 @@ class Engine:
         examples: Examples,
         frames: Frames,
         rules: Sequence[Rule],
-    ) -> tuple[GraphDef, bool, bool]:
-        """The result, whether it lacks something that stood in the rules' way, and whether the
-        rules have stopped after regrouping."""
+        stops: Collection[int] = (),
+    ) -> tuple[GraphDef, bool, int | None]:
+        """The result, whether it lacks something that stood in the rules' way, and the phase
+        of `stops` with which it has ended, if any."""
         lifted = lift(graph, interface, self.options, examples)
         before = original_cost(lifted.table, self.costs, self.options)
         counted = original_cost(lifted.table, self.costs, self.options, frames) if frames else 0
         declined: dict[str, str] = {}
-        saturation, regrouped = self._saturate(lifted, rules, declined)
+        saturation, stop, early = self._saturate(lifted, rules, stops, declined)
         begin("extracting")
         log.info("extracting from %d e-nodes", saturation.growth[-1])
-        after = regrouped or select(lifted, self.costs, self.options, self.deadline)
+        after = early or select(lifted, self.costs, self.options, self.deadline)
         estimate = Cost(before, after.cost)
         if frames:
             prices = Prices(lifted.table, self.costs, self.options, frames)
@@ -115,14 +121,19 @@ class Engine:
             self.witness.extracted(lifted, saturation, after)
         else:
             lifted.table.close()
-        return result, is_cleared, regrouped is not None
+        return result, is_cleared, stop
 
     def _saturate(
-        self, lifted: Lifted, rules: Sequence[Rule], declined: dict[str, str]
-    ) -> tuple[Saturation, Selection | None]:
-        """It ends early, with the cheapest form so far, if regrouping has shaped that.
+        self,
+        lifted: Lifted,
+        rules: Sequence[Rule],
+        stops: Collection[int],
+        declined: dict[str, str],
+    ) -> tuple[Saturation, int | None, Selection | None]:
+        """It ends early, with the cheapest form so far, if a phase of `stops` has shaped that.
 
         Many rules go by how the graph as written reads a value, and must see it written anew.
+        And three quarters of a model of feature columns are dead by then, but would be matched.
         """
 
         def tried(rule: Rule, root: Term, outcome: Firing | Declined) -> None:
@@ -145,19 +156,21 @@ class Engine:
                 best = select(lifted, self.costs, options, self.deadline)
                 name = f"graph{len(self.runs)}-priority{priority:03}.pb"
                 write_model(Model(emit(lifted, wire(lifted, best))), options.debug / name)
-            if priority == Phase.REGROUPING and (found := self._regrouped(lifted, saturator)):
+            if priority in stops and (found := self._shaped_by(priority, lifted, saturator)):
                 tiers.close()
-                return saturator.saturation, found
-        return saturator.saturation, None
+                return saturator.saturation, priority, found
+        return saturator.saturation, None, None
 
-    def _regrouped(self, lifted: Lifted, saturator: Saturator) -> Selection | None:
+    def _shaped_by(self, priority: int, lifted: Lifted, saturator: Saturator) -> Selection | None:
+        def has_phase(firings: Sequence[Firing]) -> bool:
+            return any(f.rule.is_built_in and f.rule.priority == priority for f in firings)
+
         firings = saturator.saturation.firings
-        is_whole = saturator.saturation.stop_reason == StopReason.SATURATED
-        if not (is_whole and any(regroups(firing.rule) for firing in firings)):
+        if saturator.saturation.stop_reason != StopReason.SATURATED or not has_phase(firings):
             return None
         best = select(lifted, self.costs, self.options, self.deadline)
         used = shaping(firings, [term for chain in best.chains.values() for term in chain])
-        return best if any(regroups(firing.rule) for firing in used) else None
+        return best if has_phase(used) else None
 
 
 def _frees_waiting(lifted: Lifted, result: GraphDef) -> bool:

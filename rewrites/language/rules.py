@@ -25,6 +25,7 @@ class Phase(IntEnum):
     FOLDING = 10  # What does nothing goes.
     WHOLE_BLOCKS = 15  # Patterns that simplifying a part of them would hide.
     SIMPLIFYING = 20
+    COLUMNS = 21  # Sparse detours go. If that pays, all rules start again from the result.
     LEAN_FORMS = 22  # Activations and norms in fewer ops.
     FEWER_ROWS = 23
     CHANNELS_LAST = 24

@@ -10,7 +10,7 @@ from rewrites.ops import COUNTED_SEGMENTS, ELEMENTWISE, FILLS_ROWS, SELECTS, SPA
 from rewrites.sparse.places import MAX_STEPS, ascend, is_in_row_order, places_of, rows_in
 from rewrites.sparse.samples import column
 
-columns = RuleSet("feature_columns", priority=Phase.ABSORBING)
+columns = RuleSet("feature_columns", priority=Phase.COLUMNS)
 
 COUNTED = {op: f"{op}WithNumSegments" for op in SPARSE_SEGMENTS - COUNTED_SEGMENTS}
 
