@@ -85,9 +85,10 @@ def joined(cut: Cut, spans: Sequence[Span]) -> Expr:
 
 @computed
 def repacked(xs: list[Value], axis: int) -> Expr | None:
-    first = cuts_of(xs[0])
-    known = list(map(cuts_of, xs)) if first else []
-    cut = next((cut for cut in first if all(cut in cuts for cuts in known)), None)
+    # A shape starts with the batch size, of which a thousand columns know a thousand cuts.
+    last = cuts_of(xs[-1])
+    known = list(map(cuts_of, xs)) if last else []
+    cut = next((cut for cut in last if all(cut in cuts for cuts in known)), None)
     if cut is None:
         return None
     spans = [cuts[cut] for cuts in known]

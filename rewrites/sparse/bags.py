@@ -18,6 +18,9 @@ from rewrites.sparse.tables import in_one_table
 
 SORTED, UNSORTED = COUNTED_SEGMENTS & SPARSE_SEGMENTS, COUNTED_SEGMENTS - SPARSE_SEGMENTS
 
+MANY_IDS = 256
+"""With fewer, the mean of one column does not pay for the kernels that count its rows."""
+
 
 class Bag(NamedTuple):
     """For each of its rows, the vectors of its ids, pooled as the op does it."""
@@ -179,7 +182,10 @@ def pack_bags(xs: Many, axis: Axis) -> Rewrite:
 
 @computed
 def pooled_alone(out: Value) -> Expr | None:
-    return _by_product([bag]) if (bag := bag_of(out)) and out.shape[1] != 0 else None
+    if not (bag := bag_of(out)) or out.shape[1] == 0:
+        return None
+    require("Sum" in bag.op or bag.ids.example_shape[0] >= MANY_IDS, "counting would cost more")
+    return _by_product([bag])
 
 
 @ragged_columns(
@@ -187,7 +193,7 @@ def pooled_alone(out: Value) -> Expr | None:
     example=[
         case(f=f, inputs=list(make(column()).inputs))
         for f, make in (
-            ("SparseSegmentMeanWithNumSegments", _pooled),
+            ("SparseSegmentSumWithNumSegments", _pooled),
             ("UnsortedSegmentSum", _weighed),
         )
     ],

@@ -39,16 +39,20 @@ _CHECKED = indexed(op.SparseReshape(Any(), op.Abs(_SIZES), _SIZES)[1], [0])
 def looked_up(table: Value, ids: Value, rows: Value, count: Value) -> Expr | None:
     if not (at := places_of(rows)):
         return None
-    if not (checked := match_of(count, _CHECKED)):
-        return _gathered(table, ids, at, count.items)
+    found, height = _gathered(table, ids, at)
+    if count.items == (height,):
+        return found
+    checked = match_of(count, _CHECKED)
+    require(checked and checked["sizes"].items[0] == height, "the rows differ in number")
+    assert checked
     # This count fails on an empty batch, so the result adds a zero that is made of it.
-    zero = op.Cast(count - indexed(checked["sizes"], [0]), DstT=table.dtype)
-    return _gathered(table, ids, at, checked["sizes"].items[:1]) + zero
+    return found + op.Cast(count - indexed(checked["sizes"], [0]), DstT=table.dtype)
 
 
-def _gathered(table: Value, ids: Value, at: Value, height: tuple[Dim | None, ...]) -> Op:
-    if (each_row := one_a_row(at)) and each_row.shape == ids.shape == height:
-        return op.GatherV2(table, ids, 0)
+def _gathered(table: Value, ids: Value, at: Value) -> tuple[Op, Dim]:
+    """With the number of its rows."""
+    if (each_row := one_a_row(at)) and each_row.shape == ids.shape:
+        return op.GatherV2(table, ids, 0), ids.shape[0]
     places = at
     prunings: list[tuple[Value, Value]] = []
     while len(prunings) < MAX_STEPS and not places.nodes("Where") and (pruned := kept(places)):
@@ -57,12 +61,12 @@ def _gathered(table: Value, ids: Value, at: Value, height: tuple[Dim | None, ...
     wheres = places.nodes("Where")
     require(wheres, "the places are not those of a mask")
     mask = wheres[0].inputs[0]
-    require(mask.dtype == "bool" and mask.shape == (*height, 1), "a row may have many ids")
+    require(mask.dtype == "bool" and mask.shape[1:] == (1,), "a row may have many ids")
     holds: Expr = mask
     for before, keeps in prunings:
         holds = op.LogicalAnd(holds, _dense(keeps, before, mask))
     safe = op.Reshape(op.SelectV2(holds, _dense(ids, at, mask), 0), [-1])
-    return op.SelectV2(holds, op.GatherV2(table, safe, 0), 0)
+    return op.SelectV2(holds, op.GatherV2(table, safe, 0), 0), mask.shape[0]
 
 
 _IDS, _VECTOR = i64[None, 1].between(-1, 4), i32[None].between(0, 4)
