@@ -24,7 +24,7 @@ def _one_short_heat(monkeypatch):
 
 
 def timed(graph, **settings):
-    return run(graph, None, Options(**settings), is_timed=True).report
+    return run(graph, None, Options.of(**settings), is_timed=True).report
 
 
 def of_x(function):
