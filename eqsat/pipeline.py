@@ -22,8 +22,9 @@ from eqsat.logs import logging_to
 from eqsat.models.weights import checkpoint_bytes
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
+from eqsat.precision.attempts import Source
 from eqsat.precision.settings import goal_of
-from eqsat.precision.stage import Source, lowered, with_precision
+from eqsat.precision.stage import lowered, with_precision
 from eqsat.progress import begin, phases, tracked
 from eqsat.reports.deciding import with_decision
 from eqsat.reports.latency import Tuning

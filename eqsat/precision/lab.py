@@ -64,6 +64,10 @@ class Lab:
         assert dtypes
         return tf.as_dtype(dtypes[edge.port]).base_dtype
 
+    def also_fed(self, more: Mapping[str, Edge]) -> dict[str, Entry]:
+        entries = self.subject.entries.items()
+        return {name: replace(entry, feeds={**entry.feeds, **more}) for name, entry in entries}
+
     def session(
         self, draft: Draft, entries: Mapping[str, Entry]
     ) -> AbstractContextManager[Session]:

@@ -22,6 +22,8 @@ class SitePrecision:
     precision: str
     entry: str = ""
     """Its signature or method."""
+    reason: str | None = None
+    """Why it stays float32, if it does."""
 
 
 @dataclass(frozen=True)

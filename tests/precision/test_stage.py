@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.errors import InputError
-from eqsat.precision import gains, stage
+from eqsat.precision import attempts, gains
 from tests.graph_making import build, ops, run_served, serving_loader, v1
 from tests.precision.models import CONV, VNNI, dense, error, int8, perceptron, requests, weights
 
@@ -64,8 +64,8 @@ def test_without_a_form_in_the_budget_the_result_is_the_float32_one():
 @pytest.mark.parametrize(("ratio", "layers"), [(0.9, 0), (1.5, 3)])
 def test_a_result_that_loses_the_race_is_not_used(ratio, layers, monkeypatch):
     """The race is run, and then its outcome is fixed, as is that of each layer."""
-    raced = stage.speedup
-    monkeypatch.setattr(stage, "speedup", lambda *given: raced(*given) > 0 and ratio)
+    raced = attempts.speedup
+    monkeypatch.setattr(attempts, "speedup", lambda *given: raced(*given) > 0 and ratio)
     monkeypatch.setattr("eqsat.precision.serving.SECONDS", 0)
     monkeypatch.setattr("eqsat.precision.gains.measure", lambda *_: [3e3, 1e3, 2e3])
     result = int8(perceptron(), cpu_features=None)
@@ -99,7 +99,7 @@ def test_a_layer_is_only_lowered_if_that_was_timed_to_pay(times, form, monkeypat
 
     timed = gains.measure
     monkeypatch.setattr(gains, "measure", measure)
-    monkeypatch.setattr(stage, "speedup", lambda *_: 2.0)
+    monkeypatch.setattr(attempts, "speedup", lambda *_: 2.0)
     graph = build(lambda: tf.identity(dense(v1.placeholder(tf.float32, [1, 4], "x"), 1, 4), "y"))
     result = int8(graph, requests(shape=(1, 4)), cpu_features=None, max_error=0.5)
     found, is_lowered = result.report.precision, form == "int8"
@@ -287,7 +287,7 @@ def test_the_command_with_a_config(eqsat_command):
 
 @pytest.mark.usefixtures("folder")
 def test_the_examples_of_the_page_run(eqsat_command, monkeypatch):
-    monkeypatch.setattr(stage, "speedup", lambda *_: 2.0)
+    monkeypatch.setattr(attempts, "speedup", lambda *_: 2.0)
     layer = tf.Module()
     layer.serve = tf.function(lambda x: dense(x, 1, 256), [tf.TensorSpec([None, 256])])
     tf.saved_model.save(layer, "model", layer.serve)
