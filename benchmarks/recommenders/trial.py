@@ -21,6 +21,9 @@ SECONDS = 1.0
 
 THREADS_UNDER_LOAD = 2
 
+SIGNATURE = "serving_default"
+"""The only one that Grappler's form has."""
+
 
 class WrongAnswer(Exception):
     pass
@@ -53,7 +56,8 @@ class Trial:
         grappled, optimized = map(read_model, self._forms.values())
 
         def options(rows: int | None = None, threads: int = 1) -> Options:
-            given = Options.of(example_inputs=self._requests(rows), threads=threads)
+            requests = self._requests(rows)
+            given = Options.of(example_inputs=requests, threads=threads, signatures=SIGNATURE)
             return with_requests(original, given)[0]
 
         race = Race(SECONDS, sessions)
@@ -82,7 +86,7 @@ class Trial:
 
     def _check(self, rival: str, form: Path) -> None:
         verdict = eqsat.check_equivalence(
-            self._original, form, example_inputs=self._requests(), signatures=["serving_default"]
+            self._original, form, example_inputs=self._requests(), signatures=SIGNATURE
         )
         if not verdict:
             raise WrongAnswer(f"{self.name} with {rival}: {verdict}")
