@@ -32,7 +32,7 @@ from eqsat.reports.report import Census, Report
 from eqsat.reports.requests import RequestOps
 from eqsat.resources import naming_shortages
 from eqsat.result import Result
-from eqsat.rewriting import rarely_collecting, rewrite, rules_for, stages
+from eqsat.rewriting import rarely_collecting, rewrite, rules_for
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
 from eqsat.running.requests import with_requests
@@ -88,10 +88,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             result, precision = candidate.model, None
             if goal:
                 begin("lowering")
-                again = Source(
-                    lambda lower: rewritten(candidate.rules, candidate.costs, stages(lower)).model,
-                    lambda other: verified_pairs(*callable_alike(model, other, options)),
-                )
+                again = Source(lambda x: verified_pairs(*callable_alike(model, x, options)))
                 result, precision = lowered(result, again, goal, options)
 
             # Report, and time.

@@ -22,30 +22,27 @@ from eqsat.stages import callees, optimizing, parsing, preparing
 from eqsat.stages.context import Context, Stage, repeated
 from rewrites.language import Rule
 
-
-def stages(*lower: Stage) -> tuple[Stage, ...]:
-    """What each flat graph goes through. `precision/` has the stage that lowers it."""
-    return (
-        preparing.freeze,
-        preparing.inline,
-        preparing.release_reads,
-        preparing.protect,
-        preparing.note_hazards,
-        preparing.inline_convolutions,
-        preparing.open_loops,
-        repeated(
-            preparing.open_tables,
-            optimizing.saturate,
-            optimizing.close_tables,
-            *lower,
-            optimizing.inline_more,
-            optimizing.close_loops,
-        ),
-        parsing.parse_less,
-        preparing.await_reads,
-        optimizing.shield,
-        callees.optimize_callees,
-    )
+STAGES: tuple[Stage, ...] = (
+    preparing.freeze,
+    preparing.inline,
+    preparing.release_reads,
+    preparing.protect,
+    preparing.note_hazards,
+    preparing.inline_convolutions,
+    preparing.open_loops,
+    repeated(
+        preparing.open_tables,
+        optimizing.saturate,
+        optimizing.close_tables,
+        optimizing.inline_more,
+        optimizing.close_loops,
+    ),
+    parsing.parse_less,
+    preparing.await_reads,
+    optimizing.shield,
+    callees.optimize_callees,
+)
+"""What each flat graph goes through."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,7 @@ def rewrite(
     options: Options,
     rules: Sequence[Rule],
     costs: CostModel | None = None,
-    stages: Sequence[Stage] = stages(),
+    stages: Sequence[Stage] = STAGES,
     *,
     witness: Witness | None = None,
     watched: Collection[str] = (),

@@ -25,6 +25,9 @@ DEFAULT_TABLE = "avx512"
 SPEEDS = _PRICES["speeds"]
 """Of multiplying in a lower precision, against float32. The first feature that a CPU has counts."""
 
+PASSES = _PRICES["passes"]
+"""Microseconds for each element of a pass in some precision, and for the calls of kernels."""
+
 RUNTIMES = {True: "onednn", False: "eigen"}
 
 

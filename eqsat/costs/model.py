@@ -118,10 +118,6 @@ class CostModel:
         reading = self._prices["layer.weight bytes"] * weights * ELEMENT_BYTES[dtype]
         return arithmetic / self.machine.speed(dtype) + reading
 
-    def conversion(self, elements: int) -> float:
-        """Of a tensor to a lower precision, or back."""
-        return self._prices["conversion.call"] + self._prices["conversion.elements"] * elements
-
     def as_variable(self, roles: Collection[Role], size: int) -> float:
         """How much longer a request takes if so many bytes of weights are not a Const."""
         if Role.FILTER in roles:

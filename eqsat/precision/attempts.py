@@ -1,16 +1,18 @@
 """Building the plans that the search finds, until one holds as served and wins its race."""
 
 import logging
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from eqsat.errors import InputError
+from eqsat.errors import InputError, number_of
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
-from eqsat.precision.menu import worths_of
+from eqsat.precision.listing import parts_of
+from eqsat.precision.menu import Offers
 from eqsat.precision.observing import Observations
 from eqsat.precision.scoring import Measure
 from eqsat.precision.search import Search
@@ -20,24 +22,24 @@ from eqsat.precision.settings import Goal
 from eqsat.precision.trials import trying
 from eqsat.progress import begin
 from eqsat.reports.latency import LEAST_GAIN
-from eqsat.reports.precision import Precision
+from eqsat.reports.precision import Precision, SitePrecision
 from eqsat.running.pairing import Pair
 from eqsat.running.randomness import repeatable
 from eqsat.running.session import Subject
-from eqsat.stages.context import Stage
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 5
 BACKING_OFF = 0.95
 
+HARMFUL = "it does too much harm for its gain"
+SLOWER = "the model was timed to be no faster for it"
+
 
 @dataclass(frozen=True)
 class Source:
     """What this stage needs of the optimization around it."""
 
-    rewrite: Callable[[Stage], Model]
-    """Optimizes the original again, with this stage to lower it."""
     pairs: Callable[[Model], list[Pair]]
     """The original and a result, for each MetaGraph."""
 
@@ -49,6 +51,7 @@ class Source:
 
 
 def best_lowered(
+    wide: Model,
     lab: Lab,
     seen: Observations,
     measure: Measure,
@@ -59,24 +62,28 @@ def best_lowered(
 ) -> tuple[Model, Precision]:
     held_out = seen.held_out
     expected = {call: seen.expected[call] for call in held_out}
-    judged = {call.entry for call in held_out}
     begin("pricing layers")
-    if not (worths := worths_of(lab, seen, goal, options)):
-        raise NotLowered(_why_none(lab, goal))
+    offers = Offers(lab, seen, goal, options)
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
-    with trying(lab, worths) as trial:
-        search = Search(trial, worths, seen, measure, goal)
-        load, without, reason = 1.0, frozenset[str](), "no lower precision is within the budget"
-        fallbacks = [tables, frozenset(worths) - tables]
+    reasons, declined = offers.reasons, "no lower precision is within the budget"
+    with trying(lab, offers.menu) as trial:
+        search = Search(trial, offers, seen, measure, goal)
+        load, without = 1.0, frozenset[str]()
+        fallbacks = [tables, frozenset(offers.menu) - tables]
+        if fastest := search.fastest():
+            reasons = reasons | dict.fromkeys(fastest, HARMFUL)
+        else:
+            declined = ""
         for _ in range(ATTEMPTS):
             begin("searching")
             if not (plan := search.plan(load, without)):
                 break
             begin("trying the plan")
             log.info("lowering %d sites", len(plan))
-            finisher = Finisher(plan, judged)
-            model = source.rewrite(finisher.lower)
-            found = replace(record, parts=finisher.parts, unmeasured=list(finisher.unmeasured))
+            own = reasons | {key: SLOWER for key in without if key in fastest}
+            finisher = Finisher(plan, offers, own, {call.entry for call in held_out})
+            model = finisher.lowered(wide, options, goal.costs)
+            found = replace(record, parts=finisher.parts, unmeasured=finisher.unmeasured)
             if not found.lowered:
                 raise NotLowered(
                     f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}"
@@ -95,21 +102,19 @@ def best_lowered(
             if ratio > (1 / LEAST_GAIN if shrinks else LEAST_GAIN):
                 return model, replace(found, speedup=ratio)
             if not without:
-                reason = f"the best lower precision within the budget is {ratio:.2f} times as fast"
-                reason += "; --objective size takes it all the same" * shrinks
+                declined = (
+                    f"the best lower precision within the budget is {ratio:.2f} times as fast"
+                )
+                declined += "; --objective size takes it all the same" * shrinks
+                reasons = reasons | dict.fromkeys(plan, SLOWER)
             if not fallbacks or not (without or (shrinks and plan.keys() - tables)):
                 break
             without = fallbacks.pop()  # First the tables alone, and then the layers.
-    raise NotLowered(reason)
+    parts = parts_of(lab.view, lab.sites, {}, reasons, "")
+    return wide, replace(record, parts=parts, declined=declined or _why_none(parts))
 
 
-def _why_none(lab: Lab, goal: Goal) -> str:
-    if not lab.sites:
-        return "no layer or table has constant float32 weights outside loops and branches"
-    if not lab.free:
-        return "each layer and table leads to an integer or holds a position, which stay exact"
-    if goal.precision == "bfloat16" and not goal.has_bfloat16:
-        if goal.costs.machine.named_features:
-            return "the CPU of --cpu-features has no bfloat16, which is avx512_bf16 or amx_bf16"
-        return "the CPU has no bfloat16; --cpu-features names another"
-    return "no layer is faster in a lower precision"
+def _why_none(parts: Sequence[SitePrecision]) -> str:
+    counts = Counter(part.reason for part in parts).most_common()
+    causes = (f"for {number_of(count, 'layer')}, {reason}" for reason, count in counts)
+    return "; ".join(causes) or "it has no layer or table with float32 weights"

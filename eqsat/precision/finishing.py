@@ -1,58 +1,64 @@
-"""Carrying a plan out on each flat graph that the rules have optimized."""
+"""Carrying a plan out on each flat graph of the float32 result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from eqsat.graphs.edits import needed
+from eqsat.costs import CostModel
+from eqsat.files import Model
+from eqsat.graphs.edits import bypassed, needed
+from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Flat
-from eqsat.precision.forms.lowering import lowered
-from eqsat.precision.forms.recipes import Form, Plan
-from eqsat.precision.forms.sites import LayerSite, Lookup, Site, sites_of
+from eqsat.ops.operations import MARK
+from eqsat.options import Options
+from eqsat.precision.forms.finding import sites_of
+from eqsat.precision.forms.recipes import WIDE, Plan
+from eqsat.precision.forms.stacks import with_plain_layers
 from eqsat.precision.forms.view import FloatGraph
+from eqsat.precision.listing import parts_of
+from eqsat.precision.menu import Offers
 from eqsat.reports.precision import SitePrecision
+from eqsat.rewriting import rewrite
+from eqsat.stages import optimizing, preparing
 from eqsat.stages.context import Context
-
-
-def parts_of(sites: Collection[Site], plan: Plan, where: str = "") -> list[SitePrecision]:
-    """A product without weights is only of note once it is lowered."""
-    forms = {site: plan[site.key].form if site.key in plan else Form.FLOAT32 for site in sites}
-    return [
-        SitePrecision(site.name, _kind(site), form.value, where)
-        for site, form in forms.items()
-        if isinstance(site, LayerSite | Lookup) or form != Form.FLOAT32
-    ]
-
-
-def _kind(site: Site) -> str:
-    if isinstance(site, LayerSite):
-        return "depthwise" if site.is_depthwise else "convolution" if site.window else "dense"
-    return "table" if isinstance(site, Lookup) else "product"
 
 
 class Finisher:
     """It lowers only the entries on which the error is measured."""
 
-    def __init__(self, plan: Plan, entries: Collection[str]) -> None:
-        self._plan, self._entries = plan, entries
+    def __init__(
+        self, plan: Plan, offers: Offers, reasons: Mapping[str, str], entries: Collection[str]
+    ) -> None:
+        self._plan, self._offers, self._reasons, self._entries = plan, offers, reasons, entries
         self.parts: list[SitePrecision] = []
-        self.unmeasured: dict[str, None] = {}
+        self.unmeasured: list[str] = []
         """The signatures and methods that stay float32 for want of requests."""
 
-    def lower(self, graph: Flat, context: Context) -> None:
-        """A stage."""
-        interface = graph.interface
-        origin = interface.origin
-        if origin.kind == "function":
-            return
-        view = FloatGraph(needed(graph.nodes, interface.names), interface, context.library)
+    def lowered(self, wide: Model, options: Options, costs: CostModel) -> Model:
+        """No rule runs again. The result has its pinned inputs and its shapes already."""
+        pinned = {Edge.parse(name) for name in options.pin}
+        inputs = tuple(name for name in options.inputs if Edge.parse(name) not in pinned)
+        options = replace(options, inputs=inputs, pin={}, input_shapes={}, checkpoint=None)
+        stages = (preparing.freeze, preparing.inline, self._lower, optimizing.shield)
+        model = rewrite(wide, options, (), costs, stages).model
+        return replace(model, notes=wide.notes, methods=wide.methods and model.methods)
+
+    def _lower(self, graph: Flat, context: Context) -> None:
+        interface, origin = graph.interface, graph.interface.origin
+        nodes = needed(graph.nodes, interface.names)
+        idle = {name for name, node in nodes.items() if MARK not in node.attr} - {*interface.names}
+        stacked = FloatGraph(bypassed(nodes, idle)[0], interface, context.library)
+        view, origins = with_plain_layers(stacked)
         sites = sites_of(view)
-        if origin.kind != "graph" and origin.name not in self._entries:
-            if sites:
-                self.unmeasured[origin.name] = None
-            return
-        # A graph may come again with more inlined, and then has its float32 layers still.
-        self.parts = [
-            p for p in self.parts if (p.entry, p.precision) != (origin.name, Form.FLOAT32)
-        ]
-        self.parts += parts_of(sites, self._plan, origin.name)
-        if any(site.key in self._plan for site in sites):
-            graph.nodes, graph.whole = lowered(view, sites, self._plan), None
+        is_measured = origin.kind == "graph" or origin.name in self._entries
+        plan, reasons = (self._plan, self._reasons) if is_measured else ({}, {})
+        self.unmeasured += [origin.name] * bool(sites and not is_measured)
+        self.parts += parts_of(view, sites, plan, reasons, origin.name)
+        planned = [site for site in sites if site.key in plan]
+        chosen = {origins[site.name] for site in planned if site.name in origins}
+        if chosen != {*origins.values()}:
+            sites = sites_of(view := with_plain_layers(stacked, chosen)[0])
+        mix = self._offers.mix_of(view, sites, {site.key: [plan[site.key]] for site in planned})
+        graph.cost = mix.microseconds
+        if planned:
+            graph.nodes = mix.written(lambda step: mix.dear if step[1] is WIDE else 0.0)
+            graph.whole = None

@@ -21,7 +21,9 @@ from eqsat.ops.definitions import output_dtypes
 from eqsat.options import Options
 from eqsat.precision.decisions import choice_of
 from eqsat.precision.exactness import free_sites
-from eqsat.precision.forms.sites import Site, sites_of
+from eqsat.precision.forms.finding import sites_of
+from eqsat.precision.forms.sites import Site
+from eqsat.precision.forms.stacks import with_plain_layers
 from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.precision.sessions import session_of
 from eqsat.running.flow import Flow
@@ -43,8 +45,9 @@ class Lab:
         flat = Inliner(self._library).inline(called, interface)
         flat = _unshielded(flat, set(named))
         self._loading = needed(nodes, (name for name in nodes if name not in called))
-        self.view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
-        self.sites = sites_of(self.view)
+        view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
+        self.view = with_plain_layers(view)[0]
+        self.sites, flat = sites_of(self.view), self.view.nodes
         flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
         self.free = free_sites(flow, self.sites)
         reached, hidden = _reached(self.view, flow, self.free, fetches), in_v1_flow(flat)

@@ -1,52 +1,124 @@
-"""The lower precisions that pay, and what each is worth."""
+"""The lower precisions that each site is offered, and the graphs of ways among them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from math import isfinite, prod
+from dataclasses import replace
+from math import prod
 
-from eqsat.costs import CostModel
+from eqsat.costs.machine import this_cpu
 from eqsat.options import Options
-from eqsat.precision.forms import kernels
-from eqsat.precision.forms.chains import Chains, origin
-from eqsat.precision.forms.recipes import Code, Form, Recipe
-from eqsat.precision.forms.regions import is_long_sum
-from eqsat.precision.forms.sites import LayerSite, Lookup, Site
+from eqsat.precision.forms import halves, kernels
+from eqsat.precision.forms.lowering import Mix
+from eqsat.precision.forms.norms import NORM, norms_of
+from eqsat.precision.forms.prices import Prices
+from eqsat.precision.forms.recipes import WIDE, Form, Menu, Recipe, Step
+from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site
 from eqsat.precision.forms.tables import int8_form
-from eqsat.precision.gains import Ends, Shapes, Timer
+from eqsat.precision.forms.view import FloatGraph
+from eqsat.precision.forms.ways import Ways
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
 from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.settings import Goal
-from eqsat.progress import counted
 from eqsat.tfapi import registered_op
 
-Menu = dict[str, list[Recipe]]
-Worths = dict[str, dict[Recipe, float]]
-"""By the key of a site, the share of the whole that each of its forms saves."""
-
-BYTES = 0.1
-"""What a share of the weights' bytes is worth, against the same share of the layers' time."""
+BYTES = 0.05
+"""What a share of the weights' bytes is worth in a table, against that share of the time."""
+BYTES_FIRST = 1e4
+"""And in any weight, if the objective is size."""
 LEAST_SAVING = 0.05
 """Of a site's own time."""
 
+NO_FASTER = "it is no faster in a lower precision"
 
-def worths_of(lab: Lab, seen: Observations, goal: Goal, options: Options) -> Worths:
-    menu, by_size = _menu(lab, seen, goal, options), options.objective == "size"
-    saved = {} if by_size else _time_saved(lab, seen, menu, goal.costs, options)
-    sites = {site.key: site for site in seen.shapes}
-    total = sum(map(_elements, sites.values())) or 1
-
-    def worth(site: Site, recipe: Recipe) -> float:
-        share = _elements(site) * (0.5 if recipe.form == Form.BFLOAT16 else 0.75) / total
-        if by_size:
-            return share
-        return BYTES * share if isinstance(site, Lookup) else saved.get((site.key, recipe), 0.0)
-
-    worths = {k: {r: w for r in own if (w := worth(sites[k], r)) > 0} for k, own in menu.items()}
-    return {key: own for key, own in worths.items() if own}
+_INT8 = (kernels.CONVOLUTION, kernels.DEPTHWISE, "QuantizeV2", "Bitcast", "DeepCopy")
 
 
-def typical(shapes: Sequence[Shapes]) -> Shapes:
+class Offers:
+    def __init__(self, lab: Lab, seen: Observations, goal: Goal, options: Options) -> None:
+        self._goal, self._options = goal, options
+        self.shapes = {site.key: _typical(shapes) for site, shapes in seen.shapes.items()}
+        self.reasons = {site.key: "no request reaches it" for site in lab.sites}
+        """Why a site has no lower form, by its key."""
+        self.menu: dict[str, list[Recipe]] = {}
+        prices = Prices(lab.view, lab.sites, self.shapes, goal.costs)
+        layers = [s for s in seen.shapes if s in lab.free and isinstance(s, LayerSite)]
+        has_int8 = goal.precision != "bfloat16" and self._has(*_INT8)
+        rounded = int8_recipes(lab.view, layers, seen.ranges) if has_int8 else {}
+        sites = {site.key: site for site in seen.shapes}
+        for key, site in sites.items():
+            recipes = self._forms(lab.view, site, rounded.get(key, ())) if site in lab.free else []
+            if own := [recipe for recipe in recipes if self._may_pay(site, recipe, prices)]:
+                self.menu[key] = own
+            self.reasons[key] = NO_FASTER if recipes else self._why_none(lab, seen, site)
+        self.mix = self.mix_of(lab.view, lab.sites, self.menu)
+        by_size, total = options.objective == "size", sum(map(_elements, sites.values())) or 1
+        worth = (BYTES_FIRST if by_size else BYTES) * self.mix.microseconds / total
+        counted = (site for site in sites.values() if by_size or isinstance(site, Lookup))
+        self._held = {site.key: worth * _elements(site) for site in counted}
+        self.whole = self.mix.microseconds + sum(self._held.values())
+        """What the float32 graph costs."""
+
+    def holding(self, step: Step) -> float:
+        """What the bytes of a form are worth, in microseconds."""
+        key, recipe = step
+        return self._held.get(key, 0) * {Form.FLOAT32: 1, Form.BFLOAT16: 0.5}.get(recipe.form, 0.25)
+
+    def mix_of(self, view: FloatGraph, sites: Sequence[Site], menu: Menu) -> Mix:
+        """Tables alone need no kernel of oneDNN's, and get none."""
+        layers = any(isinstance(site, LayerSite) and site.key in menu for site in sites)
+        norms = norms_of(view) if layers and self._has(NORM) else ()
+        prices = Prices(view, sites, self.shapes, self._goal.costs)
+        return Mix(view, Ways(view, sites, menu, prices, norms, self._has_bfloat16))
+
+    def _forms(self, view: FloatGraph, site: Site, rounded: Sequence[Recipe]) -> list[Recipe]:
+        precision = self._goal.precision
+        if "Cast" in self._options.forbid_ops:
+            return []
+        if isinstance(site, Lookup):
+            forms = {"bfloat16": int8_form(site), "int8": Form.BFLOAT16}
+            return [Recipe(form) for unless, form in forms.items() if precision != unless]
+        is_native = self._runs_natively("avx512f", kernels.PRODUCT)
+        recipes = [replace(recipe, is_native=is_native) for recipe in rounded]
+        if self._has_bfloat16 and not halves.is_long_sum(view, site.name):
+            is_native = self._runs_natively("avx512_bf16", halves.PRODUCT, halves.CONVOLUTION)
+            is_native &= isinstance(site, LayerSite) and not site.is_depthwise
+            recipes.append(Recipe(Form.BFLOAT16, is_native=is_native))
+        return recipes
+
+    def _may_pay(self, site: Site, recipe: Recipe, prices: Prices) -> bool:
+        """A slower one may still spare its neighbours their conversions."""
+        if isinstance(site, Lookup) or self._options.objective == "size":
+            return True
+        spared = 2 * prices.of("to int8", site.inputs[0])
+        return prices.site(site, recipe) - spared < (1 - LEAST_SAVING) * prices.site(site, WIDE)
+
+    def _why_none(self, lab: Lab, seen: Observations, site: Site) -> str:
+        if site not in lab.free:
+            return "it leads to an integer or holds a position"
+        if self._goal.precision == "bfloat16" and not self._has_bfloat16:
+            if self._goal.costs.machine.named_features:
+                return "the CPU of --cpu-features has no bfloat16, which is avx512_bf16 or amx_bf16"
+            return "the CPU has no bfloat16; --cpu-features names another"
+        if self._goal.precision == "bfloat16" and halves.is_long_sum(lab.view, site.name):
+            return "its kernel would round after each of many terms"
+        return "the ops of its lower forms are forbidden, or missing from this TensorFlow"
+
+    @property
+    def _has_bfloat16(self) -> bool:
+        return self._goal.precision != "int8" and self._goal.has_bfloat16
+
+    def _has(self, *ops: str) -> bool:
+        return all(map(registered_op, ops)) and {*ops}.isdisjoint(self._options.forbid_ops)
+
+    def _runs_natively(self, feature: str, *ops: str) -> bool:
+        """On the server, and also here, where the error is measured."""
+        serves = any(
+            name.startswith(("avx512", "amx")) for name in self._goal.costs.machine.features
+        )
+        return serves and self._has(*ops) and feature in this_cpu()[1]
+
+
+def _typical(shapes: Sequence[Shapes]) -> Shapes:
     return sorted(shapes, key=lambda own: prod(own[-1]))[len(shapes) // 2]
 
 
@@ -54,60 +126,3 @@ def _elements(site: Site) -> int:
     if isinstance(site, Lookup):
         return site.table.size
     return site.weights.size if isinstance(site, LayerSite) else 0
-
-
-def _menu(lab: Lab, seen: Observations, goal: Goal, options: Options) -> Menu:
-    menu: Menu = {site.key: [] for site in seen.shapes}
-    needs = {kernels.CONVOLUTION, kernels.DEPTHWISE, "QuantizeV2", "Bitcast", "DeepCopy"}
-    has_kernels = all(map(registered_op, needs)) and needs.isdisjoint(options.forbid_ops)
-    if "Cast" in options.forbid_ops:
-        return menu
-    sites = [site for site in seen.shapes if site in lab.free]
-    if goal.precision != "bfloat16" and has_kernels:
-        layers = [site for site in sites if isinstance(site, LayerSite)]
-        for key, recipes in int8_recipes(lab.view, layers, seen.ranges).items():
-            menu[key] += recipes
-    for key, site in {site.key: site for site in sites}.items():
-        if goal.precision != "bfloat16" and isinstance(site, Lookup):
-            menu[key].append(Recipe(int8_form(site)))
-        if goal.precision != "int8" and (
-            isinstance(site, Lookup) or (goal.has_bfloat16 and not is_long_sum(lab.view, site.name))
-        ):
-            menu[key].append(Recipe(Form.BFLOAT16))
-    return menu
-
-
-def _time_saved(
-    lab: Lab, seen: Observations, menu: Menu, costs: CostModel, options: Options
-) -> dict[tuple[str, Recipe], float]:
-    """Each site is timed by itself. Among lowered neighbours, the float32 one converts."""
-    sites = [site for site in seen.shapes if menu[site.key] and not isinstance(site, Lookup)]
-    fixed = {key: r for key, recipes in menu.items() for r in recipes if r.form == Form.INT8}
-    layers = [site for site in sites if isinstance(site, LayerSite)]
-    chains = Chains(lab.view, layers, fixed)
-    codes: dict[Site, Code | None] = {a: chains.given(a) for a in layers if a.key in fixed}
-    lowered = {
-        Form.INT8: {layer.last for layer in layers if codes.get(layer)},
-        Form.BFLOAT16: {layer.last for layer in layers},
-    }
-    timer, total = Timer(lab.view, costs, options), 0.0
-    saved: dict[tuple[str, Recipe], float] = defaultdict(float)
-    for site in counted("layer", sites):
-        shapes, recipes = typical(seen.shapes[site]), menu[site.key]
-        source = origin(lab.view, site.inputs[0])
-        is_fed = source in lowered[Form.INT8]
-        wide, *lower = timer.microseconds(site, shapes, recipes, Ends(is_fed, codes.get(site)))
-        if not isfinite(wide):
-            continue
-        total += wide
-        times = {recipe.form: time for recipe, time in zip(recipes, lower, strict=True)}
-        if Form.INT8_BY_ROW in times:  # It does more, whatever a noisy clock says.
-            times[Form.INT8_BY_ROW] = max(times[Form.INT8_BY_ROW], 1.05 * times[Form.INT8])
-        for recipe in recipes:
-            time = times[recipe.form]
-            if source in lowered.get(recipe.form, ()):
-                time -= costs.conversion(prod(shapes[0]))
-            if recipe.form == Form.INT8 and codes.get(site):
-                time -= costs.conversion(prod(shapes[-1]))
-            saved[site.key, recipe] += (1 - LEAST_SAVING) * wide - time
-    return {key: time / (total or 1) for key, time in saved.items()}

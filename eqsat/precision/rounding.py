@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from eqsat.precision.forms.chains import origin
+from eqsat.precision.forms.moves import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph

@@ -3,13 +3,12 @@
 import logging
 from dataclasses import replace
 
-from eqsat.deadlines import Overdue
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.precision.attempts import Source, best_lowered
-from eqsat.precision.finishing import parts_of
 from eqsat.precision.lab import Lab
+from eqsat.precision.listing import parts_of
 from eqsat.precision.noise import scrambled
 from eqsat.precision.observing import observe
 from eqsat.precision.requests import calls_of, split
@@ -30,19 +29,18 @@ def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[
     if reason := obstacle(subject, options.allow_outside):
         raise InputError(f"calibration has to run the model, which {reason}")
     lab = Lab(subject, options)
-    record = Precision(goal.precision, goal.budget, bool(goal.metric), parts_of(lab.sites, {}))
+    record = Precision(goal.precision, goal.budget, bool(goal.metric), [])
     try:
         log.info("calibrating")
         seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
         measure = Measure(seen.counts, {} if goal.metric else scrambled(lab, seen), goal.metric)
         if doubt := measure.too_few({c: seen.expected[c] for c in seen.held_out}, goal.budget):
             raise NotLowered(doubt)
-        return best_lowered(lab, seen, measure, source, goal, options, record)
+        return best_lowered(wide, lab, seen, measure, source, goal, options, record)
     except NotLowered as reason:
         declined = str(reason)
-    except Overdue as error:
-        declined = f"a form was given up as it was timed: {error}"
-    return wide, replace(record, declined=declined)
+    parts = parts_of(lab.view, lab.sites, {}, {site.key: declined for site in lab.sites}, "")
+    return wide, replace(record, parts=parts, declined=declined)
 
 
 def with_precision(report: Report, precision: Precision | None) -> Report:

@@ -9,11 +9,10 @@ from eqsat.graphs.edits import edges_of, edited, make_node
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
 from eqsat.precision.forms.lowering import alone
-from eqsat.precision.forms.recipes import Plan, Recipe
+from eqsat.precision.forms.recipes import Menu, Plan, Recipe
 from eqsat.precision.forms.sites import Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
-from eqsat.precision.menu import Worths
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
 from eqsat.precision.sessions import answer
@@ -22,10 +21,9 @@ Trial = Callable[[Plan, Invocation], Outputs]
 
 
 @contextmanager
-def trying(lab: Lab, worths: Worths) -> Iterator[Trial]:
+def trying(lab: Lab, menu: Menu) -> Iterator[Trial]:
     """One session runs any plan: a fed number switches each site between its forms."""
     draft, switches = Draft(lab.view), dict[str, Edge]()
-    menu = {key: list(own) for key, own in worths.items()}
     for site in lab.sites:
         if site.key in menu:
             draft.beside(site.name)

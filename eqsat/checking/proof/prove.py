@@ -14,7 +14,7 @@ from eqsat.files import Model
 from eqsat.graphs.names import Edge
 from eqsat.graphs.runs import Run
 from eqsat.options import Options
-from eqsat.rewriting import rewrite, stages
+from eqsat.rewriting import STAGES, rewrite
 from eqsat.rulebook import select_rules
 from eqsat.running.pairing import Pair
 from eqsat.running.session import Subject
@@ -85,7 +85,7 @@ class Prover:
     def _cheapest(self, subject: Subject, rules: Sequence[Rule]) -> tuple[Subject, set[str]]:
         """The optimized subject, and the rules that shaped it."""
         options = replace(self._options, time_limit=max(self._deadline - time.monotonic(), 0))
-        result, runs = _rewritten(subject, options, rules, stages())
+        result, runs = _rewritten(subject, options, rules, STAGES)
         return _flattened(result), {name for run in runs for name in run.rules}
 
     def _meet(self, joints: Sequence[Joint], rules: Sequence[Rule]) -> list[Rule] | None:

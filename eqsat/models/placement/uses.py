@@ -25,6 +25,8 @@ from rewrites.ops import names
 from rewrites.runtime.kernels import HEEDS_CONST
 
 _HANDS_ON = traits.COPIES | traits.RESHAPES | traits.ENTERS | traits.SWITCHES
+_PACKING = ("_FusedQuantized", "_QuantizedMatMul", "_MklNativeFused")
+"""They keep their packed weights, whether those come from a Const or not."""
 _BIASES = names("BiasAdd Add AddV2")
 _HELD = READABLE - {"string", "qint16", "quint16"}
 
@@ -110,6 +112,6 @@ def _role(op: str, at: int, is_biased: bool) -> Role:
         op in traits.CONVOLUTIONS or op == "_FusedMatMul" or (op == "MatMul" and is_biased)
     ):
         return Role.PACKED
-    if at == 1 and op.startswith("_FusedQuantized"):  # It keeps its packed weights in any case.
+    if at == 1 and op.startswith(_PACKING):
         return Role.PRODUCT
     return Role.PRODUCT if op in traits.MATRIX_PRODUCTS or op == "Einsum" else Role.OTHER

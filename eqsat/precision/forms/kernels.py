@@ -1,7 +1,7 @@
 """The nodes of one layer in int8.
 
-Dense layers run as convolutions too: `_QuantizedMatMul` has only a reference kernel on AVX2, which
-takes 600 times as long as float32.
+`_QuantizedMatMul` also gives floats, and takes in any activation. But without AVX-512 it takes 700
+times as long as float32, so dense layers then run as convolutions.
 """
 
 from dataclasses import asdict
@@ -10,22 +10,22 @@ from hashlib import sha256
 import numpy as np
 
 from eqsat.graphs.names import Edge
-from eqsat.ops.attrs import encode
-from eqsat.ops.operations import MARK
-from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
+from eqsat.precision.forms.moves import BYTE, reshaped
+from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Rounded
+from eqsat.precision.forms.shaping import as_operand, restored, result_shape
 from eqsat.precision.forms.sites import LayerSite, Window
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from rewrites.language import DType
 
 CONVOLUTION, DEPTHWISE = "_FusedQuantizedConv2D", "_FusedQuantizedDepthwiseConv2D"
-WIDE, BYTE = DType("qint32"), DType("uint8")
+PRODUCT = "_QuantizedMatMul"
+SUMS = DType("qint32")
 
 
-def quantized(draft: Draft, x: Edge, code: Code) -> Edge:
-    step = float(code.steps[0])
-    if (code.steps != step).any():
-        x, step = draft.op("Mul", x, 1 / code.steps, T=FLOAT), 1.0
-    return _bytes(draft, x, code, step)
+def quantized(draft: Draft, code: Code, x: Edge) -> Edge:
+    if code.is_even:
+        return _bytes(draft, x, code, float(code.steps[0]))
+    return _bytes(draft, draft.op("Mul", x, 1 / code.steps, T=FLOAT), code, 1.0)
 
 
 def _bytes(draft: Draft, x: Edge, code: Code, step: float) -> Edge:
@@ -36,10 +36,12 @@ def _bytes(draft: Draft, x: Edge, code: Code, step: float) -> Edge:
     return draft.op("QuantizeV2", x, low, high, T=code.dtype, ensure_minimum_range=0.0, **attrs)
 
 
-def alone(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
-    """The layer's body, from float32 to float32."""
-    if recipe.form == Form.INT8:
-        return widened(draft, layer, recipe, quantized(draft, x, recipe.code))
+def is_product(layer: LayerSite, recipe: Rounded) -> bool:
+    return recipe.is_native and not layer.window
+
+
+def by_row(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
+    """The layer's body, from float32 to float32, with a scale for each row."""
     code = recipe.code
     if (code.steps != 1).any():
         x = draft.op("Mul", x, 1 / code.steps, T=FLOAT)
@@ -49,34 +51,68 @@ def alone(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
     step = 1 / (255 - code.zero)
     x = draft.op("Mul", x, draft.op("Reciprocal", sizes, T=FLOAT), T=FLOAT)
     x = _bytes(draft, x, code, step)
-    y = _floats(draft, layer, recipe, x, recipe.scales * step, -recipe.offset * step)
+    y = _floats(draft, layer, recipe, x, recipe.scales * step, -recipe.offset * step, FLOAT, False)
+    shape = draft.op("Shape", y, T=FLOAT)
+    y = draft.op("Reshape", y, draft.constant([-1, layer.width], INT), T=FLOAT)
+    sizes = draft.op("Reshape", sizes, draft.constant([-1, 1], INT), T=FLOAT)
     y = draft.op("Mul", y, sizes, T=FLOAT)
-    return y if layer.bias is None else draft.op("AddV2", y, _bias(layer, recipe), T=FLOAT)
+    y = y if layer.bias is None else draft.op("BiasAdd", y, _bias(layer, recipe), T=FLOAT)
+    return draft.op("Reshape", y, shape, T=FLOAT)
 
 
-def widened(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
-    """The layer's body, from bytes to float32."""
-    return _floats(draft, layer, recipe, x, recipe.scales, _bias(layer, recipe) - recipe.offset)
+def widened(
+    draft: Draft, layer: LayerSite, recipe: Rounded, dtype: DType, has_tail: bool, x: Edge
+) -> Edge:
+    """From bytes to floats. Only a product has a tail here, or gives bfloat16."""
+    bias = _bias(layer, recipe) - recipe.offset
+    return _floats(draft, layer, recipe, x, recipe.scales, bias, dtype, has_tail)
+
+
+def gives(layer: LayerSite, recipe: Rounded, code: Code) -> bool:
+    """Whether one kernel can compute the layer and its tail, and give bytes of this code."""
+    if not layer.summand:
+        return _saturates(layer, code) or (is_product(layer, recipe) and code.is_even)
+    if not (recipe.summand and recipe.summand.dtype == code.dtype == UNSIGNED):
+        return False
+    ratios = recipe.summand.steps / code.steps
+    return _saturates(layer, code) and np.allclose(ratios, ratios[0], rtol=1e-4, atol=0)
+
+
+def _saturates(layer: LayerSite, code: Code) -> bool:
+    """Whether the ends of the code do all that the activation does."""
+    if layer.activation not in ("Relu", "Relu6"):
+        return layer.activation is None
+    is_capped = layer.activation == "Relu" or 255 * code.steps.max() <= 6.0001
+    return is_capped and not code.zero and code.dtype == UNSIGNED
 
 
 def chained(
-    draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge, code: Code, summand: Edge | None
+    draft: Draft,
+    layer: LayerSite,
+    recipe: Rounded,
+    code: Code,
+    has_tail: bool,
+    x: Edge,
+    summand: Edge | None = None,
 ) -> Edge:
-    """The layer and its tail, from bytes to bytes. Saturation is the activation."""
-    bias = (_bias(layer, recipe) - recipe.offset) / code.steps + code.zero
-    scales = recipe.scales / code.steps
-    ranges = [_signature(scales)[1], code.bounds[1]]
+    """From bytes to bytes."""
+    bias, scales = _bias(layer, recipe) - recipe.offset, recipe.scales
+    steps, activation = layer.body + layer.tail * has_tail, None
+    if has_tail and not _saturates(layer, code):
+        activation = layer.activation
+        ranges = [(bound - code.zero) * float(code.steps[0]) for bound in code.bounds]
+    else:
+        bias, scales, ranges = bias / code.steps + code.zero, scales / code.steps, [*code.bounds]
+    if is_product(layer, recipe) and not summand:
+        return _multiplied(
+            draft, layer, recipe, x, scales, bias, code.dtype, activation, ranges, steps
+        )
+    ranges[0] = _signature(scales)[1]
     if summand and recipe.summand:
         ratio = float(recipe.summand.steps[0] / code.steps[0])
         bias, ranges = bias - recipe.summand.zero * ratio, [0.0, 255 * ratio, *ranges]
-    y = _convolved(draft, layer, recipe, x, scales, bias, code.dtype, ranges, summand)
-    return _restored(draft, layer, y, code.dtype, x, recipe.code.dtype)
-
-
-def reshaped(draft: Draft, x: Edge, shape: Edge, dtype: DType, index: DType = INT) -> Edge:
-    """A Reshape that the runtime keeps even if it seems idle."""
-    hidden = draft.op("Identity", shape, T=index, **{MARK: True})
-    return draft.op("Reshape", x, hidden, T=dtype, Tshape=index, **{MARK: True})
+    y = _convolved(draft, layer, recipe, x, scales, bias, code.dtype, ranges, summand, steps)
+    return restored(draft, layer, y, code.dtype, x, recipe.code.dtype, 4)
 
 
 def _bias(layer: LayerSite, recipe: Rounded) -> np.ndarray:
@@ -84,16 +120,69 @@ def _bias(layer: LayerSite, recipe: Rounded) -> np.ndarray:
 
 
 def _floats(
-    draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge, scales: np.ndarray, bias: np.ndarray
+    draft: Draft,
+    layer: LayerSite,
+    recipe: Rounded,
+    x: Edge,
+    scales: np.ndarray,
+    bias: np.ndarray,
+    dtype: DType,
+    has_tail: bool,
 ) -> Edge:
-    """The kernel counts in units of each scale. With oneDNN, Dequantize cannot take its int32."""
+    """A convolution counts in units of each scale. With oneDNN, Dequantize cannot take those."""
+    steps, activation = layer.body + layer.tail * has_tail, layer.activation if has_tail else None
+    if is_product(layer, recipe):
+        return _multiplied(draft, layer, recipe, x, scales, bias, dtype, activation, [], steps)
     is_fused = (np.abs(bias) < 2**28 * scales).all()
     units = bias / scales if is_fused else 0 * bias
-    y = _convolved(draft, layer, recipe, x, np.ones_like(scales), units, WIDE, [], None)
-    y = draft.op("Bitcast", y, T=WIDE, type=INT)
-    y = draft.cast(_restored(draft, layer, y, INT, x, recipe.code.dtype), INT, FLOAT)
+    y = _convolved(draft, layer, recipe, x, np.ones_like(scales), units, SUMS, [], None, steps)
+    y = draft.op("Bitcast", y, T=SUMS, type=INT)
+    y = draft.cast(restored(draft, layer, y, INT, x, recipe.code.dtype, 4), INT, FLOAT)
     y = draft.op("Mul", y, scales, T=FLOAT)
     return y if is_fused else draft.op("AddV2", y, bias, T=FLOAT)
+
+
+def _weights(draft: Draft, layer: LayerSite, recipe: Rounded, rank: int) -> Edge:
+    shape = layer.filter_shape[-rank:]
+    return draft.once((recipe, rank), lambda: draft.constant(recipe.weights.reshape(shape), SIGNED))
+
+
+def _multiplied(
+    draft: Draft,
+    layer: LayerSite,
+    recipe: Rounded,
+    x: Edge,
+    scales: np.ndarray,
+    bias: np.ndarray,
+    result: DType,
+    activation: str | None,
+    ranges: list[float],
+    steps: tuple[str, ...],
+) -> Edge:
+    dtype, peaks = recipe.code.dtype, draft.constant(127 * scales)
+    # It goes by the larger end of a range alone.
+    floats: list[Edge | float] = [*recipe.code.bounds, peaks, peaks, *ranges]
+    y = draft.op(
+        PRODUCT,
+        as_operand(draft, layer, x, dtype, 2),
+        _weights(draft, layer, recipe, 2),
+        bias,
+        *floats,
+        *draft.view.awaited(steps),
+        Thost_inputs=[dtype, SIGNED, FLOAT, *[FLOAT] * len(floats)],
+        Thost_outputs=[result, *[FLOAT] * len(ranges)],
+        T1=dtype,
+        T2=SIGNED,
+        Tbias=FLOAT,
+        Tout=result,
+        fused_ops=[
+            "BiasAdd",
+            *filter(None, [activation]),
+            "Requantize" if ranges else "Dequantize",
+        ],
+        output_quant_mode="MIN_FIRST" if result == UNSIGNED else "SCALED",
+    )
+    return restored(draft, layer, y, result, x, dtype, 2)
 
 
 def _convolved(
@@ -106,21 +195,20 @@ def _convolved(
     result: DType,
     ranges: list[float],
     summand: Edge | None,
+    steps: tuple[str, ...],
 ) -> Edge:
-    dtype, shape = recipe.code.dtype, layer.filter_shape
-    if not layer.window:
-        x = reshaped(draft, x, draft.constant([1, 1, -1, shape[2]], INT), dtype)
-    summed = [_room(draft, summand, _shape(draft, layer, x, dtype, 4))] if summand else []
-    weights = draft.once(recipe, lambda: draft.constant(recipe.weights.reshape(shape), SIGNED))
+    dtype = recipe.code.dtype
+    x = as_operand(draft, layer, x, dtype, 4)
+    summed = [_room(draft, summand, result_shape(draft, layer, x, dtype, 4))] if summand else []
     floats = [_signature(scales)[0], recipe.code.bounds[1], -127 * scales, 127 * scales, *ranges]
     return draft.op(
         DEPTHWISE if layer.is_depthwise else CONVOLUTION,
         x,
-        weights,
+        _weights(draft, layer, recipe, 4),
         bias,
         *summed,
         *floats,
-        *draft.view.awaited(layer.body + layer.tail * (result != WIDE)),
+        *draft.view.awaited(steps),
         Thost_inputs=[dtype, SIGNED, FLOAT, *[UNSIGNED] * len(summed), *[FLOAT] * len(floats)],
         Thost_outputs=[result, FLOAT, FLOAT],
         Tinput=dtype,
@@ -128,7 +216,7 @@ def _convolved(
         Tbias=FLOAT,
         Tsummand=result,
         out_type=result,
-        fused_ops=["BiasAdd", *["Sum", "Relu"] * len(summed), *["Requantize"] * (result != WIDE)],
+        fused_ops=["BiasAdd", *["Sum", "Relu"] * len(summed), *["Requantize"] * (result != SUMS)],
         **asdict(layer.window or Window()),
     )
 
@@ -151,30 +239,3 @@ def _room(draft: Draft, summand: Edge, shape: Edge) -> Edge:
     plain = draft.op("Bitcast", summand, T=UNSIGNED, type=BYTE)
     copy = draft.op("DeepCopy", reshaped(draft, plain, shape, BYTE), T=BYTE)
     return draft.op("Bitcast", copy, T=BYTE, type=UNSIGNED)
-
-
-def _restored(draft: Draft, layer: LayerSite, y: Edge, dtype: DType, x: Edge, given: DType) -> Edge:
-    """In the layer's own shape. Given an empty tensor, the kernel returns one of that shape."""
-    sizes = draft.view.sizes(Edge(layer.name, 0))
-    if sizes.count(None) <= 1 and sizes and 0 not in sizes:
-        return reshaped(draft, y, draft.constant([size or -1 for size in sizes], INT), dtype)
-    y = reshaped(draft, y, _shape(draft, layer, x, given, len(sizes)), dtype)
-    return draft.op("EnsureShape", y, T=dtype, shape=encode(sizes, "shape"))
-
-
-def _shape(draft: Draft, layer: LayerSite, x: Edge, dtype: DType, rank: int) -> Edge:
-    """Of the layer's result for this input."""
-    if window := layer.window:
-        strides = np.array(window.strides)
-        spans = (np.array([1, *layer.filter_shape[:2], 1]) - 1) * window.dilations + 1
-        padding = np.reshape(window.explicit_paddings or [0] * 8, (4, 2)).sum(1)
-        added = strides - 1 if window.padding == "SAME" else padding - spans + strides
-    else:
-        strides, added = np.ones(rank, int), np.zeros(rank, int)
-    added[-1] = layer.width - layer.filter_shape[2]
-    shape = draft.op("Shape", x, T=dtype)
-    if added.any():
-        shape = draft.op("AddV2", shape, draft.constant(added, INT), T=INT)
-    if strides.max() > 1:
-        shape = draft.op("FloorDiv", shape, draft.constant(strides, INT), T=INT)
-    return shape

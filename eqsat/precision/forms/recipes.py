@@ -1,14 +1,14 @@
 """What a site is lowered to."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
 from rewrites.language import DType
 
-UNSIGNED, SIGNED = DType("quint8"), DType("qint8")
+UNSIGNED, SIGNED, HALF = DType("quint8"), DType("qint8"), DType("bfloat16")
 
 
 class Form(StrEnum):
@@ -27,6 +27,10 @@ class Code:
     dtype: DType = UNSIGNED
 
     @property
+    def is_even(self) -> bool:
+        return not np.ptp(self.steps)
+
+    @property
     def bounds(self) -> tuple[float, float]:
         """The range in which a kernel takes each byte for itself."""
         return (0.0, 255.0) if self.dtype == UNSIGNED else (-127.0, 127.0)
@@ -37,6 +41,8 @@ class Recipe:
     """As it is, one that needs no calibration."""
 
     form: Form
+    is_native: bool = field(default=False, kw_only=True)
+    """It may use those kernels of oneDNN's that need AVX-512."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,14 @@ class Rounded(Recipe):
     """What rounding the weights takes from each output, on average."""
     summand: Code | None = None
 
+
+WIDE = Recipe(Form.FLOAT32)
+
+Step = tuple[str, Recipe]
+"""The key of a site, and one of its forms."""
+
+Menu = Mapping[str, Sequence[Recipe]]
+"""The lower forms that each key may take."""
 
 Plan = Mapping[str, Recipe]
 """By the key of a site. The others stay float32."""

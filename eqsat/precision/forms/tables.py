@@ -3,16 +3,16 @@
 import numpy as np
 
 from eqsat.graphs.names import Edge
-from eqsat.precision.forms.recipes import Form
-from eqsat.precision.forms.regions import HALF
-from eqsat.precision.forms.sites import BAGS, Lookup
+from eqsat.precision.forms.recipes import HALF, Form
+from eqsat.precision.forms.sites import SPARSE_PRODUCT, Lookup
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from rewrites.language import DType
+from rewrites.ops import SPARSE_SEGMENTS
 
 LEAST_ROW = 8
 """A scale for a shorter row would take much of what is saved."""
 SAMPLE = 4096
-_BYTE = DType("int8")
+_BYTE, _LONG = DType("int8"), DType("int64")
 
 
 def int8_form(lookup: Lookup) -> Form:
@@ -27,12 +27,16 @@ def int8_form(lookup: Lookup) -> Form:
 
 
 def looked_up(draft: Draft, lookup: Lookup, form: Form, indices: Edge) -> Edge:
-    view, name = draft.view, lookup.name
-    is_bag = view.nodes[name].op in BAGS
-    index = view.attr(name, "Tidx" if is_bag else "Tindices", INT)
+    view, name, ids = draft.view, lookup.name, indices
+    op = view.nodes[name].op
+    index = view.attr(name, "Tidx" if op in SPARSE_SEGMENTS else "Tindices", INT)
+    if op == SPARSE_PRODUCT:
+        index = view.attr(name, "Tindices", _LONG)
+        bags = draft.op("Unpack", indices, T=index, num=2, axis=1)
+        ids = Edge(bags.node, 1)
 
     def rows_of(table: Edge, dtype: DType) -> Edge:
-        operands = [table, indices, draft.constant(lookup.axis, INT), *view.awaited([name])]
+        operands = [table, ids, draft.constant(lookup.axis, INT), *view.awaited([name])]
         types = {"Tparams": dtype, "Tindices": index, "Taxis": INT}
         return draft.op("GatherV2", *operands, batch_dims=view.attr(name, "batch_dims", 0), **types)
 
@@ -43,17 +47,27 @@ def looked_up(draft: Draft, lookup: Lookup, form: Form, indices: Edge) -> Edge:
         table = lookup.table.array
         return draft.constant(table if dtype == HALF else np.rint(table / scales()), dtype)
 
+    def factor() -> Edge:
+        return draft.once((lookup.key, form, FLOAT), lambda: draft.constant(scales()))
+
     dtype = HALF if form == Form.BFLOAT16 else _BYTE
-    rows = draft.cast(rows_of(draft.once((lookup.key, form), stored), dtype), dtype, FLOAT)
-    if dtype != HALF:
-        factor = draft.once((lookup.key, form, FLOAT), lambda: draft.constant(scales()))
-        factor = rows_of(factor, FLOAT) if form == Form.INT8_BY_ROW else factor
-        rows = draft.op("Mul", rows, factor, T=FLOAT)
-    if not is_bag:
-        return rows
-    count = draft.op("Size", indices, T=index, out_type=index)
-    each = draft.op("Range", draft.constant(0, index), count, draft.constant(1, index), Tidx=index)
-    return draft.copy(name, [rows, each, *view.inputs[name][2:]])
+    y = draft.cast(rows_of(draft.once((lookup.key, form), stored), dtype), dtype, FLOAT)
+    if form == Form.INT8_BY_ROW:
+        y = draft.op("Mul", y, rows_of(factor(), FLOAT), T=FLOAT)
+    if op == SPARSE_PRODUCT or op in SPARSE_SEGMENTS:
+        count = draft.op("Size", ids, T=index, out_type=index)
+        each = draft.op(
+            "Range", *(draft.constant(0, index), count, draft.constant(1, index)), Tidx=index
+        )
+        if op == SPARSE_PRODUCT:
+            _, values, shape, _ = view.inputs[name]
+            count = draft.op("Size", ids, T=index, out_type=_LONG)
+            shape = draft.op("Pack", draft.op("Unpack", shape, T=_LONG, num=2), count, T=_LONG, N=2)
+            places = draft.op("Pack", bags, each, T=index, N=2, axis=1)
+            y = draft.copy(name, [places, values, shape, y])
+        else:
+            y = draft.copy(name, [y, each, *view.inputs[name][2:]])
+    return draft.op("Mul", y, factor(), T=FLOAT) if form == Form.INT8 else y
 
 
 def _scales(table: np.ndarray, axis: int, form: Form) -> np.ndarray:

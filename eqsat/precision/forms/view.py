@@ -1,24 +1,27 @@
 """Reading a flat graph, and drafting nodes for it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes
+from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.edits import Nodes, control_inputs, edited, insert, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant, placeholder
 from eqsat.ops.attrs import decode, encode
-from eqsat.ops.constants import Constant
+from eqsat.ops.constants import LARGE, Constant
 from eqsat.ops.facts import Facts
 from eqsat.ops.store import tensor_of
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language import DType
 from rewrites.language.dims import Shape
+from rewrites.ops import COPIES
 
 FLOAT, INT = DType("float32"), DType("int32")
 NARROW = "narrow"
@@ -39,14 +42,24 @@ class FloatGraph(Index):
         stored: Mapping[str, Constant] | None = None,
     ) -> None:
         super().__init__(nodes, interface)
-        self._stored = stored or {}
+        self._stored, self.shapes = stored or {}, CallShapes(library)
         shaped = {
             name: placeholder(
                 name, nodes[name].attr["dtype"].type, tf.TensorShape(x.shape).as_proto()
             )
             for name, x in self._stored.items()
+            if name in nodes
         }
-        self._facts = CallShapes(library).facts(nodes | shaped, interface.feeds)
+        self._facts = self.shapes.facts(nodes | shaped, interface.feeds)
+
+    def of(self, nodes: Nodes) -> "FloatGraph":
+        return FloatGraph(nodes, self.interface, self.shapes.library, self._stored)
+
+    @cached_property
+    def hidden(self) -> set[str]:
+        """The nodes that stay as they are. What lies in a loop or a branch cannot be observed."""
+        elsewhere = {name for name, node in self.nodes.items() if "GPU" in node.device.upper()}
+        return in_v1_flow(self.nodes) | self.opaque | elsewhere
 
     def shape(self, edge: Edge) -> Shape | None:
         return self._facts.get(edge, Facts()).shape
@@ -63,15 +76,22 @@ class FloatGraph(Index):
         return decode(attrs[key]) if key in attrs else default
 
     def constant(self, edge: Edge) -> Constant | None:
+        """Also behind a shield."""
         node = self.nodes[edge.node]
+        if node.op in COPIES and len(node.input) == 1 and node.name not in self.opaque:
+            return self.constant(self.inputs[node.name][0])
         if node.op == "Const" and node.name not in self.opaque:
             return Constant.of_proto(node.attr["value"].tensor)
         return self._stored.get(node.name)
 
+    def computed(self, name: str, operands: Iterable[Constant]) -> Constant | None:
+        """What a node would give for these inputs."""
+        return self.shapes.outputs(self.nodes[name], [*map(Facts.of, operands)], LARGE)[0].constant
+
     def only_reader(self, name: str) -> tuple[NodeDef, int] | None:
         """With the position of its input, if nothing else needs this node."""
         readers = self.readers[Edge(name, 0)]
-        if name in self.kept or len(readers) != 1 or readers[0][0] in self.opaque:
+        if name in self.kept or len(readers) != 1 or readers[0][0] in self.hidden:
             return None
         return self.nodes[readers[0][0]], readers[0][1]
 
@@ -119,11 +139,9 @@ class Draft:
     def cast(self, x: Edge, source: str, target: str) -> Edge:
         return self.op("Cast", x, SrcT=DType(source), DstT=DType(target))
 
-    def replace(self, name: str, *values: Edge) -> None:
-        """Whatever read the float32 outputs of that node now gets these values."""
-        device, count = self.view.nodes[name].device, len(values)
-        op, dtypes = ("Identity", FLOAT) if count == 1 else ("IdentityN", [FLOAT] * count)
-        self.nodes[name] = make_node(name, op, values, device, T=dtypes)
+    def replace(self, name: str, value: Edge) -> None:
+        """A node that has just been made takes the name of one of the view, and so its readers."""
+        self.nodes[name] = edited(self.nodes[value.node], name=name)
 
     def _name(self, op: str) -> str:
         return f"{self._scope}/{op.lstrip('_')}"

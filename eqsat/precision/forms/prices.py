@@ -1,0 +1,98 @@
+"""Microseconds for the kernels of a graph in each precision. Only their differences matter."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from statistics import median
+
+from eqsat.costs import CostModel
+from eqsat.costs.machine import PASSES
+from eqsat.graphs.names import Edge
+from eqsat.precision.forms.recipes import Form, Recipe
+from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site
+from eqsat.precision.forms.view import FloatGraph
+from rewrites import ops as traits
+from rewrites.ops import names
+
+_KINDS = {
+    "view": traits.COPIES | traits.RESHAPES | traits.READS_NO_VALUES | traits.SOURCES | {"Const"},
+    "softmax": traits.SOFTMAXES,
+    "curve": names("Elu Tanh Sigmoid Erf Erfc Exp"),
+    "arithmetic": traits.ELEMENTWISE | traits.REDUCTIONS | names("BiasAdd AddN MaxPool AvgPool"),
+}
+
+
+def multiplications(site: Site, shapes: Shapes) -> int:
+    if isinstance(site, LayerSite):
+        return prod(shapes[-1][:-1]) * prod(site.filter_shape)
+    return 0 if isinstance(site, Lookup) else prod(shapes[-1]) * shapes[0][-1]
+
+
+class Prices:
+    """`shapes` are those of a typical request, by the key of a site. Other sizes follow."""
+
+    def __init__(
+        self,
+        view: FloatGraph,
+        sites: Sequence[Site],
+        shapes: Mapping[str, Shapes],
+        costs: CostModel,
+    ) -> None:
+        self._view, self._shapes, self._costs = view, shapes, costs
+        seen = [site for site in sites if site.key in shapes]
+        self._sizes: dict[str, float] = {
+            edge.node: prod(shape)
+            for site in seen
+            for edge, shape in zip(
+                [*site.inputs, Edge(site.name, 0)], shapes[site.key], strict=True
+            )
+        }
+        usual = median(self._sizes.values() or [0])
+        for name in view.nodes:
+            if name not in self._sizes:
+                self._sizes[name] = self._size(name, usual)
+
+    def site(self, site: Site, recipe: Recipe) -> float:
+        """Of its kernel, and of the passes that its form always needs."""
+        shapes, form = self._shapes[site.key], recipe.form
+        if isinstance(site, Lookup):
+            count = {Form.FLOAT32: 0, Form.BFLOAT16: 1, Form.INT8: 2, Form.INT8_BY_ROW: 3}[form]
+            return count * self.of("to float32", Edge(site.name, 0))
+        dtype = Form.INT8 if form == Form.INT8_BY_ROW else form
+        weights = prod(site.filter_shape) if isinstance(site, LayerSite) else 0
+        if form == Form.BFLOAT16 and not (recipe.is_native or self._costs.machine.onednn):
+            dtype = Form.FLOAT32  # Eigen widens it.
+        time = self._costs.layer(multiplications(site, shapes), weights, dtype)
+        if form == Form.INT8_BY_ROW:
+            time += 5 * self.of("float32 arithmetic", site.inputs[0])
+            time += 2 * self.of("float32 arithmetic", Edge(site.name, 0))
+        return time + PASSES["narrow layer"] * (form != Form.FLOAT32)
+
+    def node(self, name: str, dtype: str) -> float:
+        op, inputs = self._view.nodes[name].op, self._view.inputs[name]
+        kind = next((kind for kind, ops in _KINDS.items() if op in ops), "move")
+        if kind == "view":
+            return 0.0
+        is_read = op in traits.REDUCTIONS or op in traits.SPLITS
+        edge = inputs[op == "Split"] if is_read else Edge(name, 0)
+        return self.of("int8 move" if dtype == "int8" else f"{dtype} {kind}", edge)
+
+    def of(self, kind: str, edge: Edge) -> float:
+        """Of one pass over a tensor."""
+        return PASSES["call"] + PASSES[kind] * self._sizes[edge.node]
+
+    def _size(self, name: str, usual: float) -> float:
+        view = self._view
+        op, sizes = view.nodes[name].op, view.sizes(Edge(name, 0))
+        if view.shape(Edge(name, 0)) is not None and None not in sizes:
+            return _known(sizes)
+        given = [edge for edge in view.inputs[name] if view.is_float(edge)]
+        largest = max(given, key=lambda edge: self._sizes.get(edge.node, 0), default=None)
+        if largest is None or largest.node not in self._sizes:
+            return usual
+        size, before = self._sizes[largest.node], view.sizes(largest)
+        is_alike = len(before) == len(sizes) and op not in traits.PERMUTES
+        return size * _known(sizes) / (_known(before) or 1) if is_alike else size
+
+
+def _known(sizes: Sequence[int | None]) -> int:
+    return prod(size for size in sizes if size is not None)

@@ -1,0 +1,107 @@
+"""Layers that rules have stacked or turned, written again as plain ones."""
+
+from collections.abc import Container
+
+from eqsat.graphs.edits import needed, rewired
+from eqsat.graphs.names import Edge
+from eqsat.precision.forms.sites import PRODUCTS
+from eqsat.precision.forms.view import FLOAT, INT, Draft, FloatGraph
+from rewrites.ops import BINARY, COPIES, UNARY
+
+LEAST_MEMBER = 1024
+"""Weights. Smaller layers gain less than a kernel of their own would cost."""
+
+
+def with_plain_layers(
+    view: FloatGraph, chosen: Container[str] | None = None
+) -> tuple[FloatGraph, dict[str, str]]:
+    """Of the `chosen` products, or of all. For each new one, also that from which it comes."""
+    draft, origins = Draft(view), dict[str, str]()
+    members: dict[Edge, list[Edge]] = {}
+    moves: dict[Edge, Edge] = {}
+    for name, node in view.nodes.items():
+        if name in view.hidden or not view.is_float(edge := Edge(name, 0)):
+            continue
+        draft.beside(name)
+        found = []
+        if node.op in PRODUCTS and (chosen is None or name in chosen):
+            if node.op == "MatMul" and (turned := _turned(draft, name)):
+                origins[turned.node] = name
+            found = _layers(draft, name, members)
+            origins |= {layer.node: name for layer in found}
+        elif node.op in UNARY or node.op in BINARY or node.op in COPIES or node.op == "BiasAdd":
+            found = _elementwise(draft, name, members)
+        elif node.op == "Unpack" and not view.attr(name, "axis") and name not in view.kept:
+            moves |= {
+                Edge(name, at): x for at, x in enumerate(members.get(view.inputs[name][0], ()))
+            }
+        if found:
+            members[edge] = found
+            draft.replace(name, draft.op("Pack", *found, T=FLOAT, N=len(found)))
+    if not origins:
+        return view, {}
+    return view.of(needed(rewired(draft.nodes, moves), view.interface.names)), origins
+
+
+def _turned(draft: Draft, name: str) -> Edge | None:
+    """The product with its weights on the right, and with an input that is not transposed."""
+    view = draft.view
+    (a, b), flags = view.inputs[name], [bool(view.attr(name, f"transpose_{x}")) for x in "ab"]
+    is_left = bool(view.constant(a))
+    if is_left == bool(view.constant(b)) or not (is_left or flags[0]):
+        return None
+
+    def transposed(x: Edge) -> Edge:
+        return draft.op("Transpose", x, draft.constant([1, 0], INT), T=FLOAT)
+
+    if is_left:
+        a, b, flags = b, a, [not flags[1], not flags[0]]
+    operands = transposed(a) if flags[0] else a, b, *view.awaited([name])
+    y = draft.op("MatMul", *operands, T=FLOAT, transpose_b=flags[1])
+    draft.replace(name, transposed(y) if is_left else draft.op("Identity", y, T=FLOAT))
+    return y
+
+
+def _layers(draft: Draft, name: str, members: dict[Edge, list[Edge]]) -> list[Edge]:
+    view = draft.view
+    x, weights = view.inputs[name][0], view.constant(view.inputs[name][1])
+    if weights is None or len(weights.shape) != 3 or view.attr(name, "adj_x") or view.constant(x):
+        return []
+    count, sizes, source = weights.shape[0], view.sizes(x), view.nodes[x.node]
+    if count < 2 or weights.size < count * LEAST_MEMBER:
+        return []
+    if len(sizes) == 2:
+        inputs = [x] * count
+    elif len(sizes) != 3 or sizes[0] not in (1, count):
+        return []
+    elif x in members:
+        inputs = members[x]
+    elif source.op == "Pack" and not view.attr(x.node, "axis") and len(source.input) == sizes[0]:
+        inputs = view.inputs[x.node]
+    else:
+        unpacked = draft.op("Unpack", x, T=FLOAT, num=sizes[0])
+        inputs = [Edge(unpacked.node, at) for at in range(sizes[0] or 0)]
+    attrs = {"T": FLOAT, "transpose_b": bool(view.attr(name, "adj_y"))}
+    return [
+        draft.op("MatMul", inputs[at % len(inputs)], own, *view.awaited([name]), **attrs)
+        for at, own in enumerate(weights.array)
+    ]
+
+
+def _elementwise(draft: Draft, name: str, members: dict[Edge, list[Edge]]) -> list[Edge]:
+    """Biases and activations go with their layers."""
+    view = draft.view
+    counts = {len(members[x]) for x in view.inputs[name] if x in members}
+    if len(counts) != 1 or view.attr(name, "data_format", "NHWC") != "NHWC":
+        return []
+    [count], columns = counts, []
+    for x in view.inputs[name]:
+        if x in members:
+            columns.append(members[x])
+        elif (constant := view.constant(x)) is None or len(constant.shape) > 3:
+            return []
+        elif len(constant.shape) < 3:
+            columns.append([x] * count)
+        else:
+            columns.append([draft.constant(own) for own in constant.array] * count)
+    return [draft.copy(name, [column[at] for column in columns]) for at in range(count)]
