@@ -1,6 +1,6 @@
 """What each optimized MetaGraph of a SavedModel needs: to load, to restore and to be called."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -25,7 +25,7 @@ from eqsat.graphs.union import Union
 from eqsat.graphs.variables import makes_resource
 from eqsat.models.assembly import Assembly, Flat
 from eqsat.models.placement.placer import Placer
-from eqsat.models.placement.saving import add_restoring
+from eqsat.models.placement.saving import add_restoring, checkpoint_key
 from eqsat.models.signatures import SignatureGraph, input_key
 from eqsat.models.tables.filling import Filling
 from eqsat.models.tables.loading import Loading
@@ -43,6 +43,8 @@ class Blank:
     saved: SavedModel
     folder: Path | None
     checkpoint: Path | None
+    weights: Collection[str]
+    """The variables that an earlier rewriting has made of constants."""
     budget: int
     """The bytes that each may freeze."""
     options: Options
@@ -58,8 +60,10 @@ class MetaGraphAssembly(Assembly):
         self._into = blank.saved.meta_graphs.add()
         _copy_loading(self._meta, self._into)
         loading = needed(nodes, _loading_nodes(self._meta, nodes))
-        if blank.options.freeze and blank.checkpoint:
+        if (blank.options.freeze or blank.weights) and blank.checkpoint:
             found = read_only(flats, loading, restoring, self.tracer)
+            own = {checkpoint_key(name).encode() for name in blank.weights}
+            found = {key: x for key, x in found.items() if blank.options.freeze or x.key in own}
             frees = blank.placer.frees_graph
             self.slices = within_budget(found, blank.checkpoint, blank.budget, frees)
         self._filling = None

@@ -30,8 +30,8 @@ def split(model: Model, options: Options, placer: Placer) -> tuple[Model, Sequen
     chosen = _chosen(model, options, methods)
     budget = (FROZEN_BYTES - sum(meta.ByteSize() for meta, _ in chosen)) // len(chosen)
     saved = SavedModel(saved_model_schema_version=model.saved_model.saved_model_schema_version)
-    blank = Blank(saved, model.path, model.checkpoint, budget, options, placer)
-    result = replace(model, saved_model=saved, restored=())
+    blank = Blank(saved, model.path, model.checkpoint, model.weights, budget, options, placer)
+    result = replace(model, saved_model=saved, restored=(), weights=frozenset())
     work = choose(traces, chosen[0][1], options) if traces else []
     if traces and shares_work(work):
         return result, [ObjectAssembly(blank, traces, work)]

@@ -40,7 +40,7 @@ class Finisher:
         options = replace(options, inputs=inputs, pin={}, input_shapes={}, checkpoint=None)
         stages = (preparing.freeze, preparing.inline, self._lower, optimizing.shield)
         model = rewrite(wide, options, (), costs, stages).model
-        return replace(model, notes=wide.notes, methods=wide.methods and model.methods)
+        return replace(model, notes=wide.notes)
 
     def _lower(self, graph: Flat, context: Context) -> None:
         interface, origin = graph.interface, graph.interface.origin

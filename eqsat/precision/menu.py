@@ -1,10 +1,11 @@
 """The lower precisions that each site is offered, and the graphs of ways among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import prod
 
 from eqsat.costs.machine import this_cpu
+from eqsat.graphs.edits import needed
 from eqsat.options import Options
 from eqsat.precision.forms import halves, kernels
 from eqsat.precision.forms.lowering import Mix
@@ -57,6 +58,7 @@ class Offers:
         self._held = {site.key: worth * _elements(site) for site in counted}
         self.whole = self.mix.microseconds + sum(self._held.values())
         """What the float32 graph costs."""
+        self.unlike_entries = _unlike(lab, dict.fromkeys(call.entry for call in seen.held_out))
 
     def holding(self, step: Step) -> float:
         """What the bytes of a form are worth, in microseconds."""
@@ -116,6 +118,17 @@ class Offers:
             name.startswith(("avx512", "amx")) for name in self._goal.costs.machine.features
         )
         return serves and self._has(*ops) and feature in this_cpu()[1]
+
+
+def _unlike(lab: Lab, entries: Iterable[str]) -> list[str]:
+    """One of those that have the same sites and outputs, as signatures for other dtypes do."""
+    found: dict[tuple[frozenset[str], ...], str] = {}
+    for name in entries:
+        fetches = lab.subject.entries[name].fetches
+        live = needed(lab.view.nodes, (edge.node for edge in fetches.values()))
+        keys = frozenset(site.key for site in lab.sites if site.name in live)
+        found.setdefault((keys, frozenset(fetches)), name)
+    return list(found.values())
 
 
 def _typical(shapes: Sequence[Shapes]) -> Shapes:

@@ -4,8 +4,9 @@ import logging
 from bisect import bisect_left
 from collections.abc import Container, Mapping, Sequence
 from functools import cache, cached_property
-from math import isfinite
+from math import inf
 
+from eqsat.precision.forms.lowering import Choice
 from eqsat.precision.forms.prices import multiplications
 from eqsat.precision.forms.recipes import WIDE, Plan, Step
 from eqsat.precision.harms import harms_of
@@ -25,10 +26,9 @@ MOST_RANKING_CALLS = 8
 
 PRICES = [2 ** (step / 4) for step in range(-40, 88)]
 """Of all harm together, against what the float32 graph costs."""
-GUESSES = 4
-"""Plans that are chosen by their harms. If none holds, the others are found by halving."""
-NEAR = 0.95
-"""Of the budget. A plan that takes more is not worth improving."""
+DOUBT = 0.85
+NEAR = 1.02
+"""Times the cost of a plan that has failed. One that holds within that is not worth improving."""
 
 
 class Search:
@@ -37,12 +37,13 @@ class Search:
     ) -> None:
         self._trial, self._offers, self._seen = trial, offers, seen
         self._measure, self._budget, self._costs = measure, goal.budget, goal.costs
+        self._entries = offers.unlike_entries
         self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
 
     def fastest(self, without: Container[str] = ()) -> Plan:
         """Whatever its error."""
         menu = self._offers.menu
-        return self._cheapest({(key, r): 0.0 for key in menu for r in menu[key]}, without)
+        return self._cheapest({(key, r): 0.0 for key in menu for r in menu[key]}, without).plan
 
     def plan(self, load: float, without: Container[str]) -> Plan:
         """One that takes at most this share of the budget, and leaves these sites alone."""
@@ -51,48 +52,53 @@ class Search:
         harms, whole = self._harms, self._offers.whole
 
         @cache
-        def at(step: int) -> Plan:
+        def at(step: int) -> Choice:
             if step == len(PRICES):
-                return {}
+                return Choice({}, whole)
             return self._cheapest({s: PRICES[step] * whole * h for s, h in harms.items()}, without)
 
         def harm(plan: Plan) -> float:
             return sum(harms.get(step, 0.0) for step in plan.items())
 
-        low, high, count = 0, len(PRICES), 0
-        while low < high and self.load(at(high)) < NEAR * load:
-            step, found = (low + high) // 2, self.load(tried)
-            if count < GUESSES and isfinite(found) and found and harm(tried):
-                most = harm(tried) * (load / found) ** 2
-                step = bisect_left(range(high), True, low, key=lambda n: harm(at(n)) <= most)
-                step = min(step, high - (not at(high)))
-            if step == high or (count >= GUESSES and at(high)):
+        def guess() -> int:
+            """Errors go by the root of the harm. Each miss shows that they do so less."""
+            found = self.load(tried)
+            if not (0 < found < inf and harm(tried)):
+                return (low + high) // 2
+            most = harm(tried) * (load / found) ** 2 * (DOUBT**misses if found > load else 1)
+            return bisect_left(range(high), True, low, key=lambda n: harm(at(n).plan) <= most)
+
+        low, high, misses = 0, len(PRICES), 0
+        while low < high and at(high).cost > NEAR * at(low).cost:
+            if (step := guess()) == high and at(high).plan:
                 break
-            if self.load(tried := at(step)) <= load:
+            step = min(step, high - 1)
+            if self.load(tried := at(step).plan) <= load:
                 high = step
             else:
-                low = step + 1
-            count += 1
-        return at(high)
+                low, misses = step + 1, misses + 1
+        return at(high).plan
 
     def load(self, plan: Plan) -> float:
         """The share of the budget that it takes on the held-out requests."""
         key = frozenset(plan.items())
         if key not in self._loads:
-            found = self._measure.score(self._answers(plan, self._seen.held_out))
+            calls = [call for call in self._seen.held_out if call.entry in self._entries]
+            found = self._measure.score(self._answers(plan, calls))
             log.info("%d lowered sites: an error of %.3g", len(plan), found.error)
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
-    def _cheapest(self, prices: Mapping[Step, float], without: Container[str]) -> Plan:
-        """Of the forms that have a price."""
+    def _cheapest(self, prices: Mapping[Step, float], without: Container[str]) -> Choice:
+        """Of the forms that have a price, which is no part of the cost."""
 
         def price(step: Step) -> float | None:
             if step[1] is not WIDE and (step not in prices or step[0] in without):
                 return None
             return self._offers.holding(step) + prices.get(step, 0.0)
 
-        return self._offers.mix.plan(price)
+        plan, cost = self._offers.mix.cheapest(price)
+        return Choice(plan, cost - sum(prices[step] for step in plan.items()))
 
     def _answers(self, plan: Plan, calls: Sequence[Invocation]) -> list[Answer]:
         expected = self._seen.expected
@@ -109,9 +115,9 @@ class Search:
 
     def _ranking_calls(self, trials: int) -> list[Invocation]:
         shapes, calls = self._offers.shapes, self._seen.calibrating
-        work = sum(multiplications(site, shapes[site.key]) for site in self._seen.shapes)
+        sites = {site.key: site for site in self._seen.shapes}.values()
+        work = sum(multiplications(site, shapes[site.key]) for site in sites)
         seconds = trials * self._costs.layer(max(work, 1), 0, "float32") / 1e6
         count = min(int(RANKING_SECONDS / seconds), MOST_RANKING_CALLS)
-        entries = dict.fromkeys(call.entry for call in calls)
-        each = max(count // len(entries), 1)
-        return [c for e in entries for c in [c for c in calls if c.entry == e][:each]]
+        each = max(count // len(self._entries), 1)
+        return [c for e in self._entries for c in [c for c in calls if c.entry == e][:each]]

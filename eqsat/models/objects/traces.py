@@ -149,7 +149,9 @@ class Traces:
         except ValueError:
             self.lost[label] = "it takes a type that is not known here"
             return
-        key, specs = f"{label}({described(given)})", tensor_specs(given)
+        # A result goes by the keys of its original, although its shapes may be restricted now.
+        key = self.model.methods.get(name, f"{label}({described(given)})")
+        specs = tensor_specs(given)
         if key in self.methods:  # The loader takes the first trace that fits.
             return
         captures = [self._source(at) for at in saved.bound_inputs]
@@ -245,8 +247,7 @@ def with_methods(model: Model, keys: Container[str] | None = None) -> Model:
     meta.graph_def.node.extend(node for name, node in traces.nodes.items() if name not in present)
     for trace in traces.methods.values():
         signature = trace.signature
-        key = model.methods.get(trace.function, signature.key)  # Its shapes may be restricted now.
-        if signature.outputs and (keys is None or key in keys):
-            added = meta.signature_def[key]
+        if signature.outputs and (keys is None or signature.key in keys):
+            added = meta.signature_def[signature.key]
             added.CopyFrom(type(added)(inputs=signature.inputs, outputs=signature.outputs))
     return replace(model, graph=meta.graph_def, saved_model=saved)

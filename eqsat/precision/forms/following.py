@@ -74,15 +74,20 @@ def affine_step(
 
 def _narrowed(view: FloatGraph, layer: LayerSite, name: str) -> LayerSite | None:
     """Without the spare channels that a Slice drops."""
-    starts, sizes = map(view.constant, view.inputs[name][1:])
     if layer.is_depthwise or any(view.nodes[step].op in RESHAPES for step in layer.body):
         return None
-    if not (starts and sizes) or starts.array.any() or (sizes.array[:-1] != -1).any():
-        return None
-    if not 0 < (width := int(sizes.array[-1])) <= layer.width:
+    if not 0 < (width := kept_channels(view, name)) <= layer.width:
         return None
     scale, bias = (None if x is None else x[:width] for x in (layer.scale, layer.bias))
     return replace(layer, width=width, scale=scale, bias=bias)
+
+
+def kept_channels(view: FloatGraph, name: str) -> int:
+    """Of a Slice that drops the last channels and nothing else. Otherwise 0."""
+    starts, sizes = map(view.constant, view.inputs[name][1:])
+    if not (starts and sizes) or starts.array.any() or (sizes.array[:-1] != -1).any():
+        return 0
+    return max(int(sizes.array[-1]), 0)
 
 
 def centred(view: FloatGraph, layer: LayerSite) -> LayerSite:

@@ -1,6 +1,7 @@
 """Choosing the cheapest mix of precisions by extraction, and writing it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from eqsat.graphs.edits import Nodes, needed
 from eqsat.graphs.names import Edge
@@ -14,6 +15,11 @@ from extract import ENode, Problem, extract
 
 Price = Callable[[Step], float | None]
 """What a form costs besides its time, once for all sites of its key. None rules it out."""
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    cost: float
 
 
 class Mix:
@@ -44,9 +50,10 @@ class Mix:
         self.dear = 1 + sum(node.cost for node in self._nodes)
         """More than any choice takes."""
 
-    def plan(self, price: Price) -> Plan:
-        steps = (step for _, way in self._chosen(price) for step in way.steps)
-        return {key: recipe for key, recipe in steps if recipe is not WIDE}
+    def cheapest(self, price: Price) -> Choice:
+        chosen, cost = self._chosen(price)
+        steps = (step for _, way in chosen for step in way.steps)
+        return Choice({key: recipe for key, recipe in steps if recipe is not WIDE}, cost)
 
     def written(self, price: Price) -> Nodes:
         draft, values = Draft(self._view), dict[Held, Edge]()
@@ -57,7 +64,7 @@ class Mix:
             found = values[Held.of(edge, format)]
             return Edge(found.node, edge.port) if format == HALF else found
 
-        for held, way in self._chosen(price):
+        for held, way in self._chosen(price)[0]:
             if way.write:
                 draft.beside(name := held.edge.node)
                 values[held] = way.write(draft, *(value(*x) for x in way.operands))
@@ -65,12 +72,13 @@ class Mix:
                     draft.replace(name, values[held])
         return needed(draft.nodes, (x for x in self._view.nodes if x in self._view.named))
 
-    def _chosen(self, price: Price) -> Iterator[tuple[Held, Way]]:
+    def _chosen(self, price: Price) -> tuple[list[tuple[Held, Way]], float]:
         prices = {at: price(step) for step, at in self._steps.items()}
         leaves = [ENode(at, (), cost) for at, cost in prices.items() if cost is not None]
         baseline = {leaf.eclass: at for at, leaf in enumerate(leaves, len(self._nodes))}
         solution = extract(Problem(self._nodes + leaves, self._roots, self._baseline | baseline))
-        return (self._ways[at] for at in solution.choice.values() if at < len(self._ways))
+        chosen = (at for at in solution.choice.values() if at < len(self._ways))
+        return [self._ways[at] for at in chosen], solution.cost
 
 
 def alone(draft: Draft, site: Site, recipe: Recipe, inputs: Sequence[Edge]) -> Edge:

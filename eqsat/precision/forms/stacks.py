@@ -1,15 +1,20 @@
-"""Layers that rules have stacked or turned, written again as plain ones."""
+"""Layers that rules have stacked, joined or turned, written again as plain ones."""
 
 from collections.abc import Container
 
+import numpy as np
+
 from eqsat.graphs.edits import needed, rewired
 from eqsat.graphs.names import Edge
+from eqsat.precision.forms.following import kept_channels
 from eqsat.precision.forms.sites import PRODUCTS
 from eqsat.precision.forms.view import FLOAT, INT, Draft, FloatGraph
 from rewrites.ops import BINARY, COPIES, UNARY
 
 LEAST_MEMBER = 1024
 """Weights. Smaller layers gain less than a kernel of their own would cost."""
+LEAST_PART = 2**16
+"""Likewise, for parts of one product, which gains without being taken apart."""
 
 
 def with_plain_layers(
@@ -27,6 +32,9 @@ def with_plain_layers(
         if node.op in PRODUCTS and (chosen is None or name in chosen):
             if node.op == "MatMul" and (turned := _turned(draft, name)):
                 origins[turned.node] = name
+            elif node.op == "MatMul":
+                moves |= (parts := _side_by_side(draft, name))
+                origins |= {part.node: name for part in parts.values()}
             found = _layers(draft, name, members)
             origins |= {layer.node: name for layer in found}
         elif node.op in UNARY or node.op in BINARY or node.op in COPIES or node.op == "BiasAdd":
@@ -60,6 +68,28 @@ def _turned(draft: Draft, name: str) -> Edge | None:
     y = draft.op("MatMul", *operands, T=FLOAT, transpose_b=flags[1])
     draft.replace(name, transposed(y) if is_left else draft.op("Identity", y, T=FLOAT))
     return y
+
+
+def _side_by_side(draft: Draft, name: str) -> dict[Edge, Edge]:
+    """A layer for each part into which a product is split, so that each takes in its own bias."""
+    view, (x, source) = draft.view, draft.view.inputs[name]
+    found, weights = view.only_reader(name), view.constant(source)
+    if found and found[0].op == "Slice" and kept_channels(view, found[0].name):
+        found = view.only_reader(found[0].name)
+    if not (found and weights and found[0].op in ("Split", "SplitV")) or found[0].name in view.kept:
+        return {}
+    split, is_transposed = found[0].name, bool(view.attr(name, "transpose_b"))
+    axis = view.constant(view.inputs[split][2 * (found[0].op == "SplitV")])
+    parts = [Edge(split, at) for at in range(view.attr(split, "num_split"))]
+    widths = [(view.sizes(part) or [0])[-1] or 0 for part in parts]
+    matrix = weights.array.T if is_transposed else weights.array
+    if not axis or axis.array.item() not in (1, -1) or min(widths) * len(matrix) < LEAST_PART:
+        return {}
+    columns, awaited = np.split(matrix, np.cumsum(widths), 1), view.awaited([name, split])
+    return {
+        part: draft.op("MatMul", x, own, *awaited, T=FLOAT)
+        for part, own in zip(parts, columns[:-1], strict=True)
+    }
 
 
 def _layers(draft: Draft, name: str, members: dict[Edge, list[Edge]]) -> list[Edge]:
