@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from eqsat.errors import InputError, suggestion
-from eqsat.options import File, Many, Options, is_file_name
+from eqsat.options import File, Many, Options, is_file_name, is_metric_name
 from eqsat.paths import reads
 
 Parsed = TypeVar("Parsed")
@@ -99,6 +99,8 @@ def is_path(key: str, value: Any) -> bool:
     """Whether this value of a setting names a file."""
     if key == "custom_layers":
         return is_file_name(value)
+    if key == "metric" and is_metric_name(value):
+        return False
     return key in PATHS and isinstance(value, str | PathLike)
 
 

@@ -1,5 +1,6 @@
 """Every setting of an optimization, as one object."""
 
+import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -29,6 +30,8 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "inline_device": ("caller", "body"),
 }
 
+METRICS = ("top1", "kl", "cosine", "recall@K")
+
 MUST_BE = {
     "string_type": "text",
     "int_type": "a whole number",
@@ -57,6 +60,28 @@ def _file_or(what: str, types: Any) -> Any:
     return PlainValidator(checked)
 
 
+def is_metric_name(given: object) -> bool:
+    """Rather than that of a file, which has a suffix or a folder."""
+    return isinstance(given, str) and not re.search(r"[/\\]|\.[^\d.]+$", given)
+
+
+def _metric(given: Any) -> Any:
+    if callable(given):
+        return given
+    if not isinstance(given, str | PathLike):
+        raise InputError(
+            f"metric must be a name, a function or a Python file, not {reprlib.repr(given)}"
+        )
+    if not is_metric_name(given):
+        return Path(given)
+    if not re.fullmatch(r"top1|kl|cosine|recall@[1-9][0-9]{0,8}", name := str(given)):
+        raise InputError(
+            f"metric must be one of {', '.join(METRICS)} with K from 1 up, or a Python file: "
+            f"{name!r}{suggestion(name, METRICS[:-1])}"
+        )
+    return name
+
+
 def _listed(given: Any, setting: Any) -> list[Any]:
     # A mapping of layers is as Keras's custom_objects, whose keys are no modules.
     single = (str, Mapping) if setting.field_name == "custom_layers" else str
@@ -82,8 +107,8 @@ Module = Annotated[Path | str | ModuleType, _file_or("a Python file or a module"
 Requests = Annotated[tuple[Any, ...], PlainValidator(requests_given)]
 """Paths, and what is in memory. `running.requests.with_requests` reads them into `Request`s."""
 
-Metric = Annotated[Path | Callable[..., float], _file_or("a function or a Python file", Callable)]
-"""A Python file that defines `metric`, or the function."""
+Metric = Annotated[str | Path | Callable[..., float], PlainValidator(_metric)]
+"""One of the `METRICS`, a Python file that defines `metric`, or the function."""
 
 
 @dataclass(frozen=True)

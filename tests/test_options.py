@@ -48,7 +48,7 @@ def test_what_a_setting_becomes(name, given, kept):
         ("custom_layers", {"a": 1}, " must be a Python file or a module, not {'a': 1}"),
         ("calibration", 1, " must be a path, a dict of inputs, or an iterable of such, not 1"),
         ("calibration", map(int, "x"), ": Value error, invalid literal"),
-        ("metric", 1, " must be a function or a Python file, not 1"),
+        ("metric", 1, " must be a name, a function or a Python file, not 1"),
     ],
 )
 def test_a_bad_setting_is_named_with_its_cause(name, given, cause):

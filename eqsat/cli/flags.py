@@ -78,7 +78,7 @@ FLAGS = (
     Flag("precision", "--precision", str, "int8, bfloat16 or auto: lower the layers that gain, within an error budget.", "NAME"),
     Flag("calibration", "--calibration", list[Path], "The requests for --precision. By default, the example inputs.", "PATH"),
     Flag("max_error", "--max-error", float, "The budget: the worst output's RMS difference over its RMS (0.05).", "ERROR"),
-    Flag("metric", "--metric", Path, "A file whose metric(expected, actual) gives the error instead.", "FILE.py"),
+    Flag("metric", "--metric", str, "The error instead: top1, kl, cosine, recall@K, or a Python file that defines metric(expected, actual).", "NAME"),
     _names("cpu_features", "--cpu-features", "Those of the serving CPU, such as avx2 or avx512_vnni, if it is not this one. Costs follow them, and speed is not measured."),
     Flag("node_limit", "--node-limit", int, "Stop saturating at so many e-nodes.", "N"),
     Flag("round_limit", "--round-limit", int, "The most rounds for each priority (500).", "N"),

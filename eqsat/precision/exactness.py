@@ -16,6 +16,7 @@ from eqsat.ops.definitions import REF, input_dtypes
 from eqsat.ops.rounding import carries
 from eqsat.ops.store import value_of
 from eqsat.precision.forms.sites import Lookup, Site
+from eqsat.precision.state import writers
 from eqsat.running.flow import Flow, Value
 from rewrites import ops as traits
 from rewrites.ops import names
@@ -36,14 +37,15 @@ _BOUNDED = (
     | names("Softmax Sigmoid Tanh Erf Erfc Relu6 Softsign Sign Mod FloorMod")
 )
 _DIVISIONS, _INVERSES = names("Div RealDiv DivNoNan FloorDiv"), names("Reciprocal Inv Rsqrt")
+_ADDING = names("Add AddV2 AddN Sub")
 _TOTALS = names("Sum Cumsum")
 _SCALING = traits.JOINS | names("Cast Mul Neg Abs Square")
 _HANDING_ON = traits.COPIES | traits.MOVES | traits.PADS | traits.GATHERS | _DIVISIONS
 """The values of their first operand."""
 
 
-def free_sites(flow: Flow, sites: Sequence[Site]) -> list[Site]:
-    """The others, which a budget may lower. The flow is that of their graph."""
+def exact_sites(flow: Flow, sites: Sequence[Site]) -> dict[Site, str]:
+    """Each with the reason. The flow is that of their graph."""
     converted = (v for at in flow.nodes if _converts(flow, at) for v in _floats(flow, at))
     counted = reached(converted, lambda v: () if _is_binary(flow, v) else _floats(flow, v))
     waves = {at for at, node in flow.nodes.items() if node.op in _PERIODIC}
@@ -51,15 +53,19 @@ def free_sites(flow: Flow, sites: Sequence[Site]) -> list[Site]:
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
     positions = _growing(flow) | flow.following(waves, partial(_scaled, flow))
 
-    def is_exact(site: Site) -> bool:
-        if (own := Value("", site.name)) in counted or own in phases:
-            return True
+    def reason(site: Site) -> str | None:
+        if (own := Value("", site.name)) in counted:
+            return "it leads to an integer"
+        if own in phases:
+            return "it makes the phase of a wave"
         if isinstance(site, Lookup):
-            return _holds_ids(site)
-        return any(Value("", *edge) in positions for edge in site.inputs)
+            return "it has a column of whole numbers" if _holds_ids(site) else None
+        grows = any(Value("", *edge) in positions for edge in site.inputs)
+        return "its input grows with a position, a size or a count" if grows else None
 
-    exact = {site.key for site in filter(is_exact, sites)}
-    return [site for site in sites if site.key not in exact]
+    reasons = {site: why for site in sites if (why := reason(site))}
+    by_key = {site.key: why for site, why in reasons.items()}
+    return {site: reasons.get(site, by_key[site.key]) for site in sites if site.key in by_key}
 
 
 def _converts(flow: Flow, at: Value) -> bool:
@@ -114,8 +120,24 @@ def _growing(flow: Flow) -> set[Value]:
         ]
 
     starts = [at for at in flow.values if flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)]
+    starts += _totals(flow)
     every = flow.following(starts, sources)
     return flow.following(starts, unless_normalized)
+
+
+def _totals(flow: Flow) -> list[Value]:
+    """The variables to which each call adds."""
+
+    def terms(at: Value) -> list[Value]:
+        return flow.aliases(at) or (flow.operands(at) if flow.op(at) in _ADDING else [])
+
+    found = []
+    for at, held in writers(flow).items():
+        own = [Value("", name) for name in held]
+        is_added = "AssignAdd" in flow.op(at) or "AssignSub" in flow.op(at)
+        if is_added or not reached(flow.operands(at)[1:], terms).isdisjoint(own):
+            found += own
+    return found
 
 
 def _cuts_a_range(flow: Flow, at: Value) -> bool:

@@ -20,13 +20,13 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import output_dtypes
 from eqsat.options import Options
 from eqsat.precision.decisions import choice_of
-from eqsat.precision.exactness import free_sites
+from eqsat.precision.exactness import exact_sites
 from eqsat.precision.forms.sites import Site, sites_of
 from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
 from eqsat.precision.sessions import session_of
+from eqsat.precision.state import keeping, writers
 from eqsat.running.flow import Flow
 from eqsat.running.session import Entry, Session, Subject
-from eqsat.running.state import changes_state
 from eqsat.tfapi import tf
 
 
@@ -46,7 +46,10 @@ class Lab:
         self.view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
         self.sites = sites_of(self.view)
         flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
-        self.free = free_sites(flow, self.sites)
+        self.exact = exact_sites(flow, self.sites)
+        """Those that no budget lowers, each with the reason."""
+        self.free = [site for site in self.sites if site not in self.exact]
+        self._keeping, self._kept = keeping(flow)
         reached, hidden = _reached(self.view, flow, self.free, fetches), in_v1_flow(flat)
         self.outputs = {
             (name, key): edge
@@ -71,7 +74,8 @@ class Lab:
     def session(
         self, draft: Draft, entries: Mapping[str, Entry]
     ) -> AbstractContextManager[Session]:
-        graph = self._library.graph(self._loading | draft.nodes)
+        graph = self._library.graph(self._loading | self._keeping | draft.nodes)
+        entries = {**entries, **self._kept}
         return session_of(replace(self.subject, graph=graph, entries=entries), as_served=False)
 
 
@@ -87,10 +91,15 @@ def _unshielded(nodes: Nodes, named: Collection[str]) -> Nodes:
 def _reached(
     view: FloatGraph, flow: Flow, sites: Collection[Site], outputs: Collection[Edge]
 ) -> set[Edge]:
-    """Those that depend on a site: all of them, if one may reach a variable or a v1 loop."""
-    found = view.following(site.name for site in sites)
-    exposed = (node.op for at, node in flow.nodes.items() if at.scope or at.node in found)
-    if changes_state(exposed) or in_v1_flow(view.nodes) & found:
+    """Those that depend on a site, also by way of a variable; all, if it reaches a v1 loop."""
+    starts, written = {site.name for site in sites}, writers(flow)
+    while True:
+        found = view.following(starts)
+        held = {name for at, own in written.items() if at.scope or at.node in found for name in own}
+        if held <= starts:
+            break
+        starts |= held
+    if in_v1_flow(view.nodes) & found:
         return set(outputs)
     return {edge for edge in outputs if origin(view.nodes, edge, {"IdentityN"}).node in found}
 

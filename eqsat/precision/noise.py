@@ -7,7 +7,7 @@ from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
 from eqsat.precision.requests import Invocation
-from eqsat.precision.sessions import NotLowered
+from eqsat.precision.sessions import NotLowered, outcome_of
 from eqsat.running.session import Failure
 
 NOISES = [np.array(size, np.float32) for size in (100, -100)]
@@ -32,7 +32,7 @@ def scrambled(lab: Lab, seen: Observations) -> dict[tuple[Invocation, str], np.n
         draft.replace(last, draft.op("Mul", noise, size, T=FLOAT))
     with lab.session(draft, lab.also_fed({"\0": size})) as session:
         for call, expected in seen.expected.items():
-            ones, others = (session.call(call.entry, {**call.feeds, "\0": n}) for n in NOISES)
+            ones, others = (outcome_of(session, call, {"\0": n}) for n in NOISES)
             if isinstance(ones, Failure) or isinstance(others, Failure):
                 raise NotLowered(
                     f"{call.name} fails on noise in the layers, by which the decisions in "

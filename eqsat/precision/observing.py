@@ -1,38 +1,50 @@
 """Calibration: the ranges and shapes that the float32 result has on the requests."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 
-from eqsat.errors import InputError
+from eqsat.errors import InputError, number_of
 from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
 from eqsat.precision.decisions import Count, labels
 from eqsat.precision.forms.sites import LayerSite, Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
-from eqsat.precision.requests import Invocation
-from eqsat.precision.rounding import Range, Slot
+from eqsat.precision.ranges import Range, Slot, with_sentinels, with_tails
+from eqsat.precision.requests import Invocation, default_entries, unvaried
 from eqsat.precision.scoring import Outputs, is_float
+from eqsat.precision.state import SAVE
 from eqsat.progress import counted
 from eqsat.running.session import Failure, Session
+from rewrites.ops import SELECTS
 
 Split = tuple[list[Invocation], list[Invocation]]
 """The calls to calibrate on, and those to hold out."""
+
+LEAST_ROWS = 16
+"""In each half of the requests, for a layer that only some of them reach."""
 
 
 @dataclass
 class Observations:
     calibrating: list[Invocation]
     held_out: list[Invocation]
-    """These are only answered."""
+    """These change a range only where they lie far from the others."""
     expected: dict[Invocation, Outputs] = field(default_factory=dict)
     ranges: dict[Slot, Range] = field(default_factory=dict)
+    """Without those of the layers that are `unfit`."""
     shapes: dict[Site, list[list[tuple[int, ...]]]] = field(default_factory=dict)
-    """On each call, of the inputs and of the result."""
+    """On each call that calibrates, of the inputs and of the result."""
     counts: dict[tuple[str, str], Count | None] = field(default_factory=dict)
     """For a `Measure`."""
+    unfit: dict[str, str] = field(default_factory=dict)
+    """By the key of a layer, why it has no form in int8."""
+    unvaried: list[str] = field(default_factory=list)
+    """The dynamic dimensions that had one size, in words."""
 
 
 def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
@@ -40,7 +52,7 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
 
     Each entry gets a twin that also fetches the probes. A NUL starts all such names.
     """
-    draft, entries, sites = Draft(lab.view), dict(lab.subject.entries), {}
+    draft, entries, sites = Draft(lab.view), default_entries(lab.subject), {}
     probes = {site: _probes(lab, draft, site) for site in lab.sites}
     ranked = {e: [_shape(lab, draft, x) for x in c.scores] for e, c in lab.choices.items()}
     for name, entry in lab.subject.entries.items():
@@ -50,24 +62,38 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
         edges += [shape for edge in entry.fetches.values() for shape in ranked.get(edge, ())]
         fetches = {**entry.fetches, **{f"\0{edge}": edge for edge in edges}}
         entries[f"\0{name}"] = replace(entry, fetches=fetches)
+    halves: dict[Slot, tuple[list[Range], list[Range]]] = defaultdict(lambda: ([], []))
     with lab.session(draft, entries) as session:
         seen = Observations(*calls(session))
-        for call in counted("request", (*seen.calibrating, *seen.held_out)):
-            is_probed = call in seen.calibrating
-            outcome = session.call("\0" * is_probed + call.entry, call.feeds)
-            if isinstance(outcome, Failure):
-                raise InputError(f"{call.name}: the model fails on it: {outcome.message}")
+        every = sorted((*seen.calibrating, *seen.held_out), key=lambda call: call.number)
+        seen.unvaried = unvaried(every, lab.subject, session)
+        for call in counted("request", every):
+            outcome, is_held = _probed(session, call), call in seen.held_out
             seen.expected[call] = {k: v for k, v in outcome.items() if k[:1] != "\0"}
-            for site in sites[call.entry] if is_probed else ():
-                _note(seen, site, [[outcome[f"\0{e}"] for e in g] for g in probes[site]])
+            for site in sites[call.entry]:
+                shapes, *tensors = ([outcome[f"\0{e}"] for e in group] for group in probes[site])
+                if not is_held:
+                    seen.shapes.setdefault(site, []).append([tuple(s.tolist()) for s in shapes])
+                for at, figures in enumerate(tensors):
+                    halves[site.key, bool(at)][is_held].append(_range(*figures))
             for key, value in seen.expected[call].items():
                 edge = lab.outputs.get(output := (call.entry, key))
                 if edge and is_float(value):
                     seen.counts[output] = None
                 elif edge and seen.counts.get(output, labels) is labels:
-                    shapes = [outcome[f"\0{e}"].tolist() for e in ranked[edge] if is_probed]
-                    seen.counts[output] = lab.choices[edge].count(value, shapes)
+                    scores = [outcome[f"\0{e}"].tolist() for e in ranked[edge] if not is_held]
+                    seen.counts[output] = lab.choices[edge].count(value, scores)
+    _settle(lab, seen, halves)
     return seen
+
+
+def _probed(session: Session, call: Invocation) -> Outputs:
+    if SAVE in session.subject.entries and isinstance(state := session.call(SAVE, {}), Mapping):
+        call.state.update(state)
+    outcome = session.call(f"\0{call.entry}", call.feeds)
+    if isinstance(outcome, Failure):
+        raise InputError(f"{call.name}: the model fails on it: {outcome.message}")
+    return outcome
 
 
 def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
@@ -79,19 +105,63 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
         for x, width in ((site.inputs[0], site.filter_shape[2]), (site.summand, site.width)):
             if x:
                 rows = draft.op("Reshape", x, draft.constant([-1, width], INT), T=FLOAT)
+                finite = draft.op("IsFinite", rows, T=FLOAT)
+                rows = draft.op(
+                    "Select", finite, rows, draft.op("ZerosLike", rows, T=FLOAT), T=FLOAT
+                )
                 squares, axis = draft.op("Square", rows, T=FLOAT), draft.constant(0, INT)
                 taken = (("Min", rows), ("Max", rows), ("Sum", rows), ("Sum", squares))
                 figures = [draft.op(op, values, axis, T=FLOAT) for op, values in taken]
-                probes.append([draft.op("Shape", rows, T=FLOAT), *figures])
+                finite = draft.op("All", finite, draft.constant([0, 1], INT))
+                probes.append([draft.op("Shape", rows, T=FLOAT), finite, *figures])
     return probes
-
-
-def _note(seen: Observations, site: Site, values: Sequence[Sequence[np.ndarray]]) -> None:
-    seen.shapes.setdefault(site, []).append([tuple(shape.tolist()) for shape in values[0]])
-    for at, (shape, *figures) in enumerate(values[1:]):
-        slot, found = (site.key, bool(at)), Range(int(shape[0]), *np.array(figures, float))
-        seen.ranges[slot] = seen.ranges[slot] | found if slot in seen.ranges else found
 
 
 def _shape(lab: Lab, draft: Draft, edge: Edge) -> Edge:
     return draft.op("Shape", edge, T=lab.dtype(edge))
+
+
+def _range(shape: np.ndarray, is_finite: np.ndarray, *figures: np.ndarray) -> Range:
+    low, high, sums, squares = np.array(figures, float)
+    return Range(int(shape[0]), low, high, sums, squares, bool(is_finite))
+
+
+def _settle(
+    lab: Lab, seen: Observations, halves: Mapping[Slot, tuple[list[Range], list[Range]]]
+) -> None:
+    """From what each call has shown to the ranges, and to the layers that have none."""
+    layers = [site for site in lab.sites if isinstance(site, LayerSite)]
+    inner = lab.view.following(site.name for site in lab.sites)
+    first = {layer.key for layer in layers if layer.inputs[0].node not in inner}
+    for layer in layers:
+        if reason := _why_unfit(*halves.get((layer.key, False), ((), ()))):
+            seen.unfit[layer.key] = reason
+    for slot, (calibrating, held_out) in halves.items():
+        if slot[0] not in seen.unfit and calibrating:
+            own = reduce(Range.__or__, calibrating)
+            if own.is_usable and any(other.rows for other in held_out):
+                own = with_tails(own, reduce(Range.__or__, held_out))
+                own = with_sentinels(own) if slot[0] in first and not slot[1] else own
+            seen.ranges[slot] = own
+    # A Relu hands on a NaN with oneDNN off and may not with it on, so what was seen is not all.
+    odd = {key for (key, _), own in halves.items() if not all(r.is_finite for h in own for r in h)}
+    exposed = lab.view.following((a.name for a in layers if a.key in odd), SELECTS)
+    for layer in layers:
+        is_exposed = layer.name in exposed or (layer.summand and layer.summand.node in exposed)
+        if is_exposed and (found := seen.ranges.pop((layer.key, False), None)):
+            if layer.is_pointwise:
+                seen.ranges[layer.key, False] = replace(found, is_finite=False)
+            else:
+                seen.unfit[layer.key] = "a NaN or an infinity reaches it, which int8 would lose"
+
+
+def _why_unfit(calibrating: Sequence[Range], held_out: Sequence[Range]) -> str | None:
+    """Given the ranges of a layer's input on each call."""
+    counts = [[seen.rows for seen in half] for half in (calibrating, held_out) if half]
+    if not (rows := sum(map(sum, counts))):
+        return "no request reaches it"
+    if not calibrating or (not all(map(all, counts)) and min(map(sum, counts)) < LEAST_ROWS):
+        return f"the requests bring it only {number_of(rows, 'row')}"
+    if not np.isfinite([seen.squares for seen in (*calibrating, *held_out)]).all():
+        return "its input is too large for a scale"
+    return None if any(seen.squares.any() for seen in calibrating) else "its input is always zero"

@@ -11,9 +11,7 @@ from eqsat.precision.forms.chains import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph
-
-Slot = tuple[str, bool]
-"""The key of a layer, and whether its summand is meant instead of its input."""
+from eqsat.precision.ranges import Range, Slot
 
 EVENINGS = ((0.5, 0.0), (0.5, 0.5), (0.75, 0.25), (1.0, 0.0))
 """The powers of a channel's range and of its weights that its step may go by."""
@@ -23,38 +21,6 @@ HEADROOM = 1.25
 """A single channel exceeds its observed range much more often than a whole tensor does."""
 MOST_WEIGHT = 2**29 / 255
 """Of a column together. Rounding may double it, and its sum and bias must fit in an int32."""
-
-
-@dataclass(frozen=True)
-class Range:
-    """Of a tensor's channels, over so many rows."""
-
-    rows: int
-    low: np.ndarray
-    high: np.ndarray
-    sums: np.ndarray
-    squares: np.ndarray
-
-    def __or__(self, other: "Range") -> "Range":
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        sums, squares = self.sums + other.sums, self.squares + other.squares
-        return Range(self.rows + other.rows, low, high, sums, squares)
-
-    @property
-    def is_usable(self) -> bool:
-        return bool(self.rows and np.isfinite(self.squares).all() and self.squares.any())
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.maximum(self.high, -self.low)
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self.sums / self.rows
-
-    @property
-    def variance(self) -> np.ndarray:
-        return np.maximum(self.squares / self.rows - self.mean**2, 0)
 
 
 @dataclass(frozen=True)
@@ -80,19 +46,23 @@ class _Tensor:
 def int8_recipes(
     view: FloatGraph, layers: Sequence[LayerSite], ranges: Mapping[Slot, Range]
 ) -> dict[str, list[Rounded]]:
-    """The forms of each layer whose input was observed."""
+    """The forms of each layer whose input was observed.
+
+    A fixed scale would make a number of a NaN. A row's own scale becomes a NaN, and so the row.
+    """
     ranges = {slot: seen for slot, seen in ranges.items() if seen.is_usable}
     layers = [layer for layer in layers if (layer.key, False) in ranges]
     by_key = {layer.key: layer for layer in layers}
     codes: dict[Slot, Code] = {}
-    for family in _families(view, layers, ranges):
+    for family in _families(view, [a for a in layers if ranges[a.key, False].is_finite], ranges):
         profile = _profile(family)
         for tensor in family:
             codes |= dict.fromkeys(tensor.slots, tensor.code(profile))
-    recipes = {}
+    recipes: dict[str, list[Rounded]] = {}
     for key, layer in by_key.items():
-        seen = ranges[key, False]
-        recipes[key] = [_rounded(Form.INT8, layer, codes[key, False], seen, codes.get((key, True)))]
+        seen, recipes[key] = ranges[key, False], []
+        if code := codes.get((key, False)):
+            recipes[key].append(_rounded(Form.INT8, layer, code, seen, codes.get((key, True))))
         if layer.is_pointwise:
             profile = _floored(np.sqrt(seen.squares / seen.rows)) ** 0.5
             code = Code(profile, 128 if seen.low.min() < 0 else 0)

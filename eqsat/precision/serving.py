@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
+import numpy as np
+
 from eqsat.precision.requests import Invocation
-from eqsat.precision.scoring import Measure, Outputs, Score
+from eqsat.precision.scoring import Measure, Outputs, Score, agree_in_nans, is_float
 from eqsat.precision.sessions import NotLowered, session_of
 from eqsat.progress import counted
 from eqsat.running import Feeds
 from eqsat.running.kernels import clock
 from eqsat.running.race import Race, Untimed
 from eqsat.running.session import Failure, Session, Subject
+from eqsat.running.state import changes_state
 
 SECONDS = 0.5
 CLEAR = 1.25
@@ -26,19 +29,32 @@ def served_score(
 ) -> Score:
     """The worse of those with oneDNN and without. What float32 answers, it must answer too."""
     scores, cause = list[Score](), ""
+    ordered, has_state = sorted(expected, key=lambda call: call.number), changes_state(wide.ops)
+    # The state is what these calls leave, and which kernels hand on a NaN depends on the runtime.
+    anew = [c for c in ordered if has_state or not c.is_finite or _has_nan(expected[c])]
     for onednn in counted("setting of oneDNN", (True, False)):
         with session_of(lowered, as_served=True, onednn=onednn) as session:
-            calls = [*expected, *_empty(session, lowered, [*expected])]
+            calls = [*ordered, *_empty(session, lowered, ordered)]
             outcomes = {c: session.call(c.entry, c.feeds) for c in counted("request", calls)}
         failures = {call: got for call, got in outcomes.items() if isinstance(got, Failure)}
-        if failures:
+        wanted = dict(expected)
+        if failures or anew:
             with session_of(wide, as_served=True, onednn=onednn) as session:
-                for call, failure in failures.items():
-                    cause = f"a form of lower precision fails on {call.name}: {failure.message}"
-                    if not isinstance(session.call(call.entry, call.feeds), Failure):
-                        raise NotLowered(cause)
+                exact = {
+                    c: session.call(c.entry, c.feeds) for c in calls if c in (*anew, *failures)
+                }
+            for call, failure in failures.items():
+                cause = f"a form of lower precision fails on {call.name}: {failure.message}"
+                if not isinstance(exact[call], Failure):
+                    raise NotLowered(cause)
+            for call in anew:
+                want, got = exact[call], outcomes[call]
+                if isinstance(want, Failure) or isinstance(got, Failure):
+                    continue
+                if has_state or agree_in_nans(want, got):
+                    wanted[call] = want
         answers = [
-            (call, expected[call], got)
+            (call, wanted[call], got)
             for call, got in outcomes.items()
             if call in expected and not isinstance(got, Failure)
         ]
@@ -49,6 +65,10 @@ def served_score(
     if not scores:
         raise NotLowered(cause)
     return Score(max(s.error for s in scores), max(s.bound for s in scores))
+
+
+def _has_nan(outputs: Outputs) -> bool:
+    return any(is_float(value) and np.isnan(value).any() for value in outputs.values())
 
 
 def _empty(session: Session, subject: Subject, calls: Sequence[Invocation]) -> Iterator[Invocation]:

@@ -8,7 +8,8 @@ import numpy as np
 from eqsat.errors import EqsatError
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
-from eqsat.running.session import Failure, Session, Subject
+from eqsat.precision.state import RESTORE
+from eqsat.running.session import Failure, Outcome, Session, Subject
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
 
@@ -30,10 +31,18 @@ def session_of(
         yield session
 
 
+def outcome_of(
+    session: Session, call: Invocation, more: Mapping[str, np.ndarray] | None = None
+) -> Outcome:
+    """In the lab, from the state that this call met when it was observed."""
+    if call.state and RESTORE in session.subject.entries:
+        session.call(RESTORE, call.state)
+    return session.call(call.entry, {**call.feeds, **(more or {})})
+
+
 def answer(
     session: Session, call: Invocation, more: Mapping[str, np.ndarray] | None = None
 ) -> Outputs:
-    outcome = session.call(call.entry, {**call.feeds, **(more or {})})
-    if isinstance(outcome, Failure):
+    if isinstance(outcome := outcome_of(session, call, more), Failure):
         raise NotLowered(f"the model fails on {call.name}: {outcome.message}")
     return outcome

@@ -9,7 +9,9 @@ from eqsat.costs import CostModel
 from eqsat.errors import InputError
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
+from eqsat.precision.metrics import named
 from eqsat.precision.requests import distinct
+from eqsat.precision.scoring import Metric
 from eqsat.requests.request import Request
 
 DEFAULT_ERROR = 0.05
@@ -20,7 +22,7 @@ class Goal:
     precision: str
     budget: float
     requests: list[Request]
-    metric: Callable[..., float] | None
+    metric: Metric | None
     costs: CostModel
 
     @property
@@ -51,9 +53,15 @@ def goal_of(options: Options) -> Goal | None:
         str(options.precision),
         DEFAULT_ERROR if options.max_error is None else options.max_error,
         distinct(requests),
-        _metric_in(options.metric) if isinstance(options.metric, Path) else options.metric,
+        _metric_of(options.metric),
         CostModel(options),
     )
+
+
+def _metric_of(given: str | Path | Callable[..., float] | None) -> Metric | None:
+    if isinstance(given, str):
+        return named(given)
+    return _metric_in(given) if isinstance(given, Path) else given
 
 
 def _metric_in(path: Path) -> Callable[..., float]:

@@ -10,8 +10,10 @@ from eqsat.options import Options
 from eqsat.precision.attempts import Source, best_lowered
 from eqsat.precision.finishing import parts_of
 from eqsat.precision.lab import Lab
+from eqsat.precision.metrics import Best, Named, misfit
 from eqsat.precision.noise import scrambled
-from eqsat.precision.observing import observe
+from eqsat.precision.observing import Observations, observe
+from eqsat.precision.refusing import check_runs
 from eqsat.precision.requests import calls_of, split
 from eqsat.precision.scoring import Measure
 from eqsat.precision.sessions import NotLowered
@@ -19,7 +21,6 @@ from eqsat.precision.settings import Goal
 from eqsat.progress import phases
 from eqsat.reports.precision import Precision
 from eqsat.reports.report import Report
-from eqsat.running.obstacles import obstacle
 
 log = logging.getLogger(__name__)
 
@@ -27,22 +28,40 @@ log = logging.getLogger(__name__)
 @phases({"calibrating": 2, "pricing layers": 2, "searching": 5, "trying the plan": 4})
 def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
     subject = source.subject(wide)
-    if reason := obstacle(subject, options.allow_outside):
-        raise InputError(f"calibration has to run the model, which {reason}")
+    check_runs(subject, options)
     lab = Lab(subject, options)
-    record = Precision(goal.precision, goal.budget, bool(goal.metric), parts_of(lab.sites, {}))
+    name = goal.metric.name if isinstance(goal.metric, Named) else None
+    parts = parts_of(lab.sites, {})
+    record = Precision(goal.precision, goal.budget, bool(goal.metric), parts, metric=name)
     try:
         log.info("calibrating")
         seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
-        measure = Measure(seen.counts, {} if goal.metric else scrambled(lab, seen), goal.metric)
-        if doubt := measure.too_few({c: seen.expected[c] for c in seen.held_out}, goal.budget):
-            raise NotLowered(doubt)
+        record = replace(record, unvaried=seen.unvaried)
+        measure = _measure(lab, seen, goal)
         return best_lowered(lab, seen, measure, source, goal, options, record)
     except NotLowered as reason:
         declined = str(reason)
     except Overdue as error:
         declined = f"a form was given up as it was timed: {error}"
     return wide, replace(record, declined=declined)
+
+
+def _measure(lab: Lab, seen: Observations, goal: Goal) -> Measure:
+    metric = goal.metric
+    noise = {} if callable(metric) else scrambled(lab, seen)
+    measure = Measure(seen.counts, seen.expected, noise, metric)
+    has_choices = isinstance(metric, Best) and any(seen.counts.values())
+    if isinstance(metric, Named) and seen.counts and not (measure.fitting or has_choices):
+        outputs = {
+            key: f"{key!r} ({value.dtype}{[*value.shape]})"
+            for call, own in seen.expected.items()
+            for key, value in own.items()
+            if (call.entry, key) in seen.counts
+        }
+        raise InputError(misfit(metric, [*outputs.values()]))
+    if doubt := measure.too_few(seen.held_out, goal.budget):
+        raise NotLowered(doubt)
+    return measure
 
 
 def with_precision(report: Report, precision: Precision | None) -> Report:

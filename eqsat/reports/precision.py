@@ -10,7 +10,7 @@ from eqsat.errors import listed, number_of
 INT8_NEEDS = "an x86 CPU with AVX2, and TensorFlow's x86 build with its oneDNN int8 kernels"
 BFLOAT16_NEEDS = "a CPU with avx512_bf16 or amx_bf16, and oneDNN on, or it is much slower"
 DEFAULT_MEASURE = "worst output: relative RMS, or share of changed decisions"
-LISTED = 3
+LISTED, REASONS = 3, 4
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,19 @@ class Precision:
     """Over the float32 result. None if it was not measured."""
     unmeasured: list[str] = field(default_factory=list)
     """The signatures and methods that no request fits, and that stay float32."""
+    needs: list[str] = field(default_factory=list)
+    """Of the server."""
+    metric: str | None = None
+    """Its name, if it has one."""
+    unvaried: list[str] = field(default_factory=list)
+    """The dynamic dimensions that had one size in all requests, in words."""
 
     @property
     def lowered(self) -> list[SitePrecision]:
         return [part for part in self.parts if part.precision != "float32"]
 
-    @property
-    def needs(self) -> list[str]:
-        """Of the server. Tables need nothing."""
-        used = {part.precision.partition(",")[0] for part in self.lowered if part.kind != "table"}
-        return [INT8_NEEDS] * ("int8" in used) + [BFLOAT16_NEEDS] * ("bfloat16" in used)
-
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"needs": self.needs}
+        return asdict(self)
 
 
 def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
@@ -69,9 +69,11 @@ def lines(data: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
     )
     forms = (f"{number_of(n, kind)} in {form}" for (form, kind), n in counts.most_common())
     yield "Precision", "; ".join(forms)
-    measure = "by the metric" if data["has_metric"] else DEFAULT_MEASURE
+    measure = f"by {data.get('metric') or 'the metric'}" if data["has_metric"] else DEFAULT_MEASURE
     error = f"{data['error']:.3g} of {data['max_error']:g} allowed ({measure})"
     yield "Error", f"{error}, as served on {data['held_out']} held-out requests"
+    if unvaried := data.get("unvaried"):
+        yield "One size", f"{listed(unvaried, LISTED)}; the error at other sizes is not measured"
     ratio = data["speedup"]
     gain = f"{ratio:.2f} times as fast as float32" if ratio else "NOT MEASURED against float32"
     yield "Gain", gain
@@ -86,3 +88,10 @@ def summary(precision: Precision) -> Iterator[tuple[str, str]]:
     for form in dict.fromkeys(part.precision for part in precision.parts if not precision.declined):
         names = [part.name for part in precision.parts if part.precision == form]
         yield f"In {form}", listed(names, LISTED) + ", as --report shows" * (len(names) > LISTED)
+    wide = (part for part in precision.parts if part.precision == "float32")
+    if reasons := Counter(part.reason for part in wide if part.reason).most_common():
+        yield (
+            "Why float32",
+            "; ".join(f"{n} because {reason}" for reason, n in reasons[:REASONS])
+            + "; and more, as --report shows" * (len(reasons) > REASONS),
+        )

@@ -165,7 +165,8 @@ def test_the_reported_share_is_that_of_fresh_requests(finish):
 
 def test_labels_count_beside_floats():
     def nodes():
-        scores = tf.identity(100 + dense(v1.placeholder(tf.float32, [None, 256], "x"), 1, 256), "y")
+        x = v1.placeholder(tf.float32, [None, 256], "x")
+        tf.identity(x + 0.01 * (scores := dense(x, 1, 256)), "y")
         tf.argmax(scores, 1, name="label")
 
     assert int8(build(nodes), outputs=["y"], max_error=0.002).report.precision.error < 0.002
