@@ -23,6 +23,7 @@ from eqsat.models.weights import checkpoint_bytes
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
 from eqsat.precision.attempts import Source
+from eqsat.precision.refusing import check_calibration
 from eqsat.precision.settings import goal_of
 from eqsat.precision.stage import lowered, with_precision
 from eqsat.progress import begin, phases, tracked
@@ -66,6 +67,8 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             options, remarks = with_requests(model, options)
             with rarely_collecting():
                 goal, known = goal_of(options), known_rules(options.rules)
+                if goal:
+                    check_calibration(model, goal, options)
                 before = _census(model)
             rules, given = rules_for(model, options, known), given_rules(options, known)
 

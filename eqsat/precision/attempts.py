@@ -20,7 +20,7 @@ from eqsat.precision.settings import Goal
 from eqsat.precision.trials import trying
 from eqsat.progress import begin
 from eqsat.reports.latency import LEAST_GAIN
-from eqsat.reports.precision import Precision
+from eqsat.reports.precision import BFLOAT16_NEEDS, INT8_NEEDS, Precision
 from eqsat.running.pairing import Pair
 from eqsat.running.randomness import repeatable
 from eqsat.running.session import Subject
@@ -77,6 +77,9 @@ def best_lowered(
             finisher = Finisher(plan, judged)
             model = source.rewrite(finisher.lower)
             found = replace(record, parts=finisher.parts, unmeasured=list(finisher.unmeasured))
+            used = {p.precision.partition(",")[0] for p in found.lowered if p.kind != "table"}
+            needs = [INT8_NEEDS] * ("int8" in used) + [BFLOAT16_NEEDS] * ("bfloat16" in used)
+            found = replace(found, needs=needs)
             if not found.lowered:
                 raise NotLowered(
                     f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}"

@@ -101,7 +101,10 @@ def _time_saved(
             continue
         total += wide
         times = {recipe.form: time for recipe, time in zip(recipes, lower, strict=True)}
-        if Form.INT8_BY_ROW in times:  # It does more, whatever a noisy clock says.
+        if {
+            Form.INT8,
+            Form.INT8_BY_ROW,
+        } <= times.keys():  # It does more, whatever a noisy clock says.
             times[Form.INT8_BY_ROW] = max(times[Form.INT8_BY_ROW], 1.05 * times[Form.INT8])
         for recipe in recipes:
             time = times[recipe.form]
