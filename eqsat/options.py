@@ -30,8 +30,6 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     "inline_device": ("caller", "body"),
 }
 
-METRICS = ("top1", "kl", "cosine", "recall@K")
-
 MUST_BE = {
     "string_type": "text",
     "int_type": "a whole number",
@@ -61,8 +59,10 @@ def _file_or(what: str, types: Any) -> Any:
 
 
 def is_metric_name(given: object) -> bool:
-    """Rather than that of a file, which has a suffix or a folder."""
-    return isinstance(given, str) and not re.search(r"[/\\]|\.[^\d.]+$", given)
+    """Any other text names a file."""
+    return isinstance(given, str) and bool(
+        re.fullmatch(r"top1|kl|cosine|recall@[1-9]\d{0,8}", given)
+    )
 
 
 def _metric(given: Any) -> Any:
@@ -72,14 +72,7 @@ def _metric(given: Any) -> Any:
         raise InputError(
             f"metric must be a name, a function or a Python file, not {reprlib.repr(given)}"
         )
-    if not is_metric_name(given):
-        return Path(given)
-    if not re.fullmatch(r"top1|kl|cosine|recall@[1-9][0-9]{0,8}", name := str(given)):
-        raise InputError(
-            f"metric must be one of {', '.join(METRICS)} with K from 1 up, or a Python file: "
-            f"{name!r}{suggestion(name, METRICS[:-1])}"
-        )
-    return name
+    return given if is_metric_name(given) else Path(given)
 
 
 def _listed(given: Any, setting: Any) -> list[Any]:
@@ -108,7 +101,7 @@ Requests = Annotated[tuple[Any, ...], PlainValidator(requests_given)]
 """Paths, and what is in memory. `running.requests.with_requests` reads them into `Request`s."""
 
 Metric = Annotated[str | Path | Callable[..., float], PlainValidator(_metric)]
-"""One of the `METRICS`, a Python file that defines `metric`, or the function."""
+"""A name, a Python file that defines `metric`, or the function."""
 
 
 @dataclass(frozen=True)

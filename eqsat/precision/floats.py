@@ -26,6 +26,8 @@ LEAST_VALUES = 8
 """That are not zero. Fewer do not tell the scale of a column."""
 MOST_TASKS = 8
 """More columns of probabilities than that are classes, which have one scale."""
+MOST_FIELDS = 128
+"""Among more columns than that, a few tiny ones are features that a model has no use for."""
 MOST_COLOURS = 4
 
 
@@ -249,7 +251,7 @@ def _scales(values: Sequence[np.ndarray], axis: int) -> np.ndarray:
 def _hidden(scales: np.ndarray) -> Iterator[np.ndarray]:
     """The columns of each band of like scale that is much smaller than the whole.
 
-    Among hundreds of features some are small by chance. So the fewer its columns, and the less it
+    Among many features some are small by chance. So the fewer its columns, and the less it
     stands apart, the smaller a band has to be.
     """
     order = np.argsort(-scales)[: np.count_nonzero(scales)]
@@ -259,6 +261,7 @@ def _hidden(scales: np.ndarray) -> Iterator[np.ndarray]:
         end = min([np.count_nonzero(falling > falling[start] / COLUMN_SPAN), *gaps[gaps > start]])
         smaller = np.sqrt(np.mean(falling**2) / np.mean(falling[start:end] ** 2))
         is_few = 16 * (end - start) < len(order)
-        if smaller >= (100 if is_few else 3 if start in gaps else 20):
+        is_idle = is_few and len(order) > MOST_FIELDS
+        if not is_idle and smaller >= (100 if is_few else 3 if start in gaps else 20):
             yield order[start:end]
         start = int(end)

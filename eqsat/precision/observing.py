@@ -14,7 +14,7 @@ from eqsat.precision.decisions import Count, labels
 from eqsat.precision.forms.sites import LayerSite, Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
-from eqsat.precision.ranges import Range, Slot, with_sentinels, with_tails
+from eqsat.precision.ranges import Range, Slot, with_room, with_sentinels, with_tails
 from eqsat.precision.requests import Invocation, default_entries, unvaried
 from eqsat.precision.scoring import Outputs, is_float
 from eqsat.precision.state import SAVE
@@ -131,7 +131,7 @@ def _settle(
 ) -> None:
     """From what each call has shown to the ranges, and to the layers that have none."""
     layers = [site for site in lab.sites if isinstance(site, LayerSite)]
-    inner = lab.view.following(site.name for site in lab.sites)
+    inner = lab.view.following(layer.name for layer in layers)
     first = {layer.key for layer in layers if layer.inputs[0].node not in inner}
     for layer in layers:
         if reason := _why_unfit(*halves.get((layer.key, False), ((), ()))):
@@ -140,7 +140,7 @@ def _settle(
         if slot[0] not in seen.unfit and calibrating:
             own = reduce(Range.__or__, calibrating)
             if own.is_usable and any(other.rows for other in held_out):
-                own = with_tails(own, reduce(Range.__or__, held_out))
+                own = with_room(with_tails(own, reduce(Range.__or__, held_out)))
                 own = with_sentinels(own) if slot[0] in first and not slot[1] else own
             seen.ranges[slot] = own
     # A Relu hands on a NaN with oneDNN off and may not with it on, so what was seen is not all.

@@ -9,6 +9,7 @@ Slot = tuple[str, bool]
 
 MOST_CLIPPED = 0.02**2
 """Of a tensor's squares. Clipping less than that is a fair price for finer steps."""
+FEW_ROWS = 64
 MANY_ROWS = 1000
 """What so many rows have not shown is too rare to matter."""
 
@@ -46,6 +47,18 @@ class Range:
     @property
     def variance(self) -> np.ndarray:
         return np.maximum(self.squares / self.rows - self.mean**2, 0)
+
+
+def with_room(seen: Range) -> Range:
+    """A few rows fall short of the extremes, and do not tell which channels are quiet."""
+    if seen.rows >= FEW_ROWS:
+        return seen
+
+    def end(own: np.ndarray) -> np.ndarray:
+        own = np.maximum(own, 0)
+        return np.minimum(3 * np.maximum(own, np.median(own)), own.max()) * (1 + 4 / seen.rows)
+
+    return replace(seen, low=-end(-seen.low), high=end(seen.high))
 
 
 def with_tails(seen: Range, held: Range) -> Range:

@@ -65,6 +65,11 @@ def _metric_of(given: str | Path | Callable[..., float] | None) -> Metric | None
 
 
 def _metric_in(path: Path) -> Callable[..., float]:
+    if path.suffix != ".py" and not path.is_file():
+        raise InputError(
+            "metric must be one of top1, kl, cosine, recall@K with K from 1 up, or a Python file: "
+            f"{path.name!r}"
+        )
     try:
         metric = runpy.run_path(str(path)).get("metric")
     except (Exception, SystemExit) as error:  # A user's own code.

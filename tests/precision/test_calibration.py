@@ -17,6 +17,7 @@ from eqsat.precision.observing import observe
 from eqsat.precision.requests import Invocation
 from eqsat.reports.precision import Precision, SitePrecision, lines, summary
 from eqsat.running.subjects import MAIN, graph_subject
+from tests.batch.test_task import outcome
 from tests.graph_making import build, run_served, save_module, serving_loader, v1
 from tests.precision.models import VNNI, dense, error, int8, requests, weights
 
@@ -49,11 +50,19 @@ def test_a_sentinel_that_no_request_has_shown():
 
 @pytest.mark.parametrize("half", [0, 1])
 def test_a_value_that_one_half_has_shown_is_in_the_range(half):
-    values = uniform(2, 4, 8, 16)
+    values = uniform(2, 4, 16, 16)
     values[half, 0, 0, 3] = 5
     _, seen = observed(lambda x: dense(x, 1, 8), *values)
     [high] = (found.high for found in seen.ranges.values())
     assert high[3] > 5 and np.delete(high, 3).max() < 1.1
+
+
+def test_eight_rows_are_a_calibration():
+    graph = graph_of(two_layers, (None, 64))
+    result = int8(graph, requests(8, (1, 64)), **SMALL)
+    [fresh] = requests(1, (500, 64), seed=9)
+    assert len(result.report.precision.lowered) == 2
+    assert error(run_served(graph, **fresh), run_served(result.graph_def, **fresh)) < 0.05
 
 
 def experts(x):
@@ -158,13 +167,23 @@ def test_a_metric_that_turns_out_to_fit_no_output():
 @pytest.mark.parametrize("name", ["top5", "recall@0", "recall@K", "recall@1.5", "KL", ""])
 def test_a_metric_of_no_known_name(name):
     with pytest.raises(InputError, match="one of top1, kl, cosine, recall@K"):
-        Options.of(metric=name)
+        int8(graph_of(two_layers), requests(8, (1, 16)), metric=name)
 
 
-@pytest.mark.parametrize(("given", "is_file"), [("recall@10", False), ("kl.py", True)])
+@pytest.mark.parametrize(
+    ("given", "is_file"), [("recall@10", False), ("kl.py", True), ("own", True)]
+)
 def test_a_config_tells_a_name_from_a_file(tmp_path, given, is_file):
     (path := tmp_path / "config.json").write_text(json.dumps({"metric": given}))
     assert read_config(path).settings["metric"] == (tmp_path / given if is_file else given)
+
+
+def test_a_batch_takes_a_metric_by_name_and_is_done_again_for_another(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.pb").write_bytes(graph_of(two_layers).SerializeToString())
+    settings = {"precision": "int8", "calibration": requests(8, (20, 16)), **VNNI, **SMALL}
+    for name in ("kl", "cosine"):
+        assert outcome("model.pb", metric=name, **settings).report["precision"]["metric"] == name
 
 
 @pytest.fixture
@@ -210,5 +229,10 @@ def test_the_summary_groups_the_reasons_and_an_older_report_still_reads():
     parts = [wide, replace(wide, name="b"), SitePrecision("c", "dense", "int8")]
     precision = Precision("int8", 0.05, True, parts, error=0.01)
     assert dict(summary(precision))["Why float32"] == "2 because it leads to an integer"
+    result = int8(graph_of(two_layers), precision="float32", calibration=requests(1, (1, 16)))
+    assert (
+        "leads to an integer"
+        in replace(result, report=replace(result.report, precision=precision))._repr_html_()
+    )
     older = {k: v for k, v in precision.to_dict().items() if k not in ("metric", "unvaried")}
     assert "by the metric" in dict(lines(older))["Error"]

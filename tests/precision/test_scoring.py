@@ -79,6 +79,7 @@ def test_a_few_loud_requests_hide_nothing():
         X * np.where(np.arange(64) < 2, 12, 1),
         X * np.where(np.arange(64) < 2, 0.05, 1),
         0.1 * X + X[0, 0],
+        X.reshape(16, 1, -1) * np.where(np.arange(512) < 1, 1e-4, 1),
         softmax(5 * X + 8 * X[0, 0]),
         softmax(X[..., :3] + [9, 0, -4]),
         1 / (1 + np.exp(8 - 3 * X[..., :1])),
