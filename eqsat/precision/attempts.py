@@ -9,6 +9,7 @@ from eqsat.errors import InputError, number_of
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher
+from eqsat.precision.forms import halves, kernels
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
 from eqsat.precision.listing import parts_of
@@ -26,6 +27,7 @@ from eqsat.reports.precision import Precision, SitePrecision
 from eqsat.running.pairing import Pair
 from eqsat.running.randomness import repeatable
 from eqsat.running.session import Subject
+from eqsat.tfapi import all_nodes
 
 log = logging.getLogger(__name__)
 
@@ -84,6 +86,7 @@ def best_lowered(
             finisher = Finisher(plan, offers, own, {call.entry for call in held_out})
             model = finisher.lowered(wide, options, goal.costs)
             found = replace(record, parts=finisher.parts, unmeasured=finisher.unmeasured)
+            found = replace(found, needs=_needs(model, found.lowered))
             if not found.lowered:
                 raise NotLowered(
                     f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}"
@@ -112,6 +115,20 @@ def best_lowered(
             without = fallbacks.pop()  # First the tables alone, and then the layers.
     parts = parts_of(lab.view, lab.sites, {}, reasons, "")
     return wide, replace(record, parts=parts, declined=declined or _why_none(parts))
+
+
+def _needs(model: Model, lowered: Sequence[SitePrecision]) -> list[str]:
+    """Of the server. Tables need nothing."""
+    used = {part.precision.partition(",")[0] for part in lowered if part.kind != "table"}
+    ops = {node.op for node in all_nodes(*model.graphs)}
+    int8 = "AVX-512, or it is hundreds of times as slow" if kernels.PRODUCT in ops else "AVX2"
+    is_packed = not ops.isdisjoint((halves.PRODUCT, halves.CONVOLUTION))
+    needs = {
+        "int8": f"TensorFlow's x86 build with its oneDNN int8 kernels, and a CPU with {int8}",
+        "bfloat16": "a CPU with avx512_bf16 or amx_bf16, and oneDNN on, or it is much slower"
+        + "; without AVX-512, requests fail" * is_packed,
+    }
+    return [needs[form] for form in needs if form in used]
 
 
 def _why_none(parts: Sequence[SitePrecision]) -> str:

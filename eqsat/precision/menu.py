@@ -95,8 +95,10 @@ class Offers:
         return prices.site(site, recipe) - spared < (1 - LEAST_SAVING) * prices.site(site, WIDE)
 
     def _why_none(self, lab: Lab, seen: Observations, site: Site) -> str:
-        if site not in lab.free:
-            return "it leads to an integer or holds a position"
+        if site in lab.exact:
+            return lab.exact[site]
+        if self._goal.precision != "bfloat16" and site.key in seen.unfit:
+            return seen.unfit[site.key]
         if self._goal.precision == "bfloat16" and not self._has_bfloat16:
             if self._goal.costs.machine.named_features:
                 return "the CPU of --cpu-features has no bfloat16, which is avx512_bf16 or amx_bf16"

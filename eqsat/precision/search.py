@@ -108,7 +108,8 @@ class Search:
     def _harms(self) -> dict[Step, float]:
         def errors(plan: Plan) -> tuple[float, float]:
             answers = self._answers(plan, calls)
-            return self._measure.of_floats.score(answers).error, self._measure.score(answers).error
+            own, plain = self._measure.score(answers).error, self._measure.of_floats
+            return own if plain is self._measure else plain.score(answers).error, own
 
         calls = self._ranking_calls(2 * len(self._offers.menu))
         return harms_of(self._offers.menu, errors, self._budget)
