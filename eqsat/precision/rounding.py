@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -11,10 +11,12 @@ from eqsat.precision.forms.moves import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph
-from eqsat.precision.ranges import Range, Slot
+from eqsat.precision.ranges import FEW_ROWS, Range, Slot
 
 EVENINGS = ((0.5, 0.0), (0.5, 0.5), (0.75, 0.25), (1.0, 0.0))
 """The powers of a channel's range and of its weights that its step may go by."""
+ORDINARY = (0.9, 0.98)
+"""Or so many of the channels share one step, and only the others get coarser ones."""
 LEAST_GAIN = 0.8
 """Of the squared error. Uneven steps cost a product."""
 HEADROOM = 1.25
@@ -64,10 +66,20 @@ def int8_recipes(
         if code := codes.get((key, False)):
             recipes[key].append(_rounded(Form.INT8, layer, code, seen, codes.get((key, True))))
         if layer.is_pointwise:
-            profile = _floored(np.sqrt(seen.squares / seen.rows)) ** 0.5
-            code = Code(profile, 128 if seen.low.min() < 0 else 0)
-            recipes[key].append(_rounded(Form.INT8_BY_ROW, layer, code, seen))
+            recipes[key].append(_by_row(layer, seen))
     return recipes
+
+
+def _by_row(layer: LayerSite, seen: Range) -> Rounded:
+    """A gelu's few negative values get few bytes. Means that would fill the bytes go in the bias."""
+    low, high, squares = seen.low.min(), seen.high.max(), seen.squares / seen.rows
+    zero = 0 if low >= 0 else 32 if -8 * low < high else 128
+    is_centred = zero == 128 and seen.rows >= FEW_ROWS and seen.variance.sum() < squares.sum() / 2
+    code = Code(_floored(np.sqrt(seen.variance if is_centred else squares)) ** 0.5, zero)
+    recipe = _rounded(Form.INT8_BY_ROW, layer, code, seen)
+    if not is_centred:
+        return recipe
+    return replace(recipe, centre=seen.mean, drift=seen.mean @ layer.matrix[0])
 
 
 def _families(
@@ -116,8 +128,10 @@ def _profile(family: Sequence[_Tensor]) -> np.ndarray:
         return flat
     weights = np.max([_floored(np.abs(layer.matrix).max((0, 2))) for _, layer in readers], axis=0)
     profiles = [flat, *(sizes**own / weights**theirs for own, theirs in EVENINGS)]
+    tops = (np.maximum(sizes / np.quantile(sizes, share), 1) for share in ORDINARY)
+    profiles += [top**power for top in tops for power in (0.75, 1)]
     errors = sum(_errors(a, t.seen, [t.code(p) for p in profiles]) for t, a in readers)
-    return profiles[np.argmin(errors * np.array([LEAST_GAIN] + [1] * len(EVENINGS)))]
+    return profiles[np.argmin(errors * np.array([LEAST_GAIN] + [1] * len(profiles[1:])))]
 
 
 def _errors(layer: LayerSite, seen: Range, codes: Sequence[Code]) -> np.ndarray:

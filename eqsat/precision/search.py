@@ -20,7 +20,7 @@ from eqsat.progress import counted
 
 log = logging.getLogger(__name__)
 
-RANKING_SECONDS = 10
+RANKING_SECONDS = 6
 """By estimate. Each form is tried on as many requests as that allows."""
 MOST_RANKING_CALLS = 8
 

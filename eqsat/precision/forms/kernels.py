@@ -42,11 +42,16 @@ def is_product(layer: LayerSite, recipe: Rounded) -> bool:
 
 def by_row(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
     """The layer's body, from float32 to float32, with a scale for each row."""
-    code = recipe.code
+    code, axis = recipe.code, draft.constant([-1], INT)
+    if recipe.centre is not None:
+        x = draft.op("Sub", x, recipe.centre, T=FLOAT)
     if (code.steps != 1).any():
         x = draft.op("Mul", x, 1 / code.steps, T=FLOAT)
-    sizes = draft.op("Abs", x, T=FLOAT) if code.zero else x
-    sizes = draft.op("Max", sizes, draft.constant([-1], INT), T=FLOAT, keep_dims=True)
+    sizes = draft.op("Max", x, axis, T=FLOAT, keep_dims=True)
+    if code.zero:
+        least = draft.op("Min", x, axis, T=FLOAT, keep_dims=True)
+        least = draft.op("Mul", least, (code.zero - 255) / code.zero, T=FLOAT)
+        sizes = draft.op("Maximum", sizes, least, T=FLOAT)
     sizes = draft.op("Maximum", sizes, 1e-30, T=FLOAT)
     step = 1 / (255 - code.zero)
     x = draft.op("Mul", x, draft.op("Reciprocal", sizes, T=FLOAT), T=FLOAT)
@@ -56,7 +61,8 @@ def by_row(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
     y = draft.op("Reshape", y, draft.constant([-1, layer.width], INT), T=FLOAT)
     sizes = draft.op("Reshape", sizes, draft.constant([-1, 1], INT), T=FLOAT)
     y = draft.op("Mul", y, sizes, T=FLOAT)
-    y = y if layer.bias is None else draft.op("BiasAdd", y, _bias(layer, recipe), T=FLOAT)
+    if layer.bias is not None or recipe.centre is not None:
+        y = draft.op("BiasAdd", y, _bias(layer, recipe), T=FLOAT)
     return draft.op("Reshape", y, shape, T=FLOAT)
 
 

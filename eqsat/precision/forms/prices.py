@@ -63,7 +63,7 @@ class Prices:
             dtype = Form.FLOAT32  # Eigen widens it.
         time = self._costs.layer(multiplications(site, shapes), weights, dtype)
         if form == Form.INT8_BY_ROW:
-            time += 5 * self.of("float32 arithmetic", site.inputs[0])
+            time += 4 * self.of("float32 arithmetic", site.inputs[0]) + 6 * PASSES["call"]
             time += 2 * self.of("float32 arithmetic", Edge(site.name, 0))
         return time + PASSES["narrow layer"] * (form != Form.FLOAT32)
 

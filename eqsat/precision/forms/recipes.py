@@ -59,6 +59,8 @@ class Rounded(Recipe):
     drift: np.ndarray
     """What rounding the weights takes from each output, on average."""
     summand: Code | None = None
+    centre: np.ndarray | None = None
+    """Is taken from the input before a row is scaled. The drift makes up for that too."""
 
 
 WIDE = Recipe(Form.FLOAT32)
