@@ -6,9 +6,12 @@ import tensorflow as tf
 import eqsat
 from tests.graph_making import build, v1
 
-CONV = "_FusedQuantizedConv2D"
-VNNI = {"cpu_features": ["avx512_vnni"], "verify": False}
-"""With named features nothing is timed, so a busy machine changes no choice."""
+CONV, PRODUCT, PACKED = "_FusedQuantizedConv2D", "_QuantizedMatMul", "_MklNativeFusedMatMul"
+VNNI = {"cpu_features": ["avx_vnni"], "verify": False}
+"""With named features nothing is timed, so a busy machine changes no choice.
+
+Without AVX-512 among them, all hosts take the same kernels.
+"""
 
 
 def weights(seed, *shape):

@@ -3,9 +3,7 @@
 import json
 import re
 from itertools import count
-from math import inf
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 import pytest
@@ -13,9 +11,21 @@ import tensorflow as tf
 
 import eqsat
 from eqsat.errors import InputError
-from eqsat.precision import attempts, gains
+from eqsat.precision import attempts
+from eqsat.precision.listing import NESTED
+from eqsat.precision.menu import NO_FASTER
 from tests.graph_making import build, ops, run_served, serving_loader, v1
-from tests.precision.models import CONV, VNNI, dense, error, int8, perceptron, requests, weights
+from tests.precision.models import (
+    CONV,
+    PRODUCT,
+    VNNI,
+    dense,
+    error,
+    int8,
+    perceptron,
+    requests,
+    weights,
+)
 
 
 def fresh_error(graph, result, shape=(500, 256)):
@@ -63,64 +73,77 @@ def test_without_a_form_in_the_budget_the_result_is_the_float32_one():
 
 @pytest.mark.parametrize(("ratio", "layers"), [(0.9, 0), (1.5, 3)])
 def test_a_result_that_loses_the_race_is_not_used(ratio, layers, monkeypatch):
-    """The race is run, and then its outcome is fixed, as is that of each layer."""
+    """The race is run, and then its outcome is fixed."""
     raced = attempts.speedup
     monkeypatch.setattr(attempts, "speedup", lambda *given: raced(*given) > 0 and ratio)
     monkeypatch.setattr("eqsat.precision.serving.SECONDS", 0)
-    monkeypatch.setattr("eqsat.precision.gains.measure", lambda *_: [3e3, 1e3, 2e3])
     result = int8(perceptron(), cpu_features=None)
-    assert ops(result.graph_def)[CONV] == layers
+    assert ops(result.graph_def)[CONV] + ops(result.graph_def)[PRODUCT] == layers
     assert result.report.precision.speedup == (ratio if layers else None)
 
 
-def test_a_kernel_that_hangs_leaves_the_float32_result(monkeypatch):
-    released = Event()
-    monkeypatch.setattr("eqsat.running.kernels.SECONDS", 0.01)
-    monkeypatch.setattr("eqsat.running.kernels._in_turns", lambda *_: released.wait())
-    result = int8(perceptron(), cpu_features=None)
-    released.set()
-    assert "deadline" in result.report.precision.declined and not ops(result.graph_def)[CONV]
-
-
-@pytest.mark.parametrize(
-    ("times", "form"),
-    [
-        ([100.0, 50.0, 80.0], "int8"),
-        ([100.0, 96.0, 120.0], "float32"),
-        ([100.0, inf, inf], "float32"),
-    ],
-)
-def test_a_layer_is_only_lowered_if_that_was_timed_to_pay(times, form, monkeypatch):
-    """Each form is run, and then its time is dictated. The estimate would leave it float32."""
-
-    def measure(*given):
-        assert all(0 <= time < inf for time in timed(*given))
-        return times
-
-    timed = gains.measure
-    monkeypatch.setattr(gains, "measure", measure)
-    monkeypatch.setattr(attempts, "speedup", lambda *_: 2.0)
+def test_a_layer_that_is_too_small_to_gain_is_listed_with_that_reason():
     graph = build(lambda: tf.identity(dense(v1.placeholder(tf.float32, [1, 4], "x"), 1, 4), "y"))
-    result = int8(graph, requests(shape=(1, 4)), cpu_features=None, max_error=0.5)
-    found, is_lowered = result.report.precision, form == "int8"
-    assert [part.precision for part in found.parts] == [form]
-    assert ops(result.graph_def)[CONV] == is_lowered
-    assert is_lowered or "no layer is faster" in found.declined
+    found = int8(graph, requests(shape=(1, 4)), max_error=0.5).report.precision
+    assert [part.reason for part in found.parts] == [NO_FASTER]
+    assert found.declined == f"for 1 layer, {NO_FASTER}"
 
 
-def test_only_tuning_keeps_the_times_of_layers_in_the_profile(tmp_path, monkeypatch):
-    calls, path = [], tmp_path / "profile.json"
-    monkeypatch.setattr(gains, "measure", lambda *_: calls.append(1) or [1e3, 2e3, inf])
-    settings = {"cpu_features": None, "profile": path, "tune_budget": 0}
-    int8(perceptron(), tune=True, **settings)
-    stored, count = path.read_text(), len(calls)
-    assert set(json.loads(stored)["microseconds"].values()) == {1e3, 2e3, None}
-    assert (
-        "no layer is faster" in int8(perceptron(), tune=True, **settings).report.precision.declined
-    )
-    assert len(calls) == count
-    int8(perceptron(), **settings)
-    assert len(calls) == 2 * count and path.read_text() == stored
+def test_every_layer_is_listed_and_each_that_stays_has_its_reason():
+    def nodes():
+        x = v1.placeholder(tf.float32, [None, 256], "x")
+        touchy = tf.tanh(400 * tf.matmul(x, weights(1, 256, 256), name="touchy"))
+        cube = tf.nn.conv3d(x[:, None, None, None], weights(2, 1, 1, 2, 256, 8), [1] * 5, "SAME")
+        count = tf.cast(9 * tf.matmul(x, weights(3, 256, 1), name="counts"), tf.int32)
+        looped = tf.while_loop(
+            lambda y: tf.reduce_max(y) > 1, lambda y: [y @ weights(4, 256, 256) / 9], [x]
+        )[0]
+        parts = [dense(touchy, 5, 256), cube[:, 0, 0, 0], tf.cast(count, tf.float32) / 9, looped]
+        tf.concat(parts, 1, name="y")
+
+    parts = int8(build(nodes), outputs="y").report.precision.parts
+    reasons = {part.reason for part in parts}
+    assert len(parts) == len(reasons) == 5
+    assert {None, attempts.HARMFUL, NESTED, "this Conv3D has no lower form"} < reasons
+
+
+def test_towers_that_a_rule_has_stacked_are_lowered():
+    def nodes():
+        x = v1.placeholder(tf.float32, [None, 256], "x")
+        towers = [dense(tf.nn.relu(dense(x, n, 128)), 9 + n, 128) for n in range(8)]
+        tf.concat(towers, 1, name="y")
+
+    graph, given = build(nodes), requests(shape=(8, 256))
+    assert ops(eqsat.optimize(graph, example_inputs=given, **VNNI).graph_def)["BatchMatMulV2"]
+    result = int8(graph, given, example_inputs=given, objective="size")
+    assert {part.precision for part in result.report.precision.parts} == {"int8"}
+    assert not {"BatchMatMulV2", "MatMul"} & {*ops(result.graph_def)}
+    assert fresh_error(graph, result) < 0.05
+
+
+def test_no_rule_runs_again_and_a_pinned_input_stays_pinned():
+    def nodes():
+        x, y = (v1.placeholder(tf.float32, [None, 256], name) for name in "xz")
+        tf.identity(dense(x * y, 1, 256), "y")
+
+    settings = {"inputs": ["x", "z"], "pin": {"z": np.full((1, 256), 2, np.float32)}}
+    asked = [[], []]
+    for calls, more in zip(
+        asked, ({}, {"precision": "int8", "calibration": requests()}), strict=True
+    ):
+        cost = lambda kernel, calls=calls: calls.append(kernel.op)  # noqa: E731
+        result = eqsat.optimize(build(nodes), cost_function=cost, **settings, **VNNI, **more)
+    assert asked[0] == asked[1] and ops(result.graph_def)[CONV] == 1
+    [request] = requests(1, seed=9)
+    want = run_served(build(nodes), **request, z=settings["pin"]["z"])
+    assert error(want, run_served(result.graph_def, **request)) < 0.05
+
+
+def test_a_server_without_avx512_gets_no_kernel_that_needs_it(monkeypatch):
+    for host, server in ((["avx512f"], "avx2"), (["avx2"], "avx512_vnni")):
+        monkeypatch.setattr("eqsat.precision.menu.this_cpu", lambda host=host: ("", host))
+        result = int8(perceptron(), cpu_features=server)
+        assert ops(result.graph_def)[CONV] == 3 and "AVX2" in result.report.precision.needs[0]
 
 
 def test_bfloat16_is_only_for_a_cpu_that_has_it():
@@ -219,7 +242,8 @@ def test_a_variable_is_no_weight_because_of_its_name(tmp_path):
     result = eqsat.optimize_file(
         tmp_path / "model", None, precision="int8", calibration=requests(8), **settings
     )
-    assert len(result.report.precision.parts) == 1
+    reasons = [part.reason for part in result.report.precision.parts]
+    assert sorted(reasons) == [attempts.HARMFUL, "its weights are a variable that is not frozen"]
 
 
 def test_a_keras_model(tmp_path):

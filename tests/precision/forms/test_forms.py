@@ -1,52 +1,61 @@
 """Each lower precision against float32, as served, whether or not it would pay on this CPU."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from eqsat.costs import CostModel
+from eqsat.costs.machine import this_cpu
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher
-from eqsat.precision.forms.recipes import Form, Recipe
-from eqsat.precision.forms.sites import LayerSite, Lookup
-from eqsat.precision.forms.tables import int8_form
+from eqsat.precision.forms.recipes import Form
+from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
+from eqsat.precision.menu import Offers
 from eqsat.precision.observing import observe
 from eqsat.precision.requests import Invocation
-from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.sessions import answer, session_of
-from eqsat.rewriting import rewrite
+from eqsat.precision.settings import Goal
 from eqsat.running.subjects import MAIN, graph_subject
 from tests.graph_making import build, ops, v1
-from tests.precision.models import CONV, dense, error, weights
+from tests.precision.models import CONV, PACKED, PRODUCT, dense, error, weights
 
 DEPTHWISE = "_FusedQuantizedDepthwiseConv2D"
 
 
-def lowered(function, declared, values, form=Form.INT8, most=0.03):
+def needs(feature):
+    return pytest.mark.skipif(feature not in this_cpu()[1], reason=f"the CPU lacks {feature}")
+
+
+def lowered(function, declared, values, form=Form.INT8, most=0.03, is_native=False):
     """The ops of the lowered graph, which is held to `most` on the values and on other sizes."""
 
     def nodes():
         x = v1.placeholder(tf.as_dtype(values[0].dtype), declared, "x")
         tf.identity(function(x), "y")
 
-    graph = build(nodes)
-    lab = Lab(graph_subject(Model(graph), None, ["y"]), Options())
+    graph, is_half = build(nodes), form == Form.BFLOAT16
+    features = ("avx512_bf16",) if is_half or is_native else ("avx2",)
+    options = Options(outputs=("y",), objective="size", cpu_features=features)
+    subject = graph_subject(Model(graph), None, ["y"])
+    lab, costs = Lab(subject, options), CostModel(options)
     calls = [Invocation("", MAIN, {"x": x}) for x in (*values, values[0][:1], values[0][:0])]
     seen = observe(lab, lambda _: (calls[:-2], []))
     # With oneDNN, a float32 convolution gives an empty batch the wrong shape.
-    with session_of(lab.subject, as_served=False, onednn=False) as session:
+    with session_of(subject, as_served=False, onednn=False) as session:
         expected = {call: answer(session, call)["y"] for call in calls}
-    layers = [site for site in lab.sites if isinstance(site, LayerSite)]
-    offered = int8_recipes(lab.view, layers, seen.ranges).items()
-    plan = {key: recipe for key, recipes in offered for recipe in recipes if recipe.form == form}
-    for site in lab.sites:
-        if form == Form.BFLOAT16:
-            plan[site.key] = Recipe(form)
-        elif isinstance(site, Lookup):
-            plan[site.key] = Recipe(int8_form(site))
-    stages = [Finisher(plan, ()).lower]
-    result = rewrite(Model(graph), Options(outputs=("y",)), (), stages=stages).model.graph
+    offers = Offers(lab, seen, Goal("bfloat16" if is_half else "int8", 1, [], None, costs), options)
+    tables = {site.key for site in lab.sites if isinstance(site, Lookup)}
+    plan = {
+        key: replace(recipe, is_native=is_native and recipe.is_native)
+        for key, recipes in offers.menu.items()
+        for recipe in recipes
+        if recipe.form == form or key in tables
+    }
+    result = Finisher(plan, offers, {}, ()).lowered(Model(graph), options, costs).graph
     subject = graph_subject(Model(result), None, ["y"])
     for onednn in (True, False):
         with session_of(subject, as_served=True, onednn=onednn) as session:
@@ -138,7 +147,7 @@ def test_residual_blocks_stay_in_bytes_through_pools_and_sums(declared):
         return conv(x, 7, 1, 5)
 
     found = lowered(blocks, declared, [normal(6, 16, 16, 3)], most=0.05)
-    assert (found[CONV], found["AddN"], found["MaxPool"], found["Cast"]) == (7, 0, 0, 2)
+    assert (found[CONV], found["AddN"], found["MaxPool"], found["Cast"]) == (7, 0, 0, 1)
 
 
 def test_two_sums_may_share_a_summand():
@@ -198,13 +207,13 @@ def test_a_long_product_of_computed_tensors_adds_up_in_float32():
     assert lowered(gram, [None, None, 4], values, Form.BFLOAT16, most=0.01)["Cast"] == 2
 
 
-def test_a_region_in_bfloat16_ends_at_softmax():
+def test_attention_stays_in_bfloat16_but_the_residual_sum_does_not():
     def attention(x):
         q, k, v = tf.split(dense(x, 1, 48), 3, axis=2)
         return dense(tf.nn.softmax(tf.matmul(q, k, transpose_b=True) * 0.25) @ v, 2, 16) + x
 
     found = lowered(attention, [None, 6, 16], [normal(4, 6, 16)], Form.BFLOAT16, most=0.01)
-    assert (found["Cast"], found["IdentityN"]) == (4, 0)
+    assert (found["Cast"], found["IdentityN"]) == (2, 0)
 
 
 @pytest.mark.parametrize(
@@ -231,3 +240,153 @@ def test_tables_that_are_stacked(spread):
 
     found = lowered(looked_up, [None], [np.arange(50, dtype=np.int32)], most=0.015)
     assert (found["GatherV2"], found["Cast"]) == (1 + (spread > 1), 1)
+
+
+def test_a_softmax_over_many_scores_adds_up_right_in_bfloat16():
+    def attention(x):
+        return tf.nn.softmax(tf.matmul(x[:, :4], x, transpose_b=True) * 0.1) @ x
+
+    values = [np.abs(normal(2, 30_000, 8))]
+    assert lowered(attention, [None, None, 8], values, Form.BFLOAT16, most=0.01)["Softmax"] == 1
+
+
+def test_an_empty_batch_keeps_its_length_through_two_reshapes():
+    def heads(x):
+        y = tf.reshape(tf.reshape(x, [-1, 32]) @ weights(1, 32, 32), tf.shape(x)) + 1.0
+        return tf.tanh(tf.reshape(y, [tf.shape(x)[0], -1, 4, 8]))
+
+    lowered(heads, [None, None, 32], [normal(4, 30, 32)], Form.BFLOAT16)
+
+
+def test_a_sparse_product_reads_a_table_of_bytes():
+    def bags(x):
+        rows = tf.range(tf.size(x, tf.int64))
+        shape = tf.stack([tf.size(x, tf.int64), 200])
+        ids = tf.SparseTensor(tf.stack([rows // 3, x], 1), tf.cast(x % 5, tf.float32) + 1, shape)
+        return tf.sparse.sparse_dense_matmul(ids, weights(1, 200, 16))
+
+    found = lowered(bags, [None], [np.arange(200)[::-1].copy()], most=0.015)
+    assert (found["GatherV2"], found["SparseTensorDenseMatMul"]) == (1, 1)
+
+
+CURVES = {
+    "gelu": tf.nn.gelu,
+    "gelu by tanh": lambda x: tf.nn.gelu(x, approximate=True),
+    "gelu by sigmoid": lambda x: x * tf.sigmoid(x * (1.5957691 + 0.07135481 * x * x)),
+    "relu by maximum": lambda x: tf.maximum(x, 0.0),
+    "relu6": lambda x: tf.nn.relu6(x),
+    "tanh": tf.tanh,
+    "sigmoid": tf.sigmoid,
+    "elu": tf.nn.elu,
+}
+NATIVE = [
+    pytest.param(Form.INT8, PRODUCT, marks=needs("avx512f")),
+    pytest.param(Form.BFLOAT16, PACKED, marks=needs("avx512_bf16")),
+]
+
+
+@pytest.mark.parametrize(("form", "kernel"), NATIVE)
+def test_a_product_takes_in_its_activation_however_that_is_spelled(form, kernel):
+    def layers(x):
+        ends = [dense(f(dense(x, n, 512)), 20 + n, 8) for n, f in enumerate(CURVES.values())]
+        return tf.concat(ends, -1)
+
+    found = lowered(layers, [None, None, 32], [normal(4, 50, 32)], form, is_native=True)
+    assert found[kernel] == 2 * len(CURVES)
+    assert found.keys().isdisjoint(["Erf", "Erfc", "Tanh", "Sigmoid", "Maximum", "Relu6", "Elu"])
+
+
+@needs("avx512f")
+@pytest.mark.parametrize("curve", [lambda x: tf.minimum(tf.nn.relu(x), 100.0), tf.nn.leaky_relu])
+def test_a_curve_that_only_resembles_an_activation_stays(curve):
+    values = [200 * normal(90, 32)]
+    lowered(lambda x: dense(curve(dense(x, 1, 64)), 2, 8), [None, 32], values, is_native=True)
+
+
+@pytest.mark.parametrize("form", [Form.INT8, Form.INT8_BY_ROW, Form.BFLOAT16])
+@pytest.mark.parametrize("is_native", [False, pytest.param(True, marks=needs("avx512_bf16"))])
+def test_slices_reshapes_scales_and_shifts_go_into_the_layer(form, is_native):
+    def layer(x):
+        y = tf.slice(tf.reshape(x, [-1, 32]) @ weights(1, 32, 24), [0, 0], [-1, 16])
+        y = tf.reshape(y, [tf.shape(x)[0], tf.shape(x)[1], 16])
+        return weights(2, 2, 16)[0] - (y + 0.5) * weights(3, 1, 16)
+
+    found = lowered(layer, [None, None, 32], [normal(4, 30, 32)], form, is_native=is_native)
+    assert (found["Slice"], found["Sub"]) == (0, 0)
+
+
+@needs("avx512_bf16")
+def test_packed_convolutions_take_in_their_sums():
+    def blocks(x):
+        x = tf.nn.relu(conv(x, 1, 3, 16, strides=2, padding=[[0, 0], [2, 1], [0, 1], [0, 0]]))
+        return tf.nn.relu(tf.add_n([conv(tf.nn.relu6(conv(x, 2, 1, 8)), 3, 3, 16), x]))
+
+    values = [normal(6, 32, 32, 3)]
+    found = lowered(blocks, [None, None, None, 3], values, Form.BFLOAT16, 0.01, is_native=True)
+    assert (found["_MklNativeFusedConv2D"], found["AddN"], found["Relu"]) == (3, 0, 0)
+
+
+def test_stacked_layers_are_lowered_one_by_one():
+    def towers(x):
+        y = tf.stack([x, 100 * x, -x]) @ weights(1, 3, 32, 64) + weights(2, 3, 1, 64)
+        y = tf.nn.relu(y) @ weights(3, 3, 64, 32)
+        return tf.concat([tf.nn.l2_normalize(own, 1) for own in tf.unstack(y)], 1)
+
+    found = lowered(towers, [None, 32], [normal(200, 32)])
+    assert (found[CONV], found["BatchMatMulV2"], found["Relu"], found["Unpack"]) == (6, 0, 0, 0)
+
+
+def test_the_parts_of_a_joined_product_are_layers():
+    def parts(x):
+        q, k = tf.split(x @ weights(1, 256, 640), [256, 384], 1)
+        return tf.concat([q + 1.0, 3.0 * k], 1)
+
+    found = lowered(parts, [None, 256], [normal(100, 256)])
+    assert (found[CONV], found["SplitV"], found["QuantizeV2"]) == (2, 0, 1)
+
+
+@pytest.mark.parametrize(("left", "turned"), [(True, True), (True, False), (False, True)])
+def test_a_layer_may_be_turned(left, turned):
+    def layer(x):
+        if left:
+            x = x if turned else tf.transpose(x)
+            return tf.transpose(tf.matmul(weights(1, 16, 32), x, transpose_b=turned))
+        return tf.matmul(tf.transpose(x), weights(1, 32, 16), transpose_a=True)
+
+    assert lowered(layer, [None, 32], [normal(100, 32)])[CONV] == 1
+
+
+@pytest.mark.parametrize("form", [Form.INT8, Form.BFLOAT16])
+def test_logits_that_only_a_softmax_reads_are_centred(form):
+    def classes(x):
+        return tf.nn.softmax(x @ (weights(1, 32, 16) + 20 * weights(2, 32, 1)) - 300.0)
+
+    lowered(classes, [None, 32], [normal(100, 32)], form, most=0.02)
+
+
+def test_a_layer_norm_is_one_kernel_and_keeps_its_epsilon():
+    def normed(x):
+        x = x - tf.reduce_mean(x, axes := tf.constant([2]), keepdims=True)
+        x = x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axes, keepdims=True) + 1e-6)
+        return dense(x * weights(1, 1, 32)[0] + 0.5, 2, 16)
+
+    found = lowered(normed, [None, None, 32], [1e-3 * normal(4, 30, 32)])
+    assert (found["_MklLayerNorm"], found["Mean"]) == (1, 0)
+
+
+def test_rows_with_large_means_are_centred_before_they_are_scaled():
+    values = [normal(200, 32) + 100 * weights(5, 1, 32)]
+    layer = weights(1, 32, 16)
+
+    def centred(x):
+        return tf.tanh(x @ layer - (100 * weights(5, 1, 32) @ layer)[0])
+
+    lowered(centred, [None, 32], values, Form.INT8_BY_ROW)
+
+
+def test_a_mask_that_bfloat16_would_make_infinite_stays_float32():
+    def masked(x):
+        scores = tf.matmul(dense(x, 1, 16), dense(x, 2, 16), transpose_b=True)
+        return tf.nn.softmax(scores + np.full(64, np.finfo(np.float32).min)) @ dense(x, 3, 16)
+
+    lowered(masked, [None, 64, 16], [normal(8, 64, 16) + 1], Form.BFLOAT16)
