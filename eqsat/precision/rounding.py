@@ -158,13 +158,24 @@ def _rounded(
     scales = np.where(scales > 0, scales, scales.max() or 1)
     # Without VNNI the kernel halves the weights of a signed input, which even ones survive.
     unit = 2 if code.dtype == SIGNED else 1
-    weights = np.rint(exact / (unit * scales)) * unit
+    weights = _whole(exact / (unit * scales)) * unit
     lost, mean = (exact - weights * scales).sum(0), seen.mean / code.steps
     drift = lost[0] * mean if layer.is_depthwise else mean @ lost
     offset = code.zero * weights.sum((0, 1), float) * scales
     return Rounded(
         form, code, weights.astype(np.int8), scales.astype(float), offset, drift, summand
     )
+
+
+def _whole(weights: np.ndarray) -> np.ndarray:
+    """Neighbouring pixels are alike, so the errors of a filter's taps are made to cancel."""
+    whole = np.rint(weights)
+    if len(weights) == 1:
+        return whole
+    lost = weights - whole
+    wanted = np.rint(lost.sum(0))
+    ranks = np.argsort(np.argsort(-lost * np.sign(wanted), 0), 0)
+    return whole + np.sign(wanted) * (ranks < np.abs(wanted))
 
 
 def _scales(weights: np.ndarray, code: Code, is_depthwise: bool) -> np.ndarray:
@@ -178,4 +189,5 @@ def _scales(weights: np.ndarray, code: Code, is_depthwise: bool) -> np.ndarray:
         return peaks / 126
     if weights.shape[1] % 2:
         return peaks / 64
-    return np.maximum(peaks, np.abs(weights[:, ::2] + weights[:, 1::2]).max((0, 1))) / 127
+    pairs = np.abs(weights[:, ::2] + weights[:, 1::2]).max((0, 1))
+    return np.maximum(peaks, pairs) / (127 if len(weights) == 1 else 126)
