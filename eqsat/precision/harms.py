@@ -14,7 +14,7 @@ Errors = Callable[[Plan], tuple[float, float]]
 
 
 def harms_of(menu: Menu, errors: Errors, budget: float) -> dict[Step, float]:
-    """Of the forms that keep the budget by themselves."""
+    """Of the forms whose error is finite."""
     found: dict[Step, tuple[float, float]] = {}
     share = SLIGHT * budget**2 / len(menu)
 
@@ -24,7 +24,7 @@ def harms_of(menu: Menu, errors: Errors, budget: float) -> dict[Step, float]:
         if len(steps) > 1 and not max(squares) <= share * len(steps):
             weigh(steps[: len(steps) // 2])
             weigh(steps[len(steps) // 2 :])
-        elif own <= budget:
+        elif isfinite(own):
             found.update(dict.fromkeys(steps, (squares[0] / len(steps), squares[1] / len(steps))))
 
     every = [(key, recipe) for key, own in menu.items() for recipe in own]

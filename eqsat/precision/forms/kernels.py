@@ -63,7 +63,7 @@ def by_row(draft: Draft, layer: LayerSite, recipe: Rounded, x: Edge) -> Edge:
     y = draft.op("Mul", y, sizes, T=FLOAT)
     if layer.bias is not None or recipe.centre is not None:
         y = draft.op("BiasAdd", y, _bias(layer, recipe), T=FLOAT)
-    return draft.op("Reshape", y, shape, T=FLOAT)
+    return reshaped(draft, y, shape, FLOAT)
 
 
 def widened(

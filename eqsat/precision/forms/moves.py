@@ -31,9 +31,13 @@ def origin(view: FloatGraph, edge: Edge) -> Edge:
 
 
 def reshaped(draft: Draft, x: Edge, shape: Edge, dtype: DType, index: DType = INT) -> Edge:
-    """A Reshape that the runtime keeps even if it seems idle."""
+    """A Reshape that the runtime keeps even if it seems idle, and does not merge with the next.
+
+    For an empty tensor, that would change what a -1 in the next one stands for.
+    """
     hidden = draft.op("Identity", shape, T=index, **{MARK: True})
-    return draft.op("Reshape", x, hidden, T=dtype, Tshape=index, **{MARK: True})
+    y = draft.op("Reshape", x, hidden, T=dtype, Tshape=index, **{MARK: True})
+    return draft.op("Identity", y, T=dtype, **{MARK: True})
 
 
 def moved(draft: Draft, name: str, dtype: DType, x: Edge) -> Edge:

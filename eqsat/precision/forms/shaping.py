@@ -4,7 +4,6 @@ import numpy as np
 
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import encode
-from eqsat.ops.operations import MARK
 from eqsat.precision.forms.moves import moved, reshaped
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import INT, Draft
@@ -35,9 +34,6 @@ def restored(
         y = draft.op("EnsureShape", y, T=dtype, shape=encode(sizes, "shape"))
     for name in layer.body:
         y = moved(draft, name, dtype, y) if view.nodes[name].op in RESHAPES else y
-    # The runtime would merge two reshapes. For an empty tensor, that changes what a -1 stands for.
-    if any(view.nodes[name].op == "Reshape" for name, _ in view.readers[Edge(layer.body[-1], 0)]):
-        return draft.op("Identity", y, T=dtype, **{MARK: True})
     return y
 
 
