@@ -27,6 +27,10 @@ Split = tuple[list[Invocation], list[Invocation]]
 
 LEAST_ROWS = 16
 """In each half of the requests, for a layer that only some of them reach."""
+SAMPLE, SAMPLE_A_CALL = 2048, 128
+"""Rows of a layer's input, by which its weights are rounded."""
+WIDEST_SAMPLE = 1024
+"""So few rows tell little of more channels than that."""
 
 
 @dataclass
@@ -75,7 +79,9 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
                 if not is_held:
                     seen.shapes.setdefault(site, []).append([tuple(s.tolist()) for s in shapes])
                 for at, figures in enumerate(tensors):
-                    halves[site.key, bool(at)][is_held].append(_range(*figures))
+                    own = halves[site.key, bool(at)][is_held]
+                    has_room = sum(len(x) for r in own for x in r.sample) < SAMPLE
+                    own.append(_range(*figures[: None if has_room and not is_held else 6]))
             for key, value in seen.expected[call].items():
                 edge = lab.outputs.get(output := (call.entry, key))
                 if edge and is_float(value):
@@ -114,7 +120,17 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
                 figures = [draft.op(op, values, axis, T=FLOAT) for op, values in taken]
                 finite = draft.op("All", finite, draft.constant([0, 1], INT))
                 probes.append([draft.op("Shape", rows, T=FLOAT), finite, *figures])
+                if x is site.inputs[0] and site.is_pointwise and width <= WIDEST_SAMPLE:
+                    probes[-1].append(_sampled(draft, rows))
     return probes
+
+
+def _sampled(draft: Draft, rows: Edge) -> Edge:
+    count = draft.op("Unpack", draft.op("Shape", rows, T=FLOAT), T=INT, num=2)
+    step = draft.op("FloorDiv", count, draft.constant(SAMPLE_A_CALL, INT), T=INT)
+    step, zero = draft.op("AddV2", step, draft.constant(1, INT), T=INT), draft.constant(0, INT)
+    chosen = draft.op("Range", zero, count, step)
+    return draft.op("GatherV2", rows, chosen, zero, Tparams=FLOAT, Tindices=INT, Taxis=INT)
 
 
 def _shape(lab: Lab, draft: Draft, edge: Edge) -> Edge:
@@ -122,8 +138,8 @@ def _shape(lab: Lab, draft: Draft, edge: Edge) -> Edge:
 
 
 def _range(shape: np.ndarray, is_finite: np.ndarray, *figures: np.ndarray) -> Range:
-    low, high, sums, squares = np.array(figures, float)
-    return Range(int(shape[0]), low, high, sums, squares, bool(is_finite))
+    low, high, sums, squares = np.array(figures[:4], float)
+    return Range(int(shape[0]), low, high, sums, squares, bool(is_finite), figures[4:])
 
 
 def _settle(

@@ -25,12 +25,15 @@ class Range:
     squares: np.ndarray
     is_finite: bool = True
     """False if the tensor may hold a NaN or an infinity."""
+    sample: tuple[np.ndarray, ...] = ()
+    """Some of the rows, in parts."""
 
     def __or__(self, other: "Range") -> "Range":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         sums, squares = self.sums + other.sums, self.squares + other.squares
         is_finite = self.is_finite and other.is_finite
-        return Range(self.rows + other.rows, low, high, sums, squares, is_finite)
+        rows, sample = self.rows + other.rows, self.sample + other.sample
+        return Range(rows, low, high, sums, squares, is_finite, sample)
 
     @property
     def is_usable(self) -> bool:

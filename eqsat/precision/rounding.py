@@ -8,10 +8,11 @@ from functools import reduce
 import numpy as np
 
 from eqsat.precision.forms.moves import origin
-from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
+from eqsat.precision.forms.recipes import SIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph
 from eqsat.precision.ranges import FEW_ROWS, Range, Slot
+from eqsat.precision.weights import by_inputs, by_taps, finest_scales
 
 EVENINGS = ((0.5, 0.0), (0.5, 0.5), (0.75, 0.25), (1.0, 0.0))
 """The powers of a channel's range and of its weights that its step may go by."""
@@ -153,41 +154,19 @@ def _rounded(
     exact = layer.matrix * code.steps.astype(np.float32)[:, None]
     if layer.is_depthwise:
         exact = exact.swapaxes(1, 2)
-    scales = _scales(exact, code, layer.is_depthwise)
+    scales = finest_scales(exact, code, layer.is_depthwise)
     scales = np.maximum(scales, np.abs(exact).sum((0, 1)) / MOST_WEIGHT)
     scales = np.where(scales > 0, scales, scales.max() or 1)
-    # Without VNNI the kernel halves the weights of a signed input, which even ones survive.
-    unit = 2 if code.dtype == SIGNED else 1
-    weights = _whole(exact / (unit * scales)) * unit
+    if code.dtype == SIGNED:  # Without VNNI the kernel halves these, which even ones survive.
+        weights = 2 * by_taps(exact / (2 * scales))
+    elif seen.sample and len(exact) == 1 and not exact.shape[1] % 2:
+        rows = (np.concatenate(seen.sample) / code.steps).astype(np.float32)
+        weights = by_inputs(exact[0] / scales, rows)[None]
+    else:
+        weights = by_taps(exact / scales)
     lost, mean = (exact - weights * scales).sum(0), seen.mean / code.steps
     drift = lost[0] * mean if layer.is_depthwise else mean @ lost
     offset = code.zero * weights.sum((0, 1), float) * scales
     return Rounded(
         form, code, weights.astype(np.int8), scales.astype(float), offset, drift, summand
     )
-
-
-def _whole(weights: np.ndarray) -> np.ndarray:
-    """Neighbouring pixels are alike, so the errors of a filter's taps are made to cancel."""
-    whole = np.rint(weights)
-    if len(weights) == 1:
-        return whole
-    lost = weights - whole
-    wanted = np.rint(lost.sum(0))
-    ranks = np.argsort(np.argsort(-lost * np.sign(wanted), 0), 0)
-    return whole + np.sign(wanted) * (ranks < np.abs(wanted))
-
-
-def _scales(weights: np.ndarray, code: Code, is_depthwise: bool) -> np.ndarray:
-    """The finest with which no x86 CPU saturates.
-
-    Without VNNI, the products of two neighbouring channels are added in 16 bits. They fit if their
-    weights, once rounded, sum to 128 at most.
-    """
-    peaks = np.abs(weights).max((0, 1))
-    if code.dtype != UNSIGNED or is_depthwise:
-        return peaks / 126
-    if weights.shape[1] % 2:
-        return peaks / 64
-    pairs = np.abs(weights[:, ::2] + weights[:, 1::2]).max((0, 1))
-    return np.maximum(peaks, pairs) / (127 if len(weights) == 1 else 126)

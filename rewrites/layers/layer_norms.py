@@ -21,7 +21,7 @@ def _mean(x: Expr, axes: Expr | list[int]) -> Op:
     return op.Mean(x, axes, keep_dims=True)
 
 
-def normalized(x: Expr, axes: Expr | list[int], epsilon: Expr | float) -> Op:
+def _normalized(x: Expr, axes: Expr | list[int], epsilon: Expr | float) -> Op:
     centred = x - _mean(x, axes)
     return centred * op.Rsqrt(_mean(op.Square(centred), axes) + epsilon)
 
@@ -74,7 +74,7 @@ def reuse_centred(x: Tensor, axes: Const, epsilon: Const, gamma: Const, beta: Co
     centred = x - mean
     variance = _corrected(centred, _mean(op.Square(centred), axes), axes)
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
-    rewrite = found.to(normalized(x, axes, epsilon) * gamma + beta).simplifying()
+    rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
     return rewrite.when(may_centre_first(x, epsilon, gamma))
 
 
@@ -104,7 +104,7 @@ def centre_once(
     mean = _mean(x, axes)
     variance = op.Mean(op.SquaredDifference(x, mean), again, keep_dims=True)
     found = _expanded(x, mean, variance + epsilon, gamma, beta)
-    rewrite = found.to(normalized(x, axes, epsilon) * gamma + beta).simplifying()
+    rewrite = found.to(_normalized(x, axes, epsilon) * gamma + beta).simplifying()
     is_safe = may_centre_first(x, epsilon, gamma)
     is_unfused = has_other_epsilon(epsilon) | escapes_fusion(x, axes)
     return rewrite.when(is_safe, is_unfused, are_axes(axes, again, x))
@@ -119,7 +119,7 @@ def rows_normalized(norm: Node, x: Value) -> Op:
     width = int(product(rows.shape[2:]))
     require(x.dtype == "float32" and width > 0, "the rows are empty, or not float32")
     has_rows = x.has_rank and x.shape[-1:] == (width,)
-    return normalized(x if has_rows else op.Reshape(x, [-1, width]), [-1], norm["epsilon"])
+    return _normalized(x if has_rows else op.Reshape(x, [-1, width]), [-1], norm["epsilon"])
 
 
 _ONES, _ZEROS, _NONE = np.ones(6, np.float32), np.zeros(6, np.float32), np.zeros(0, np.float32)
