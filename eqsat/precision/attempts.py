@@ -20,7 +20,6 @@ from eqsat.precision.search import Search
 from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import NotLowered
 from eqsat.precision.settings import Goal
-from eqsat.precision.trials import trying
 from eqsat.progress import begin
 from eqsat.reports.latency import LEAST_GAIN
 from eqsat.reports.precision import Precision, SitePrecision
@@ -32,6 +31,8 @@ from eqsat.tfapi import all_nodes
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 5
+FIRST_LOAD = 0.98
+"""Of the budget. The built model rounds a little more than a trial, between its layers."""
 BACKING_OFF = 0.95
 
 HARMFUL = "it does too much harm for its gain"
@@ -68,51 +69,46 @@ def best_lowered(
     offers = Offers(lab, seen, goal, options)
     tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
     reasons, declined = offers.reasons, "no lower precision is within the budget"
-    with trying(lab, offers.menu) as trial:
-        search = Search(trial, offers, seen, measure, goal)
-        load, without = 1.0, frozenset[str]()
-        fallbacks = [tables, frozenset(offers.menu) - tables]
-        if fastest := search.fastest():
-            reasons = reasons | dict.fromkeys(fastest, HARMFUL)
-        else:
-            declined = ""
-        for _ in range(ATTEMPTS):
-            begin("searching")
-            if not (plan := search.plan(load, without)):
-                break
-            begin("trying the plan")
-            log.info("lowering %d sites", len(plan))
-            own = reasons | {key: SLOWER for key in without if key in fastest}
-            finisher = Finisher(plan, offers, own, {call.entry for call in held_out})
-            model = finisher.lowered(wide, options, goal.costs)
-            found = replace(record, parts=finisher.parts, unmeasured=finisher.unmeasured)
-            found = replace(found, needs=_needs(model, found.lowered))
-            if not found.lowered:
-                raise NotLowered(
-                    f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}"
-                )
-            subject = source.subject(model)
-            served = served_score(lab.subject, subject, expected, measure, goal.budget)
-            if (over := served.load(goal.budget)) > 1:
-                load = min(search.load(plan) / over, load) * BACKING_OFF
-                continue
-            found = replace(found, error=served.error, held_out=len({c.name for c in held_out}))
-            if options.cpu_features or options.objective == "size":
-                return model, found
-            log.info("timing against float32")
-            ratio = speedup(lab.subject, subject, held_out, options.threads)
-            shrinks = not tables.isdisjoint(plan)
-            if ratio > (1 / LEAST_GAIN if shrinks else LEAST_GAIN):
-                return model, replace(found, speedup=ratio)
-            if not without:
-                declined = (
-                    f"the best lower precision within the budget is {ratio:.2f} times as fast"
-                )
-                declined += "; --objective size takes it all the same" * shrinks
-                reasons = reasons | dict.fromkeys(plan, SLOWER)
-            if not fallbacks or not (without or (shrinks and plan.keys() - tables)):
-                break
-            without = fallbacks.pop()  # First the tables alone, and then the layers.
+    search = Search(lab, offers, seen, measure, goal)
+    load, without = FIRST_LOAD, frozenset[str]()
+    fallbacks = [tables, frozenset(offers.menu) - tables]
+    if fastest := search.fastest():
+        reasons = reasons | dict.fromkeys(fastest, HARMFUL)
+    else:
+        declined = ""
+    for _ in range(ATTEMPTS if fastest else 0):
+        begin("searching")
+        if not (plan := search.plan(load, without)):
+            break
+        begin("trying the plan")
+        log.info("lowering %d sites", len(plan))
+        own = reasons | {key: SLOWER for key in without if key in fastest}
+        finisher = Finisher(plan, offers, own, {call.entry for call in held_out})
+        model = finisher.lowered(wide, options, goal.costs)
+        found = replace(record, parts=finisher.parts, unmeasured=finisher.unmeasured)
+        found = replace(found, needs=_needs(model, found.lowered))
+        if not found.lowered:
+            raise NotLowered(f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}")
+        subject = source.subject(model)
+        served = served_score(lab.subject, subject, expected, measure, goal.budget)
+        if (over := served.load(goal.budget)) > 1:
+            load = min(search.load(plan) / over, load) * BACKING_OFF
+            continue
+        found = replace(found, error=served.error, held_out=len({c.name for c in held_out}))
+        if options.cpu_features or options.objective == "size":
+            return model, found
+        log.info("timing against float32")
+        ratio = speedup(lab.subject, subject, held_out, options.threads)
+        shrinks = not tables.isdisjoint(plan)
+        if ratio > (1 / LEAST_GAIN if shrinks else LEAST_GAIN):
+            return model, replace(found, speedup=ratio)
+        if not without:
+            declined = f"the best lower precision within the budget is {ratio:.2f} times as fast"
+            declined += "; --objective size takes it all the same" * shrinks
+            reasons = reasons | dict.fromkeys(plan, SLOWER)
+        if not fallbacks or not (without or (shrinks and plan.keys() - tables)):
+            break
+        without = fallbacks.pop()  # First the tables alone, and then the layers.
     parts = parts_of(lab.view, lab.sites, {}, reasons, "")
     return wide, replace(record, parts=parts, declined=declined or _why_none(parts))
 

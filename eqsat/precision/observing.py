@@ -67,13 +67,17 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
         fetches = {**entry.fetches, **{f"\0{edge}": edge for edge in edges}}
         entries[f"\0{name}"] = replace(entry, fetches=fetches)
     halves: dict[Slot, tuple[list[Range], list[Range]]] = defaultdict(lambda: ([], []))
+    last: Outputs = {}
     with lab.session(draft, entries) as session:
         seen = Observations(*calls(session))
         every = sorted((*seen.calibrating, *seen.held_out), key=lambda call: call.number)
         seen.unvaried = unvaried(every, lab.subject, session)
         for call in counted("request", every):
             outcome, is_held = _probed(session, call), call in seen.held_out
-            seen.expected[call] = {k: v for k, v in outcome.items() if k[:1] != "\0"}
+            # Signatures that differ only in their dtypes give the same answers, which may be large.
+            answers = {k: v for k, v in outcome.items() if k[:1] != "\0"}
+            answers |= {k: last[k] for k, v in answers.items() if _is_same(v, last.get(k))}
+            seen.expected[call] = last = answers
             for site in sites[call.entry]:
                 shapes, *tensors = ([outcome[f"\0{e}"] for e in group] for group in probes[site])
                 if not is_held:
@@ -91,6 +95,10 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
                     seen.counts[output] = lab.choices[edge].count(value, scores)
     _settle(lab, seen, halves)
     return seen
+
+
+def _is_same(one: np.ndarray, other: np.ndarray | None) -> bool:
+    return other is not None and one.dtype == other.dtype and np.array_equal(one, other)
 
 
 def _probed(session: Session, call: Invocation) -> Outputs:

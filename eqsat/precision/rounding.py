@@ -1,14 +1,14 @@
 """From observed ranges to the codes of tensors and the rounded weights of layers."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from eqsat.precision.forms.moves import origin
-from eqsat.precision.forms.recipes import SIGNED, Code, Form, Rounded
+from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph
 from eqsat.precision.ranges import FEW_ROWS, Range, Slot
@@ -22,6 +22,7 @@ LEAST_GAIN = 0.8
 """Of the squared error. Uneven steps cost a product."""
 HEADROOM = 1.25
 """A single channel exceeds its observed range much more often than a whole tensor does."""
+COLUMNS = 2048
 MOST_WEIGHT = 2**29 / 255
 """Of a column together. Rounding may double it, and its sum and bias must fit in an int32."""
 
@@ -80,7 +81,7 @@ def _by_row(layer: LayerSite, seen: Range) -> Rounded:
     recipe = _rounded(Form.INT8_BY_ROW, layer, code, seen)
     if not is_centred:
         return recipe
-    return replace(recipe, centre=seen.mean, drift=seen.mean @ layer.matrix[0])
+    return replace(recipe, centre=seen.mean, drift=seen.mean.astype(np.float32) @ layer.matrix[0])
 
 
 def _families(
@@ -137,7 +138,7 @@ def _profile(family: Sequence[_Tensor]) -> np.ndarray:
 
 def _errors(layer: LayerSite, seen: Range, codes: Sequence[Code]) -> np.ndarray:
     """For each code, in proportion to the squared error of the layer over its variance."""
-    matrix, errors = layer.matrix, []
+    matrix, errors = layer.matrix[..., :: -(-layer.filter_shape[3] // COLUMNS)], []
     peaks, norms = np.abs(matrix).max(0), np.einsum("tio,tio->i", matrix, matrix)
     for code in codes:
         steps = code.steps.astype(np.float32)
@@ -151,22 +152,26 @@ def _errors(layer: LayerSite, seen: Range, codes: Sequence[Code]) -> np.ndarray:
 def _rounded(
     form: Form, layer: LayerSite, code: Code, seen: Range, summand: Code | None = None
 ) -> Rounded:
-    exact = layer.matrix * code.steps.astype(np.float32)[:, None]
-    if layer.is_depthwise:
-        exact = exact.swapaxes(1, 2)
-    scales = finest_scales(exact, code, layer.is_depthwise)
-    scales = np.maximum(scales, np.abs(exact).sum((0, 1)) / MOST_WEIGHT)
-    scales = np.where(scales > 0, scales, scales.max() or 1)
-    if code.dtype == SIGNED:  # Without VNNI the kernel halves these, which even ones survive.
-        weights = 2 * by_taps(exact / (2 * scales))
-    elif seen.sample and len(exact) == 1 and not exact.shape[1] % 2:
-        rows = (np.concatenate(seen.sample) / code.steps).astype(np.float32)
-        weights = by_inputs(exact[0] / scales, rows)[None]
-    else:
-        weights = by_taps(exact / scales)
-    lost, mean = (exact - weights * scales).sum(0), seen.mean / code.steps
-    drift = lost[0] * mean if layer.is_depthwise else mean @ lost
-    offset = code.zero * weights.sum((0, 1), float) * scales
-    return Rounded(
-        form, code, weights.astype(np.int8), scales.astype(float), offset, drift, summand
-    )
+    """A part of the columns at a time, which fits in the caches."""
+    matrix, steps, mean = layer.matrix, code.steps.astype(np.float32), seen.mean / code.steps
+    rounding: Callable[[np.ndarray], np.ndarray] = by_taps
+    if code.dtype == UNSIGNED and seen.sample and len(matrix) == 1 and not len(steps) % 2:
+        rounding = by_inputs(np.concatenate(seen.sample) / steps)
+    # Without VNNI the kernel halves the weights of a signed input, which even ones survive.
+    unit = 2 if code.dtype == SIGNED else 1
+
+    def part(start: int) -> tuple[np.ndarray, ...]:
+        exact = matrix[..., start : start + COLUMNS] * steps[:, None]
+        exact = exact.swapaxes(1, 2) if layer.is_depthwise else exact
+        scales = finest_scales(exact, code, layer.is_depthwise)
+        scales = np.maximum(scales, np.abs(exact).sum((0, 1)) / MOST_WEIGHT)
+        scales = np.where(scales > 0, scales, scales.max() or steps.max())
+        weights = unit * rounding(exact / (unit * scales))
+        lost = (exact - weights * scales).sum(0)
+        drift = lost[0] * mean if layer.is_depthwise else mean @ lost
+        offset = code.zero * weights.sum((0, 1), float) * scales
+        return weights.astype(np.int8), scales.astype(float), offset, drift
+
+    parts = zip(*map(part, range(0, matrix.shape[2], COLUMNS)), strict=True)
+    weights, scales, offset, drift = (np.concatenate(own, -1) for own in parts)
+    return Rounded(form, code, weights, scales, offset, drift, summand)

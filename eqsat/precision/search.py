@@ -10,12 +10,13 @@ from eqsat.precision.forms.lowering import Choice
 from eqsat.precision.forms.prices import multiplications
 from eqsat.precision.forms.recipes import WIDE, Plan, Step
 from eqsat.precision.harms import harms_of
+from eqsat.precision.lab import Lab
 from eqsat.precision.menu import Offers
 from eqsat.precision.observing import Observations
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Answer, Measure
 from eqsat.precision.settings import Goal
-from eqsat.precision.trials import Trial
+from eqsat.precision.trials import trying
 from eqsat.progress import counted
 
 log = logging.getLogger(__name__)
@@ -33,9 +34,9 @@ NEAR = 1.02
 
 class Search:
     def __init__(
-        self, trial: Trial, offers: Offers, seen: Observations, measure: Measure, goal: Goal
+        self, lab: Lab, offers: Offers, seen: Observations, measure: Measure, goal: Goal
     ) -> None:
-        self._trial, self._offers, self._seen = trial, offers, seen
+        self._lab, self._offers, self._seen = lab, offers, seen
         self._measure, self._budget, self._costs = measure, goal.budget, goal.costs
         self._entries = offers.unlike_entries
         self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
@@ -48,6 +49,12 @@ class Search:
 
     def plan(self, load: float, without: Container[str]) -> Plan:
         """One that takes at most this share of the budget, and leaves these sites alone."""
+        with trying(
+            self._lab, self._offers.menu
+        ) as self._trial:  # No other session needs its room.
+            return self._plan(load, without)
+
+    def _plan(self, load: float, without: Container[str]) -> Plan:
         if self.load(tried := self.fastest(without)) <= load:
             return tried
         harms, whole = self._harms, self._offers.whole

@@ -5,9 +5,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from eqsat.graphs.edits import edges_of, edited, make_node
-from eqsat.graphs.names import Edge
+from eqsat.graphs.edits import edges_of, edited, insert, make_node
+from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.specialize import variable
 from eqsat.ops.attrs import encode
+from eqsat.ops.constants import referent
+from eqsat.ops.store import storing
 from eqsat.precision.forms.lowering import alone
 from eqsat.precision.forms.recipes import Menu, Plan, Recipe
 from eqsat.precision.forms.sites import Site
@@ -16,27 +19,46 @@ from eqsat.precision.lab import Lab
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
 from eqsat.precision.sessions import answer
+from eqsat.running.session import Entry
 
 Trial = Callable[[Plan, Invocation], Outputs]
+
+_LOAD = "\0\0weights"
 
 
 @contextmanager
 def trying(lab: Lab, menu: Menu) -> Iterator[Trial]:
     """One session runs any plan: a fed number switches each site between its forms."""
     draft, switches = Draft(lab.view), dict[str, Edge]()
-    for site in lab.sites:
-        if site.key in menu:
+    with storing():
+        for site in (site for site in lab.sites if site.key in menu):
             draft.beside(site.name)
             if site.key not in switches:
                 switches[site.key] = draft.op("Placeholder", dtype=INT)
             _switch(lab, draft, site, menu[site.key], switches[site.key])
+        loading, weights = _as_variables(draft)
 
     def trial(plan: Plan, call: Invocation) -> Outputs:
         chosen = {key: menu[key].index(plan[key]) + 1 if key in plan else 0 for key in switches}
         return answer(session, call, {key: np.array(n, np.int32) for key, n in chosen.items()})
 
-    with lab.session(draft, lab.also_fed(switches)) as session:
+    with lab.session(draft, lab.also_fed(switches) | {_LOAD: loading}) as session:
+        answer(session, Invocation("its weights", _LOAD, weights))
         yield trial
+
+
+def _as_variables(draft: Draft) -> tuple[Entry, dict[str, np.ndarray]]:
+    """The entry that assigns the new weights, and its feeds. A Const would be copied many times."""
+    weights, feeds, fetches = {}, {}, {}
+    for name, node in list(draft.nodes.items()):
+        if node.op == "Const" and (value := referent(node.attr["value"].tensor)):
+            dtype = node.attr["dtype"]
+            home = insert(draft.nodes, variable(f"{name}/home", dtype.type, value.shape))
+            draft.nodes[name] = make_node(name, "ReadVariableOp", [home], dtype=dtype)
+            weights[name], feeds[name] = value.array, draft.op("Placeholder", dtype=dtype)
+            assigned = draft.op("AssignVariableOp", home, feeds[name], dtype=dtype)
+            fetches[name] = Edge(assigned.node, CONTROL)
+    return Entry(feeds, fetches), weights
 
 
 def _switch(lab: Lab, draft: Draft, site: Site, recipes: Sequence[Recipe], number: Edge) -> None:

@@ -110,7 +110,7 @@ def test_every_layer_is_listed_and_each_that_stays_has_its_reason():
 def test_towers_that_a_rule_has_stacked_are_lowered():
     def nodes():
         x = v1.placeholder(tf.float32, [None, 256], "x")
-        towers = [dense(tf.nn.relu(dense(x, n, 128)), 9 + n, 128) for n in range(8)]
+        towers = [dense(tf.nn.relu(dense(x, n, 64)), 9 + n, 64) for n in range(8)]
         tf.concat(towers, 1, name="y")
 
     graph, given = build(nodes), requests(shape=(8, 256))

@@ -29,14 +29,14 @@ def test_the_errors_of_a_filters_taps_cancel():
 
 def test_channels_that_go_together_make_up_for_each_other_on_fresh_rows():
     rows = weights(2, 2000, 8) @ weights(3, 8, 150)
-    [exact] = in_units(1, 150, 64)
-    whole = by_inputs(exact, rows[:1000])
+    exact = in_units(1, 150, 64)
+    whole = by_inputs(rows[:1000])(exact)
     assert_fits(whole)
     ours, plain = (np.linalg.norm(rows[1000:] @ (x - exact)) for x in (whole, np.rint(exact)))
     assert ours < plain / 2
 
 
 def test_making_up_never_passes_the_largest_pair():
-    exact = np.full((64, 4), 63.9, np.float32)
-    exact[::8] = 0.49
-    assert_fits(by_inputs(exact, weights(1, 100, 1) * np.geomspace(30, 1, 64, dtype=np.float32)))
+    exact = np.full((1, 64, 4), 63.9, np.float32)
+    exact[:, ::8] = 0.49
+    assert_fits(by_inputs(weights(1, 100, 1) * np.geomspace(30, 1, 64))(exact))
