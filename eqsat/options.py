@@ -187,6 +187,10 @@ class Options:
     def lowers_precision(self) -> bool:
         return self.precision not in (None, "float32")
 
+    @property
+    def packs_filters(self) -> bool:
+        return self.target == "cpu" and self.level >= 2 and not self.lowers_precision
+
     def without_code(self) -> "Options":
         """For what runs the models later, and may be pickled in the meantime."""
         plain = replace(self, can_merge=None, can_fold=None, cost_function=None, metric=None)

@@ -23,6 +23,7 @@ from eqsat.models.weights import checkpoint_bytes
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
 from eqsat.precision.attempts import Source
+from eqsat.precision.packing import pack_filters
 from eqsat.precision.refusing import check_calibration
 from eqsat.precision.settings import goal_of
 from eqsat.precision.stage import lowered, with_precision
@@ -33,7 +34,7 @@ from eqsat.reports.report import Census, Report
 from eqsat.reports.requests import RequestOps
 from eqsat.resources import naming_shortages
 from eqsat.result import Result
-from eqsat.rewriting import rarely_collecting, rewrite, rules_for
+from eqsat.rewriting import STAGES, rarely_collecting, rewrite, rules_for
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
 from eqsat.running.requests import with_requests
@@ -74,7 +75,8 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
 
             # Rewrite. The steps below may do so again, with other rules, costs or stages.
             watched = [rule.name for of in given.values() for rule in of]
-            rewritten = partial(rewrite, model, options, watched=watched)
+            stages = (*STAGES, *[pack_filters] * options.packs_filters)
+            rewritten = partial(rewrite, model, options, stages=stages, watched=watched)
             if options.tune:
                 candidate, tuning = tune(model, rules, options, rewritten)
             else:

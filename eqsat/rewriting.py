@@ -100,6 +100,6 @@ def rewrite(
 
 
 def rules_for(model: Model, options: Options, known: Sequence[Rule] | None = None) -> list[Rule]:
-    is_lowered = options.lowers_precision  # Quantized filters are light.
-    spares_filters = not is_lowered and has_heavy_filters(model, options)
+    are_variables = options.lowers_precision or options.packs_filters
+    spares_filters = not are_variables and has_heavy_filters(model, options)
     return select_rules(options, known, spares_filters=spares_filters)

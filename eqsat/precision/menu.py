@@ -22,7 +22,7 @@ from eqsat.precision.rounding import int8_recipes
 from eqsat.precision.settings import Goal
 from eqsat.tfapi import registered_op
 
-BYTES = 0.05
+BYTES = 0.1
 """What a share of the weights' bytes is worth in a table, against that share of the time."""
 BYTES_FIRST = 1e4
 """And in any weight, if the objective is size."""
@@ -40,6 +40,9 @@ class Offers:
         self.shapes = {site.key: _typical(shapes) for site, shapes in seen.shapes.items()}
         self.reasons = {site.key: "no request reaches it" for site in lab.sites}
         """Why a site has no lower form, by its key."""
+        self._finite = {
+            key for (key, is_sum), x in seen.ranges.items() if x.is_finite and not is_sum
+        }
         self.menu: dict[str, list[Recipe]] = {}
         prices = Prices(lab.view, lab.sites, self.shapes, goal.costs)
         layers = [s for s in seen.shapes if s in lab.free and isinstance(s, LayerSite)]
@@ -84,6 +87,7 @@ class Offers:
         if self._has_bfloat16 and not halves.is_long_sum(view, site.name):
             is_native = self._runs_natively("avx512_bf16", halves.PRODUCT, halves.CONVOLUTION)
             is_native &= isinstance(site, LayerSite) and not site.is_depthwise
+            is_native &= site.key in self._finite  # Such a kernel's Relu makes a zero of a NaN.
             recipes.append(Recipe(Form.BFLOAT16, is_native=is_native))
         return recipes
 

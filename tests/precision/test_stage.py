@@ -110,10 +110,10 @@ def test_every_layer_is_listed_and_each_that_stays_has_its_reason():
 def test_towers_that_a_rule_has_stacked_are_lowered():
     def nodes():
         x = v1.placeholder(tf.float32, [None, 256], "x")
-        towers = [dense(tf.nn.relu(dense(x, n, 64)), 9 + n, 64) for n in range(8)]
+        towers = [dense(tf.nn.relu(dense(x, n, 64)), 19 + n, 32) for n in range(16)]
         tf.concat(towers, 1, name="y")
 
-    graph, given = build(nodes), requests(shape=(8, 256))
+    graph, given = build(nodes), requests(32, (2, 256))
     assert ops(eqsat.optimize(graph, example_inputs=given, **VNNI).graph_def)["BatchMatMulV2"]
     result = int8(graph, given, example_inputs=given, objective="size")
     assert {part.precision for part in result.report.precision.parts} == {"int8"}

@@ -55,8 +55,7 @@ class Prices:
         """Of its kernel, and of the passes that its form always needs."""
         shapes, form = self._shapes[site.key], recipe.form
         if isinstance(site, Lookup):
-            count = {Form.FLOAT32: 0, Form.BFLOAT16: 1, Form.INT8: 2, Form.INT8_BY_ROW: 3}[form]
-            return count * self.of("to float32", Edge(site.name, 0))
+            return self._lookup(site, form)
         dtype = Form.INT8 if form == Form.INT8_BY_ROW else form
         weights = prod(site.filter_shape) if isinstance(site, LayerSite) else 0
         if form == Form.BFLOAT16 and not (recipe.is_native or self._costs.machine.onednn):
@@ -66,6 +65,18 @@ class Prices:
             time += 4 * self.of("float32 arithmetic", site.inputs[0]) + 6 * PASSES["call"]
             time += 2 * self.of("float32 arithmetic", Edge(site.name, 0))
         return time + PASSES["narrow layer"] * (form != Form.FLOAT32)
+
+    def _lookup(self, lookup: Lookup, form: Form) -> float:
+        """Beyond float32, in which a bag's rows are never copied."""
+        if form == Form.FLOAT32:
+            return 0.0
+        op, (ids, result) = self._view.nodes[lookup.name].op, self._shapes[lookup.key]
+        is_bag = op not in traits.GATHERS
+        picked = ids[0] * prod(result[1:]) if is_bag else prod(result)
+        passes = ["to float32", *["float32 move"] * is_bag]
+        passes += ["float32 arithmetic"] * (form == Form.INT8_BY_ROW)
+        time = sum(PASSES["call"] + PASSES[kind] * picked for kind in passes)
+        return time + self.of("to float32", Edge(lookup.name, 0)) * (form == Form.INT8)
 
     def node(self, name: str, dtype: str) -> float:
         op, inputs = self._view.nodes[name].op, self._view.inputs[name]

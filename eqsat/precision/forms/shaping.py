@@ -22,15 +22,22 @@ def as_operand(draft: Draft, layer: LayerSite, x: Edge, dtype: DType, rank: int)
 def restored(
     draft: Draft, layer: LayerSite, y: Edge, dtype: DType, x: Edge, given: DType, rank: int
 ) -> Edge:
-    """In the shape of the body's end. For an empty `x`, a convolution returns one of that shape."""
+    """In the shape of the body's end. In the place of an empty one, a convolution has that of `x`."""
     view = draft.view
     sizes = [*view.sizes(Edge(layer.name, 0))[:-1], layer.width]
+    may_vanish = layer.window and layer.window.padding != "SAME" and None in sizes[1:]
     if rank == 2 and view.nodes[layer.name].op == "MatMul":
         pass
-    elif sizes.count(None) <= 1 and 0 not in sizes:
+    elif sizes.count(None) <= 1 and 0 not in sizes and not may_vanish:
         y = reshaped(draft, y, draft.constant([size or -1 for size in sizes], INT), dtype)
     else:
-        y = reshaped(draft, y, result_shape(draft, layer, x, given, len(sizes)), dtype)
+        shape = result_shape(draft, layer, x, given, len(sizes))
+        if may_vanish:
+            first = draft.constant([0], INT)
+            count = draft.op("Prod", shape, first, T=INT, keep_dims=True)
+            y = reshaped(draft, y, draft.constant([-1], INT), dtype)
+            y = draft.op("Slice", y, first, count, T=dtype, Index=INT)
+        y = reshaped(draft, y, shape, dtype)
         y = draft.op("EnsureShape", y, T=dtype, shape=encode(sizes, "shape"))
     for name in layer.body:
         y = moved(draft, name, dtype, y) if view.nodes[name].op in RESHAPES else y
