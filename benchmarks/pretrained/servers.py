@@ -25,7 +25,7 @@ class Loading(NamedTuple):
     answer: list[np.ndarray]
 
 
-def _tensorflow() -> Loader:
+def tensorflow_loader() -> Loader:
     from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
     from eqsat.tfapi import tf
@@ -72,7 +72,7 @@ def _openvino() -> Loader:
 
 def start(path: Path, request: Request, onednn: bool, threads: int) -> Loading:
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(onednn))
-    load = {".onnx": _onnx_runtime, ".xml": _openvino}.get(path.suffix, _tensorflow)()
+    load = {".onnx": _onnx_runtime, ".xml": _openvino}.get(path.suffix, tensorflow_loader)()
     memory, cpu = psutil.Process().memory_info().rss, time.process_time()
     call = load(path, threads)
     answer = call(request)
