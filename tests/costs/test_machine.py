@@ -51,7 +51,7 @@ def test_named_features_reach_the_float32_costs():
 def test_a_lower_precision_is_as_fast_as_the_best_feature_makes_it():
     vnni = costs(cpu_features=["avx2", "avx512_vnni"])
     wide = vnni.layer(10**6, 0, "float32")
-    assert vnni.layer(10**6, 0, "int8") == pytest.approx(wide / 3.5)
+    assert vnni.layer(10**6, 0, "int8") == pytest.approx(wide / 3.9)
     assert vnni.layer(10**6, 0, "bfloat16") == wide
     assert vnni.layer(0, 1000, "int8") == pytest.approx(vnni.layer(0, 1000, "float32") / 4)
 

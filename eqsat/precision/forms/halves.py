@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.names import Edge
 from eqsat.precision.forms.moves import reshaped
 from eqsat.precision.forms.recipes import HALF, Recipe
 from eqsat.precision.forms.shaping import as_operand, restored, result_shape
@@ -95,7 +95,7 @@ def layer_in(
         if rank == 4:
             attrs["TArgs"] = [dtype] * len(terms)
         elif dtype != FLOAT:
-            awaited.append(draft.once(PRODUCT, lambda: _probe(draft)))
+            terms[0] = draft.op("AddV2", bias, draft.once(PRODUCT, lambda: _probe(draft)), T=dtype)
         y = draft.op(CONVOLUTION if window else PRODUCT, rows, weights, *terms, *awaited, **attrs)
     else:
         op = DEPTHWISE if layer.is_depthwise else "Conv2D" if window else "MatMul"
@@ -110,7 +110,8 @@ def layer_in(
 
 
 def _probe(draft: Draft) -> Edge:
-    """Without AVX-512, the product's kernel ends the process. This one fails the request first."""
-    one, bias = (draft.constant(np.ones([1] * rank), HALF) for rank in (4, 1))
+    """A zero. Without AVX-512 it fails the request, where the product would end the process."""
+    zero, bias = (draft.constant(np.zeros([1] * rank), HALF) for rank in (4, 1))
     attrs = {"TArgs": [HALF], "num_args": 1, "fused_ops": ["BiasAdd"], **asdict(Window())}
-    return Edge(draft.op(CONVOLUTION, one, one, bias, T=HALF, **attrs, **_PACKING).node, CONTROL)
+    y = draft.op(CONVOLUTION, zero, zero, bias, T=HALF, **attrs, **_PACKING)
+    return draft.op("Squeeze", y, T=HALF)

@@ -5,13 +5,15 @@ import pytest
 import tensorflow as tf
 
 import eqsat
+from eqsat.costs.machine import this_cpu
 from eqsat.files import Model
 from eqsat.ops.store import value_of
 from eqsat.precision.sessions import session_of
-from eqsat.running.session import Failure
+from eqsat.running.session import Failure, Session
 from eqsat.running.subjects import MAIN, graph_subject
+from eqsat.running.workers import Worker
 from tests.graph_making import build, ops, v1
-from tests.precision.models import CONV, error, int8, perceptron, requests, weights
+from tests.precision.models import CONV, PACKED, error, int8, perceptron, requests, weights
 
 FIRST, SECOND = weights(1, 64, 64), weights(2, 64, 16)
 
@@ -64,6 +66,18 @@ def test_an_empty_batch_keeps_its_shape_when_a_result_is_optimized_again():
     again = eqsat.optimize(with_state(None, lambda *terms: tf.add_n(terms)), verify=False)
     empty = np.zeros((0, 64), np.float32)
     assert {got["y"].shape for got in served(again.graph_def, x=empty, state=empty)} == {(0, 16)}
+
+
+@pytest.mark.skipif("avx512_bf16" not in this_cpu()[1], reason="the CPU lacks bfloat16")
+def test_packed_bfloat16_fails_the_request_on_an_older_cpu_and_not_the_process(monkeypatch):
+    graph = int8(perceptron(), precision="bfloat16", cpu_features="avx512_bf16").graph_def
+    assert ops(graph)[PACKED] == 3
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    worker = Worker(onednn=False)
+    with Session(graph_subject(Model(graph), None, ["y"]), worker.runtime, served=True) as session:
+        got = session.call(MAIN, requests(1)[0])
+    worker.stop()
+    assert isinstance(got, Failure) and not got.crashed
 
 
 def test_layers_with_other_scales_have_other_ranges():
