@@ -89,7 +89,8 @@ def layer_in(
     awaited = draft.view.awaited(layer.body + layer.tail * has_tail)
     window = asdict(layer.window or Window()) if rank == 4 else {}
     if recipe.is_native and not layer.is_depthwise:
-        terms = [bias, *filter(None, [summand])]
+        # It copies a shared summand through fields of its own, which two requests then overwrite.
+        terms = [bias, draft.op("DeepCopy", summand, T=dtype)] if summand else [bias]
         fused = ["BiasAdd", *["Add"] * bool(summand), *filter(None, [activation])]
         attrs = {"T": dtype, "num_args": len(terms), "fused_ops": fused, **window, **_PACKING}
         if rank == 4:
