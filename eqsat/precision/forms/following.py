@@ -134,9 +134,15 @@ def _curve(view: FloatGraph, start: Edge) -> tuple[str | None, list[str]]:
                 order.append(Edge(name, 0))
                 known[order[-1]] = values
                 for curve, wanted in _CURVES.items():
-                    if np.allclose(values.array, wanted, rtol=1e-5, atol=1e-5):
+                    if _is_curve(values.array, wanted):
                         activation, count = curve, len(order)
     return activation, [edge.node for edge in order[1:count]]
+
+
+def _is_curve(values: np.ndarray, wanted: np.ndarray) -> bool:
+    """The ends must be exact: an epsilon there keeps a logarithm or a quotient finite."""
+    has_ends = (values[-2:] == wanted[-2:].astype(np.float32)).all()
+    return has_ends and np.allclose(values, wanted, rtol=1e-5, atol=1e-5)
 
 
 def _values(view: FloatGraph, name: str, known: dict[Edge, Constant]) -> Constant | None:
