@@ -111,7 +111,11 @@ def layer_in(
 
 
 def _probe(draft: Draft) -> Edge:
-    """Without AVX-512, the product's kernel ends the process. This one fails the request first."""
+    """Without AVX-512, the product's kernel ends the process. This one fails the request first.
+
+    Grappler drops a node that is only awaited, unless it counts as stateful, as a DeepCopy does.
+    """
     one, bias = (draft.constant(np.ones([1] * rank), HALF) for rank in (4, 1))
     attrs = {"TArgs": [HALF], "num_args": 1, "fused_ops": ["BiasAdd"], **asdict(Window())}
-    return Edge(draft.op(CONVOLUTION, one, one, bias, T=HALF, **attrs, **_PACKING).node, CONTROL)
+    y = draft.op(CONVOLUTION, one, one, bias, T=HALF, **attrs, **_PACKING)
+    return Edge(draft.op("DeepCopy", y, T=HALF).node, CONTROL)
