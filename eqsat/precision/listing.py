@@ -28,9 +28,7 @@ def parts_of(
         for site in sites
         if isinstance(site, LayerSite | Lookup) or site.key in plan
     ]
-    known = {
-        site.name for site in sites if isinstance(site, LayerSite | Lookup) or site.key in plan
-    }
+    known = {part.name for part in parts}
     others = ((name, _why_no_site(view, name)) for name in view.nodes if name not in known)
     parts += [_wide(view, name, reason, entry) for name, reason in others if reason]
     return [*parts, *_nested(view, entry)]

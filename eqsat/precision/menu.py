@@ -85,7 +85,9 @@ class Offers:
         is_native = self._runs_natively("avx512f", kernels.PRODUCT)
         recipes = [replace(recipe, is_native=is_native) for recipe in rounded]
         if self._has_bfloat16 and not halves.is_long_sum(view, site.name):
-            is_native = self._runs_natively("avx512_bf16", halves.PRODUCT, halves.CONVOLUTION)
+            is_native = self._runs_natively(
+                "avx512_bf16", halves.PRODUCT, halves.CONVOLUTION, "DeepCopy"
+            )
             is_native &= isinstance(site, LayerSite) and not site.is_depthwise
             is_native &= site.key in self._finite  # Such a kernel's Relu makes a zero of a NaN.
             recipes.append(Recipe(Form.BFLOAT16, is_native=is_native))

@@ -17,7 +17,8 @@ from eqsat.tfapi import registered_op
 def pack_filters(graph: Flat, context: Context) -> None:
     """A stage. A body may be compiled, and a Floor may turn another rounding into a whole step."""
     interface, library = graph.interface, context.library
-    if interface.origin.kind == "function" or halves.CONVOLUTION in context.options.forbid_ops:
+    is_forbidden = {halves.CONVOLUTION, "DeepCopy"} & {*context.options.forbid_ops}
+    if interface.origin.kind == "function" or is_forbidden:
         return
     if not (
         registered_op(halves.CONVOLUTION) and any(n.op == "Conv2D" for n in graph.nodes.values())

@@ -73,7 +73,7 @@ def int8_recipes(
 
 
 def _by_row(layer: LayerSite, seen: Range) -> Rounded:
-    """A gelu's few negative values get few bytes. Means that would fill the bytes go in the bias."""
+    """A gelu's few negative values get few bytes. Means that would fill them go in the bias."""
     low, high, squares = seen.low.min(), seen.high.max(), seen.squares / seen.rows
     zero = 0 if low >= 0 else 32 if -8 * low < high else 128
     is_centred = zero == 128 and seen.rows >= FEW_ROWS and seen.variance.sum() < squares.sum() / 2

@@ -255,8 +255,16 @@ class GraphValue(KnownValue, Loaded):
         return [self.own if x is self else x._node_for(self) for x in forms]
 
     @cached_property
+    def results(self) -> list[GraphValue]:
+        return [self.graph.value(Edge(name, 0)) for name in self.graph.readers_of(self)]
+
+    @cached_property
     def readers(self) -> list[Node]:
-        return [self.graph.value(Edge(name, 0)).own for name in self.graph.readers_of(self)]
+        return [x.own for x in self.results]
+
+    @property
+    def is_fetched(self) -> bool:
+        return any(self.graph.value(edge) is self for edge in self.graph.fetched)
 
     @property
     def is_output(self) -> bool:

@@ -67,6 +67,8 @@ class RuntimeRewrite:
     """Whether levels 0 and 1 leave an occurrence that the original had too."""
     at: Callable[[Any], object] = bool
     """A test of the outermost tensor that comes first, where the pattern alone is common."""
+    under_load: bool = False
+    """Whether it does harm only among concurrent requests."""
     fetched: str = ""
     """An op of the example whose result is fetched as well, perhaps with a port."""
 

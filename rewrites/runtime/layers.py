@@ -3,7 +3,18 @@
 from functools import partial
 
 from rewrites.layers.samples import CONV_OP, STATISTICS
-from rewrites.ops import BATCH_NORMS, CONVOLUTIONS, TRANSPOSES
+from rewrites.ops import (
+    BATCH_NORMS,
+    CONVOLUTIONS,
+    COPIES,
+    ELEMENTWISE,
+    LAYERS,
+    MAX_POOLS,
+    MOVES,
+    RESHAPES,
+    RESIZES,
+    TRANSPOSES,
+)
 from rewrites.runtime.entries import BOTH, FAILS, ONEDNN, WRONG, Barrier, Mark, hazard
 from rewrites.runtime.parts import *
 
@@ -100,6 +111,42 @@ def residual_of_transposed() -> Expr:
     product = Op("MatMul").where(_is_transposed)
     layer = named("layer", Op("BiasAdd", product, Any()), CommutativeOp(SUM, product, Const("b")))
     return _residual(layer, Any())
+
+
+_FRESH = ELEMENTWISE | LAYERS | BATCH_NORMS | MAX_POOLS | RESIZES | {"BiasAdd", "AddN", "AvgPool"}
+_VIEWS = COPIES | MOVES
+MAX_ANCESTORS = 256
+
+
+@unless
+def _may_be_shared(out: Loaded, layer: Loaded, summand: Loaded) -> bool:
+    """It is not, once all that reads it or a view of it has run, as the layer's ancestors have."""
+    views = [summand]
+    while views[0].op in COPIES | RESHAPES:
+        views[0] = views[0].inputs[0]
+    if views[0].op not in _FRESH or views[0].is_const:
+        return False
+    for view in views:
+        views += [x for x in view.results if x.op in _VIEWS and x not in views]
+    readers = {x for view in views for x in view.results if x not in views and x != out}
+    while layer.op not in CONVOLUTIONS:
+        if not (steps := [x for x in layer.inputs if x.op in _FRESH and not x.is_const]):
+            return False
+        layer = steps[0]
+    if any(x.is_fetched or x in layer.inputs for x in views):
+        return False
+    ancestors = [*layer.inputs]
+    for x in ancestors:
+        if x not in views and len(ancestors) < MAX_ANCESTORS:
+            ancestors += [y for y in x.inputs if not y.is_const and y not in ancestors]
+    return readers.issubset(ancestors)
+
+
+@hazard(FAILS, ONEDNN, Barrier("layer"), example=op.AddN(_BIASED, f32[2, 4, 4, 4]), under_load=True)
+def shared_summand(out: Result, summand: Tensor) -> Expr:
+    """A residual that is still in use is copied through fields that concurrent requests share."""
+    layer = named("layer", shifted("Conv2D", "Conv3D"))
+    return _residual(layer, summand).where(_may_be_shared(out, Tensor("layer"), summand))
 
 
 def _appended(x: Expr, leaky: Expr | None = None) -> Expr:

@@ -33,6 +33,16 @@ class Loaded(Value):
 
     @property
     @abstractmethod
+    def results(self) -> Sequence["Loaded"]:
+        """What its readers compute."""
+
+    @property
+    @abstractmethod
+    def is_fetched(self) -> bool:
+        """Also if only a copy of it is."""
+
+    @property
+    @abstractmethod
     def has_later_output(self) -> bool:
         """Whether another result of its node than the first is fetched."""
 

@@ -22,7 +22,7 @@ def as_operand(draft: Draft, layer: LayerSite, x: Edge, dtype: DType, rank: int)
 def restored(
     draft: Draft, layer: LayerSite, y: Edge, dtype: DType, x: Edge, given: DType, rank: int
 ) -> Edge:
-    """In the shape of the body's end. In the place of an empty one, a convolution has that of `x`."""
+    """In the shape of the body's end. For an empty one, a convolution gives that of `x`."""
     view = draft.view
     sizes = [*view.sizes(Edge(layer.name, 0))[:-1], layer.width]
     may_vanish = layer.window and layer.window.padding != "SAME" and None in sizes[1:]

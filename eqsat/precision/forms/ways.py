@@ -172,6 +172,7 @@ class Ways:
                 return None
             if summand and summand.node not in self._halves:
                 return None
+            cost += self._prices.of("bfloat16 move", end) if summand else 0.0
             operands = [(x, ROUNDED), *([(summand, HALF)] if summand else [])]
             return Way(cost, _with(halves.layer_in, site, recipe, has_tail), operands)
         if recipe.form == Form.INT8_BY_ROW:

@@ -8,8 +8,8 @@ import eqsat
 from eqsat.graphs.interface import resolve_interface
 from eqsat.ops.operations import MARK
 from eqsat.shields.hazards import hazards_in
-from rewrites.language import f32, i8, op
-from rewrites.layers.samples import CONV
+from rewrites.language import f32, i8, i32, op
+from rewrites.layers.samples import CONV, CONV_OP
 from rewrites.runtime import activations, folding, norms
 from rewrites.runtime.fusions import FUSIONS
 from rewrites.runtime.hazards import HAZARDS
@@ -56,6 +56,33 @@ def test_a_hazard_is_seen_through_a_product_with_computed_ones(ones):
     assert marks(optimized(example, level=0)) == 1
 
 
+def _conv(x):
+    return op.BiasAdd(CONV_OP(x, f32[3, 3, 4, 4].const), f32[4].const)
+
+
+_IMAGE = op.Relu(f32[1, 6, 6, 4])
+_VIEW = op.Reshape(_IMAGE, [1, 6, 6, 4])
+
+
+@pytest.mark.parametrize(
+    ("inner", "others", "is_shared"),
+    [
+        (op.Relu(_conv(_IMAGE)), [], False),
+        (op.Tanh(op.Reshape(_IMAGE, [1, 6, 6, -1])), [], False),
+        (_IMAGE, [], True),
+        (op.Transpose(_IMAGE, i32[4]), [], True),
+        (op.Relu(_conv(_IMAGE)), [_IMAGE], True),
+        (op.Relu(_conv(_IMAGE)), [op.Tanh(_IMAGE)], True),
+        (op.Tanh(_VIEW), [op.Exp(_VIEW)], True),
+    ],
+)
+def test_a_residual_is_only_fused_if_nothing_else_can_hold_it(inner, others, is_shared):
+    example = graph_of([op.AddN(_conv(inner), _IMAGE), *others])
+    interface = resolve_interface(example.graph, example.inputs, example.outputs)
+    found = {entry.name for entry, _ in hazards_in(example.graph, interface)}
+    assert ("shared_summand" in found) == is_shared
+
+
 def test_a_sum_of_twin_switches_is_shielded():
     x, holds = f32[4], op.Greater(f32[()].between(1, 2), 0.0)
     sides, twin = op.Switch(x, holds), op.Switch(x, holds)
@@ -92,6 +119,7 @@ _CUBIC = (_DENSE + 0.044715 * op.Pow(_DENSE, 3.0)) * 0.7978846
 _SCORES = op.BatchMatMulV2(f32[2, 2, 3, 4], f32[2, 2, 4, 3]) * 0.5
 HARMLESS = {entry.name: entry.example for entry in FUSIONS} | {
     "tanh gelu": 0.5 * _DENSE * (1.0 + op.Tanh(_CUBIC)),
+    "residual": op.AddN(_conv(op.Tanh(_IMAGE)), _IMAGE),
     "leaky": op.Maximum(CONV, CONV * 0.1),
     "mask": _SCORES + f32[2, 1, 1, 3],
     "layer norm": norms.normalized(f32[None, 3, 8], [2], f32[8].const),
