@@ -28,6 +28,8 @@ MOST_RANKING_CALLS = 8
 PRICES = [2 ** (step / 4) for step in range(-40, 88)]
 """Of all harm together, against what the float32 graph costs."""
 DOUBT = 0.85
+FULL = 0.93
+"""Of the budget. A plan that holds and takes so much leaves no room for a faster one."""
 NEAR = 1.02
 """Times the cost of a plan that has failed. One that holds within that is not worth improving."""
 
@@ -69,22 +71,20 @@ class Search:
             return sum(harms.get(step, 0.0) for step in plan.items())
 
         def guess() -> int:
-            """Errors go by the root of the harm. Each miss shows that they do so less."""
+            """Until a plan holds, errors go by the root of the harm; less so after each miss."""
             found = self.load(tried)
-            if not (0 < found < inf and harm(tried)):
+            if at(high).plan or not (found < inf and harm(tried)):
                 return (low + high) // 2
-            most = harm(tried) * (load / found) ** 2 * (DOUBT**misses if found > load else 1)
+            most = harm(tried) * (load / found) ** 2 * DOUBT**misses
             return bisect_left(range(high), True, low, key=lambda n: harm(at(n).plan) <= most)
 
         low, high, misses = 0, len(PRICES), 0
         while low < high and at(high).cost > NEAR * at(low).cost:
-            if (step := guess()) == high and at(high).plan:
+            step, count = min(guess(), high - 1), len(self._loads)
+            if self.load(tried := at(step).plan) > load:
+                low, misses = step + 1, misses + len(self._loads) - count
+            elif self.load(at(high := step).plan) > FULL * load:
                 break
-            step = min(step, high - 1)
-            if self.load(tried := at(step).plan) <= load:
-                high = step
-            else:
-                low, misses = step + 1, misses + 1
         return at(high).plan
 
     def load(self, plan: Plan) -> float:
@@ -95,7 +95,7 @@ class Search:
             found = self._measure.score(answers := self._answers(plan, calls))
             if not self._worst and found.load(self._budget) > 1:
                 self._worst = [self._most_harmed(answers)]
-            log.info("%d lowered sites: an error of %.3g", len(plan), found.error)
+            log.info("%d lowered sites: an error of %.3g, up to %.3g", len(plan), found.error, found.bound)
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
