@@ -95,7 +95,12 @@ class Search:
             found = self._measure.score(answers := self._answers(plan, calls))
             if not self._worst and found.load(self._budget) > 1:
                 self._worst = [self._most_harmed(answers)]
-            log.info("%d lowered sites: an error of %.3g, up to %.3g", len(plan), found.error, found.bound)
+            log.info(
+                "%d lowered sites: an error of %.3g, up to %.3g",
+                len(plan),
+                found.error,
+                found.bound,
+            )
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
