@@ -67,7 +67,7 @@ def with_shapes(body: Body, given: Sequence[Sketch]) -> Nodes:
 class CallShapes:
     def __init__(self, library: Library) -> None:
         self.library = library
-        self._inference, self._operations, self._origins = Inference(), Operations(), count()
+        self._inference, self.operations, self._origins = Inference(), Operations(), count()
         self._results: dict[object, list[Sketch] | None] = {}
 
     def arguments(
@@ -87,10 +87,12 @@ class CallShapes:
         """The facts of all that leads to these nodes, and the `arguments` of the calls there."""
         return self._follow(needed(nodes, ends), self._given(nodes, feeds, examples))
 
-    def facts(self, nodes: Nodes, feeds: Sequence[Edge]) -> dict[Edge, Facts]:
+    def facts(
+        self, nodes: Nodes, feeds: Sequence[Edge], examples: Mapping[str, np.ndarray] | None = None
+    ) -> dict[Edge, Facts]:
         """The nodes must be in order."""
         fed = [edge for edge in feeds if edge.node in nodes]
-        return self._follow(nodes, self._given(nodes, fed, {}))[0]
+        return self._follow(nodes, self._given(nodes, fed, examples or {}))[0]
 
     def tensors(
         self, nodes: Nodes, edges: Sequence[Edge], fed: Iterable[tuple[Edge, Sketch]] = ()
@@ -140,9 +142,9 @@ class CallShapes:
                 return [self._facts(node, 0, Sketch(sizes, sizes))]
             constant = Constant.of_proto(tensor)
         if constant:
-            operation = self._operations.of_constant(constant, node.device)
+            operation = self.operations.of_constant(constant, node.device)
         else:
-            operation = self._operations.of_node(node)
+            operation = self.operations.of_node(node)
         return self._inference.outputs(operation, inputs, next(self._origins), fold_bytes)
 
     def _facts(self, node: NodeDef, port: int, sketch: Sketch) -> Facts:

@@ -23,6 +23,7 @@ from eqsat.ops.sparse import related
 from rewrites import ops as traits
 from rewrites.language import Declined, DType
 from rewrites.language.dims import Symbol, Unknown, estimate, is_static
+from rewrites.language.scans import SCANS
 
 TYPICAL_SIZE = 8
 """The estimate of a dimension about which even the example inputs say nothing."""
@@ -107,6 +108,8 @@ def _shaped(operation: Operation, inputs: Sequence[Facts], origin: int) -> list[
     if any(dims is None or None in dims for dims in shapes):
         examples = _shapes(operation, [x.as_example() for x in inputs])
     likeliest = inputs[0].example if inputs else ()
+    if operation.op in SCANS and (varies := operation.attrs.get("varies")):
+        examples = [[n if n >= 0 else own for n, own in zip(varies, likeliest, strict=False)]]
     outputs = zip(operation.dtypes or (), shapes, examples, strict=True)
     apart = [
         described(dtype, dims, likeliest if example is None else example, (origin, port))
@@ -125,8 +128,8 @@ def _shapes(operation: Operation, inputs: Sequence[Facts]) -> list[Dims | None]:
             return unique_shapes(*inputs)
         dims = output_shape(operation.op, operation.attrs, inputs)
     except Declined:
-        is_elementwise = operation.op in traits.UNARY or operation.op in traits.BINARY
-        return [None] if is_elementwise else probed_shapes(operation, inputs)
+        is_final = any(operation.op in ops for ops in (traits.UNARY, traits.BINARY, SCANS))
+        return [None] if is_final else probed_shapes(operation, inputs)
     factors = (d.factor if isinstance(d, Unknown) else d or 0 for d in dims)
     return [None if any(factor < 0 for factor in factors) else dims]
 

@@ -124,7 +124,9 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
         case scans.STEP | scans.LOOP:
             return ()
         case scans.STATE | scans.LAST | scans.FINAL:
-            return shape_of(inputs[0])
+            shape, varies = shape_of(inputs[0]), attrs.get("varies", ())
+            require(varies is not None, "the rank may change")
+            return [None if varies and varies[at] >= 0 else dim for at, dim in enumerate(shape)]
         case scans.ITEM:
             return shape_of(inputs[0])[1:]
         case scans.STACK:

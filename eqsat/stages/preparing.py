@@ -82,10 +82,11 @@ def inline_convolutions(graph: Flat, context: Context) -> None:
 
 
 def open_loops(graph: Flat, context: Context) -> None:
-    """Loops that count become scans."""
+    """Loops become scans."""
     if opening.opens_loops(context.options):
         closed = graph.nodes
-        graph.nodes = opening.open_loops(closed, graph.interface, context.shapes, context.inliner)
+        opener = opening.Opener(graph.interface, graph.examples, context.shapes, context.inliner)
+        graph.nodes = opener.open_loops(closed)
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
 
 

@@ -8,13 +8,17 @@ from eqsat.tfapi.api import import_whole
 from rewrites.language import scans
 from rewrites.language.lookups import LOOKUP
 
+_DEFAULTS = {"bool": {"default_value": {"b": False}}, "shape": {"default_value": {"shape": {}}}}
+
 
 def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> OpDef:
     return OpDef(
         name=name,
         input_arg=[{"name": f"input{at}", **kind} for at, kind in enumerate(inputs)],
         output_arg=[{"name": "output", **output}],
-        attr=[{"name": attr, "type": kind} for attr, kind in attrs.items()],
+        attr=[
+            {"name": key, "type": kind, **_DEFAULTS.get(kind, {})} for key, kind in attrs.items()
+        ],
     )
 
 
@@ -23,13 +27,13 @@ _KEY, _VALUE = {"type_attr": "Tin"}, {"type_attr": "Tout"}
 _OWN = {
     definition.name: definition
     for definition in (
-        _definition(scans.STEP, [_INT], _INT, loop="string"),
+        _definition(scans.STEP, [_INT], _INT, loop="string", stops="bool", may_skip="bool"),
         _definition(scans.ITEM, [_T, _INT], _T, T="type"),
-        _definition(scans.STATE, [_T, _INT], _T, T="type", slot="int"),
+        _definition(scans.STATE, [_T, _INT], _T, T="type", slot="int", varies="shape"),
         _definition(scans.LOOP, [_INT, {"type_list_attr": "T"}], _INT, T="list(type)"),
         _definition(scans.STACK, [_T, _INT, _INT], _T, T="type"),
         _definition(scans.LAST, [_T, _INT], _T, T="type"),
-        _definition(scans.FINAL, [_T, _INT], _T, T="type"),
+        _definition(scans.FINAL, [_T, _INT], _T, T="type", varies="shape"),
         _definition(LOOKUP, [_KEY, _VALUE, _VALUE, _KEY], _VALUE, Tin="type", Tout="type"),
     )
 }

@@ -12,7 +12,7 @@ from eqsat.egraph.terms.enodes import EClass, Term
 from eqsat.egraph.terms.table import FREE_BYTES
 from eqsat.ops.constants import Constant
 from eqsat.options import Options
-from rewrites.language.scans import ENDS, STEP
+from rewrites.language.scans import CLOSING, STEP
 from rewrites.layers.widths import SPARE, is_padded
 
 PENALTY = 1e7
@@ -140,7 +140,7 @@ class Offers:
         call = term.call
         is_beaten = term.loses or (term.eclass in self._decided and not term.wins)
         # Its class is also read outside the loop, where this term cannot be had.
-        escapes = self._has_scans and not term.eclass.loop and call.op not in ENDS and call.loop
+        escapes = self._has_scans and not term.eclass.loop and call.op not in CLOSING and call.loop
         is_unwanted = is_beaten or escapes or term in self._misfused or call.op in self._forbidden
         return (PENALTY if is_unwanted else 0.0) + (NOVELTY if call.source is None else 0.0)
 

@@ -15,12 +15,15 @@ class Anchors:
         self.gates = 0
         """Those that decide whether a branch runs."""
         self.index_checks = 0
+        self.in_scans = 0
+        """What lies behind a scan needs its end instead of these."""
         self.void = 0
         """Those that a rule has done away with."""
 
     def add(self, term: Term) -> int:
         self._bits[term] = 1 << len(self._terms)
         self._terms.append(term)
+        self.in_scans |= self.bit(term) if term.eclass.loop else 0
         return self.bit(term)
 
     def bit(self, term: Term) -> int:

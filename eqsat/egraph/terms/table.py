@@ -14,7 +14,7 @@ from eqsat.ops.facts import Facts
 from eqsat.ops.inference import Inference, checks_indices
 from eqsat.ops.operations import Operation, Operations
 from eqsat.tfapi import NodeDef
-from rewrites.language.scans import ENDS, STEP
+from rewrites.language.scans import CLOSING, LOOP, STEP
 from rewrites.ops import DRAWS, ENTERS, EXITS, INDEX_CHECKS, MERGES, SOURCES, SWITCHES
 
 DOORS = ENTERS | EXITS | MERGES
@@ -116,7 +116,7 @@ class TermTable:
         term.eclass = eclass = EClass(term.id, terms, terms, facts, call.needs, depth, is_literal)
         if is_nested:
             eclass.frame, eclass.branch = _frame(call), branch_of(call, port)
-            eclass.loop = None if call.op in ENDS else call.loop
+            eclass.loop = None if call.op in CLOSING else call.loop
         if call.op in SWITCHES and port >= 0 and not any(out.dead for out in call.outputs):
             gate = self.anchors.add(term)
             self.anchors.gates |= gate
@@ -206,7 +206,13 @@ class TermTable:
             call.needs = call.needs & self.anchors.gates | self.needs_of(call.controls)
         if call.op == AFTER or call.op in SWITCHES or call.op in SOURCES or call.op in DRAWS:
             return
-        if not call.operation.is_pure or any(map(is_ref, call.inputs)):
+        may_skip = call.op == STEP and call.operation.all_attrs["may_skip"]
+        if call.op in CLOSING and call.loop:
+            has_checks = call.needs & self.anchors.in_scans & ~call.loop.needs
+            call.needs &= ~self.anchors.in_scans
+            if has_checks and call.op == LOOP:
+                self._anchor(call)
+        elif may_skip or not call.operation.is_pure or any(map(is_ref, call.inputs)):
             self._anchor(call)
         elif call.op in INDEX_CHECKS and not call.outputs[0].constant and _may_fail(call):
             call.needs |= inherited

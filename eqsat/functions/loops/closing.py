@@ -3,19 +3,32 @@
 from collections.abc import Callable
 
 from eqsat.functions.loops.rolling import rolled
-from eqsat.functions.loops.scan import Scan, Writer
+from eqsat.functions.loops.scan import Scan, Writer, can_leave, checks
 from eqsat.functions.shapes import CallShapes
-from eqsat.graphs.edits import Nodes, bypassed, data_inputs, edited, identity, insert, needed
+from eqsat.graphs.edits import (
+    Nodes,
+    after,
+    bypassed,
+    data_inputs,
+    edges_of,
+    edited,
+    identity,
+    insert,
+    make_node,
+    needed,
+)
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_named
+from eqsat.ops.facts import Facts
+from eqsat.ops.purity import is_pure
 from eqsat.ops.targets import is_available
 from eqsat.options import Options
 from rewrites.language.scans import FINAL, ITEM, STACK, STATE, STEP
 from rewrites.ops import names
 
 EMITTED = names("""
-    StatelessWhile TensorListReserve TensorListSetItem TensorListStack GatherV2 Less AddV2
+    StatelessWhile While TensorListReserve TensorListSetItem TensorListStack GatherV2 Less AddV2
     StridedSlice Unpack Pack
 """)
 
@@ -35,20 +48,47 @@ def close_loops(
         nodes = needed(nodes, roots)
         scan = Scan.of(nodes, nodes[name])
         values = [data_inputs(end)[0] for end in scan.ends]
-        live = needed(nodes, (edge.node for edge in (scan.count, *values)))
+        live = needed(nodes, [*scan.inner, *(edge.node for edge in (scan.count, *values))])
         facts = shapes.facts(live, interface.feeds)
+        nodes = _loosened(nodes, scan, facts, shapes)
+        scan = Scan.of(nodes, nodes[name])
+        checking = [n for n, node in scan.inner.items() if checks(node, facts, shapes.library)]
+        is_plain = not (scan.goes_on or checking) and all(
+            is_pure(n.op) for n in scan.inner.values()
+        )
         rounds = (facts[scan.count].items or (None,))[0]
-        writer = Writer(dict(nodes), scan.scope)
-        if unroll and isinstance(rounds, int) and rounds * (len(scan.inner) + 1) <= MAX_UNROLLED:
+        writer, done = Writer(dict(nodes), scan.scope), list[Edge]()
+        is_short = isinstance(rounds, int) and rounds * (len(scan.inner) + 1) <= MAX_UNROLLED
+        if unroll and is_plain and is_short and isinstance(rounds, int):
             results, has_unrolled = _unrolled(scan, rounds, writer), True
         else:
-            results = rolled(scan, [facts[value] for value in values], writer, shapes.library)
+            collected = [facts[value] for value in values]
+            results, done = rolled(scan, collected, checking, writer, shapes.library)
+        for knot in scan.knots:
+            writer.nodes[knot.name] = make_node(knot.name, "NoOp", [*done, *scan.waits])
         for end, result in zip(scan.ends, results, strict=True):
-            inputs = [result, *scan.waits]
+            inputs = [result, *([] if done else scan.waits)]
             writer.nodes[end.name] = identity(end.name, inputs, end.attr["T"].type, end.device)
         copies = {end.name for end in scan.ends} - set(roots)
         nodes = bypassed(needed(writer.nodes, roots), copies)[0]
     return nodes, has_unrolled
+
+
+def _loosened(nodes: Nodes, scan: Scan, facts: dict[Edge, Facts], shapes: CallShapes) -> Nodes:
+    """Without the control edges that hold in the loop what rules have made invariant and safe.
+
+    The loop itself waits for its checks.
+    """
+    nodes, staying = dict(nodes), {scan.step.name}
+    for name, node in scan.inner.items():
+        if not staying.isdisjoint(edge.node for edge in data_inputs(node)):
+            staying.add(name)
+        elif can_leave(node, facts, shapes):
+            nodes[name] = edited(node, (e for e in edges_of(node) if e.node not in staying))
+        else:
+            nodes[name] = edited(node, [*edges_of(node), *after([scan.step.name])])
+            staying.add(name)
+    return nodes
 
 
 def _unrolled(scan: Scan, rounds: int, writer: Writer) -> list[Edge]:

@@ -1,4 +1,4 @@
-"""Proving that a draft is a scan: how often it runs, and that no shape changes on the way."""
+"""Proving that a draft counts: how often it runs, and that its lists hold rows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,19 +9,18 @@ from eqsat.graphs.edits import data_inputs
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
 from eqsat.ops.facts import Facts
+from eqsat.ops.purity import is_pure
 from eqsat.ops.shapes import ints_of, items_of, shape_of
 from rewrites.language import Dim, require
 from rewrites.language.dims import Unknown, is_static
 from rewrites.language.scans import ITEM, LAST, STACK
-from rewrites.ops import UNARY
-
-NEVER_FAILS = UNARY | {"Const", "Shape"}
 
 
 @dataclass(frozen=True)
 class Count:
     edge: Edge
-    rounds: Dim
+    rounds: Dim | None
+    """None for a loop that stops, whose `edge` is an estimate."""
     counters: frozenset[Edge]
     """The variables that hold the number of the round."""
 
@@ -35,7 +34,8 @@ def count(draft: Draft, condition: Edge, facts: Mapping[Edge, Facts]) -> Count:
     counters = frozenset(v.current for v in draft.states if _counts(v, draft, facts))
     limits: dict[Dim | None, Edge] = {}
     pending = [condition]
-    varying = Index(draft.inner).following(v.current.node for v in draft.states)
+    impure = (name for name, node in draft.inner.items() if not is_pure(node.op))
+    varying = Index(draft.inner).following([*(v.current.node for v in draft.states), *impure])
     while pending:
         node = expect(draft.inner, pending.pop(), "LogicalAnd", "Less")
         left, right = data_inputs(node)
@@ -50,11 +50,7 @@ def count(draft: Draft, condition: Edge, facts: Mapping[Edge, Facts]) -> Count:
     is_known = len(numbers) == len(limits) or len(sizes) == len(limits) == 1
     require(is_known and min(numbers, default=1) > 0, "the number of rounds is not known")
     rounds = min(numbers) if numbers else sizes[0]
-    result = Count(limits[rounds], rounds, counters)
-    staying = varying | {edge.node for edge, known in facts.items() if known.constant}
-    leaving = {node.op for name, node in draft.inner.items() if name not in staying}
-    require(result.is_positive or leaving <= NEVER_FAILS, "the loop may have no round")
-    return result
+    return Count(limits[rounds], rounds, counters)
 
 
 def _counts(variable: Variable, draft: Draft, facts: Mapping[Edge, Facts]) -> bool:
@@ -69,10 +65,7 @@ def _counts(variable: Variable, draft: Draft, facts: Mapping[Edge, Facts]) -> bo
     return any(x == variable.current and is_number(y, 1) for x, y in ((a, b), (b, a)))
 
 
-def check_shapes(draft: Draft, count: Count, facts: Mapping[Edge, Facts]) -> None:
-    """States were taken to keep their first shape, so by induction they do if one round does."""
-    for v in draft.states:
-        require(shape_of(facts[v.following]) == shape_of(facts[v.start]), "a shape may change")
+def check_lists(draft: Draft, count: Count, facts: Mapping[Edge, Facts]) -> None:
     for node in draft.inner.values():
         if node.op == ITEM:
             rows, index = data_inputs(node)

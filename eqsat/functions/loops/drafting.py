@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 from eqsat.functions.loops.reading import LIST_OPS, Loop, Variable
 from eqsat.graphs.copies import origin
-from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, make_node
+from eqsat.graphs.edits import Nodes, after, control_inputs, data_inputs, edges_of, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
+from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language import Declined, require
 from rewrites.language.scans import ITEM, STATE
@@ -35,13 +36,16 @@ class Draft:
     """The Identities between a list's exit and its stacks."""
 
 
-def draft(loop: Loop, graph: Index, step: Edge) -> Draft:
-    """Only what the condition and the exits that are read or named depend on."""
-    nodes = graph.nodes
-    result, pending = Draft(step), [loop.condition]
+def draft(loop: Loop, graph: Index, step: Edge, *, has_lists: bool) -> Draft:
+    """Only what the condition, the checks and the exits that are read or named depend on.
+
+    The lists become rows and stacks if it `has_lists`, and are otherwise states like any.
+    """
+    nodes, result = graph.nodes, Draft(step)
+    pending = after(n for n, x in loop.inner.items() if x.op in INDEX_CHECKS or not is_pure(x.op))
     variables = {v.current: v for v in loop.variables}
     for v in loop.variables:
-        if v.dtype != tf.variant:
+        if v.dtype != tf.variant or not has_lists:
             pending += [v.current] * any(graph.readers[e] or e.node in graph.named for e in v.exits)
             continue
         for stack, waits in _stacks(v, graph, result.copies):
@@ -51,22 +55,22 @@ def draft(loop: Loop, graph: Index, step: Edge) -> Draft:
             reserve = expect(nodes, v.start, "TensorListReserve")
             result.outputs.append(Output(reserve, write, stack, waits))
             pending += given
+    pending.append(loop.condition)  # It is taken first.
     while pending:
         edge = pending.pop()
         if edge.node in result.inner:
             continue
         if edge in variables:
             v = variables[edge]
-            require(v.dtype not in (tf.variant, tf.resource), "a list is not simply read")
+            require(v.dtype != tf.resource, "a handle changes")
+            require(v.dtype != tf.variant or not has_lists, "a list is not simply read")
             attrs = {"T": tf.DType(v.dtype), "slot": len(result.states)}
             result.inner[edge.node] = make_node(edge.node, STATE, [v.start, step], **attrs)
             result.states.append(v)
             pending.append(v.following)
         elif node := loop.inner.get(edge.node):
-            result.inner[edge.node] = node = _reading_rows(node, nodes)
-            pending += data_inputs(node)
-    unused = (node for name, node in loop.inner.items() if name not in result.inner)
-    require(not any(node.op in INDEX_CHECKS for node in unused), "the loop checks an index")
+            result.inner[edge.node] = node = _reading_rows(node, nodes) if has_lists else node
+            pending += edges_of(node)
     return result
 
 

@@ -1,21 +1,36 @@
 """One description for a While and for a v1 frame."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from eqsat.functions.inline import Inliner
+from eqsat.functions.library import Library
 from eqsat.graphs.calls import callees_of
 from eqsat.graphs.copies import origins
-from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, edited, fresh_name
-from eqsat.graphs.names import Edge
+from eqsat.graphs.edits import (
+    Nodes,
+    after,
+    control_inputs,
+    data_inputs,
+    edges_of,
+    edited,
+    fresh_name,
+)
+from eqsat.graphs.names import CONTROL, Edge
 from eqsat.ops.definitions import attr_of
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef
 from rewrites.language import Declined, require
+from rewrites.ops import CALLS, CASES, DRAWS, IFS, NUMERIC_CHECKS, VARIABLE_READS, WHILES, names
 
 LIST_OPS = frozenset(
     {"TensorListGetItem", "TensorListSetItem", "TensorListFromTensor", "TensorListReserve"}
 )
+_RELAYS = names("Identity NoOp")
+_HARMLESS = NUMERIC_CHECKS | DRAWS | VARIABLE_READS | CALLS | IFS | CASES | WHILES
+_HARMLESS |= names("Assert Multinomial LookupTableFindV2 LookupTableSizeV2 FakeParam NoOp")
+"""They are not pure, but change nothing that another node reads."""
 
 
 @dataclass(frozen=True)
@@ -30,20 +45,24 @@ class Variable:
 
 @dataclass(frozen=True)
 class Loop:
-    """A loop without effects."""
+    """A loop that writes to nothing."""
 
     name: str
     variables: list[Variable]
     condition: Edge
     inner: Nodes
-    """Of the body and of the condition, in order, without control edges."""
+    """Of the body and of the condition, in order. Control edges lead only to impure ones."""
     waits: list[Edge]
     """All that it reads or waits for."""
     parts: set[str]
     """The nodes of the graph that it consists of."""
 
+    @property
+    def scope(self) -> str:
+        return re.sub(r"[^\w./-]", "_", self.name, flags=re.ASCII)
 
-def read_frame(nodes: Nodes, frame: bytes) -> Loop:
+
+def read_frame(nodes: Nodes, frame: bytes, library: Library) -> Loop:
     """The nodes must be in order. Declines if the frame holds another, or a cond."""
     enters = [n for n in nodes.values() if n.op == "Enter" and n.attr["frame_name"].s == frame]
     parts: Nodes = {node.name: node for node in enters}
@@ -82,7 +101,7 @@ def read_frame(nodes: Nodes, frame: bytes) -> Loop:
     waits = [edge for node in enters for edge in edges_of(node)]
     name = frame.decode(errors="replace")
     loop = Loop(name, variables, data_inputs(condition)[0], inner, waits, set(parts))
-    return _simplified(loop, aliases)
+    return _simplified(loop, aliases, library)
 
 
 def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
@@ -99,27 +118,29 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
         if not (body := inliner.library.body(function)):
             raise Declined("a function of the loop has to stay as it is")
         body = inliner.flat(function, body)
-        names = {name: edge.node for name, edge in zip(body.arguments, currents, strict=True)}
-        made = {name: own(name) for name in body.nodes if name not in names}
-        names |= made
+        named = {name: edge.node for name, edge in zip(body.arguments, currents, strict=True)}
+        made = {name: own(name) for name in body.nodes if name not in named}
+        named |= made
         for old, new in made.items():
-            reads = (Edge(names[e.node], e.port) for e in data_inputs(body.nodes[old]))
+            reads = (Edge(named[e.node], e.port) for e in edges_of(body.nodes[old]))
             inner[new] = edited(body.nodes[old], reads, new)
             inner[new].device = inner[new].device or node.device
-        results.append([Edge(names[name], 0) for name in body.results])
+        results.append([Edge(named[name], 0) for name in body.results])
     (condition, *_), followings = results
     rows = zip(node.attr["T"].list.type, starts, currents, followings, strict=True)
     variables = [Variable(*row, (Edge(node.name, port),)) for port, row in enumerate(rows)]
     waits = starts + control_inputs(node)
-    return _simplified(Loop(node.name, variables, condition, inner, waits, {node.name}), {})
+    loop = Loop(node.name, variables, condition, inner, waits, {node.name})
+    return _simplified(loop, {}, inliner.library)
 
 
-def _simplified(loop: Loop, aliases: dict[Edge, Edge]) -> Loop:
+def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop:
     """Without copies, and with the body reading from outside what never changes."""
     aliases |= {copy: aliases.get(x, x) for copy, x in origins(loop.inner).items()}
-    inner = {name: node for name, node in loop.inner.items() if node.op not in ("Identity", "NoOp")}
-    for node in inner.values():
-        require(is_pure(node.op) or node.op in LIST_OPS, f"the loop holds a {node.op}")
+    inner = {name: node for name, node in loop.inner.items() if node.op not in _RELAYS}
+    for node in (*inner.values(), *library.nodes_within(inner.values())):
+        require(is_pure(node.op) or node.op in _HARMLESS, f"the loop holds a {node.op}")
+    awaited = _awaited(loop.inner)
     fixed = {
         v.current: v.start
         for v in loop.variables
@@ -130,7 +151,8 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge]) -> Loop:
         edge = aliases.get(edge, edge)
         return fixed.get(edge, edge)
 
-    inner = {name: edited(node, map(source_of, data_inputs(node))) for name, node in inner.items()}
+    for name, node in inner.items():
+        inner[name] = edited(node, [*map(source_of, data_inputs(node)), *after(awaited[name])])
     variables = [replace(v, following=source_of(v.following)) for v in loop.variables]
     condition = source_of(loop.condition)
     reads = [condition, *(v.following for v in variables)]
@@ -138,3 +160,17 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge]) -> Loop:
     wiring = {edge for edge in reads if edge.node in loop.parts and edge.node not in inner}
     require(wiring <= {v.current for v in variables}, "the loop is not of the usual form")
     return replace(loop, variables=variables, condition=condition, inner=inner)
+
+
+def _awaited(nodes: Nodes) -> dict[str, list[str]]:
+    """The impure nodes that each waits for, also by way of copies and constants."""
+    found: dict[str, list[str]] = {}
+    for name, node in nodes.items():
+        found[name] = []
+        for edge in (edge for edge in edges_of(node) if edge.node in found):
+            if (op := nodes[edge.node].op) in _RELAYS or op == "Const":
+                found[name] += found[edge.node]
+            elif edge.port == CONTROL and not is_pure(op):
+                found[name].append(edge.node)
+        found[name] = list(dict.fromkeys(found[name]))
+    return {name: [] if nodes[name].op == "Const" else found[name] for name in found}

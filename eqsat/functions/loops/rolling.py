@@ -4,13 +4,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eqsat.functions.bodies import Body, returning
-from eqsat.functions.library import Library
+from eqsat.functions.library import Library, State
 from eqsat.functions.loops.scan import Scan, Writer
-from eqsat.graphs.edits import data_inputs, edited, make_node, type_list
-from eqsat.graphs.names import Edge
+from eqsat.graphs.edits import (
+    after,
+    control_inputs,
+    data_inputs,
+    edges_of,
+    edited,
+    make_node,
+    type_list,
+)
+from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import placeholder
-from eqsat.ops.definitions import output_dtypes
+from eqsat.ops.definitions import input_dtypes
 from eqsat.ops.facts import Facts
+from eqsat.ops.purity import is_pure
 from eqsat.tfapi import AttrValue, NodeDef, tf
 from rewrites.language.scans import FINAL, ITEM, STACK, STATE
 
@@ -23,15 +32,22 @@ class Carried(NamedTuple):
     following: Edge
 
 
-def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Library) -> list[Edge]:
-    """What each of the scan's ends comes to, given the facts of what it collects."""
-    inside = Writer({n: edited(node, data_inputs(node)) for n, node in scan.inner.items()}, "round")
+def rolled(
+    scan: Scan, values: Sequence[Facts], checks: Sequence[str], outside: Writer, library: Library
+) -> tuple[list[Edge], list[Edge]]:
+    """What each of the scan's ends comes to, given the facts of what it collects; then its end."""
+    impure = {name for name, node in scan.inner.items() if not is_pure(node.op)}
+    inside = Writer({}, "round")
+    for name, node in scan.inner.items():
+        kept = (e for e in edges_of(node) if e.port != CONTROL or e.node in impure)
+        inside.nodes[name] = edited(node, kept)
     step = Edge(scan.step.name, 0)
     inside.nodes[step.node] = scan.step
     advanced = inside.add("AddV2", [step, inside.constant(1)], T=tf.int32)
     # The counter and its bound come first, as in any exported loop: tf2onnx counts on that.
     carried = {step.node: Carried(INT32, outside.constant(0), advanced)}
-    limit = _carry(scan.count, carried, inside, outside)
+    count = outside.constant(-1) if scan.goes_on else scan.count
+    limit = _carry(count, INT32, carried, inside)
     for name, node in scan.inner.items():
         if node.op == STATE:
             carried[name] = Carried(
@@ -48,12 +64,13 @@ def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Librar
             sizes = [dim if isinstance(dim, int) else -1 for dim in facts.shape or ()]
             shapes[end.name] = outside.constant(-1 if facts.shape is None else sizes)
             carried[end.name] = _list(end, scan, shapes[end.name], inside, outside)
-    _capture({scan.count: limit}, carried, inside, outside)
-    body = _function(carried, inside, [(v.following, v.dtype) for v in carried.values()])
-    functions = {"cond": _condition(carried, step, limit), "body": body}
+    _capture({count: limit}, carried, inside)
+    body = _function(carried, inside, [(v.following, v.dtype) for v in carried.values()], checks)
+    functions = {"cond": _condition(carried, step, limit, scan.goes_on), "body": body}
+    is_stateless = all(library.state(node) == State.PURE for node in scan.inner.values())
     loop = outside.add(
-        "StatelessWhile",
-        [variable.start for variable in carried.values()],
+        "StatelessWhile" if is_stateless else "While",
+        [*(variable.start for variable in carried.values()), *scan.waits],
         T=type_list(variable.dtype for variable in carried.values()),
         _lower_using_switch_merge=True,
         **{k: AttrValue(func={"name": library.add(f, f"scan_{k}")}) for k, f in functions.items()},
@@ -69,7 +86,7 @@ def rolled(scan: Scan, values: Sequence[Facts], outside: Writer, library: Librar
             "TensorListStack", [final[end.name], shapes[end.name]], element_dtype=dtype
         )
         results.append(rows if end.op == STACK else _last(rows, dtype, outside))
-    return results
+    return results, after([loop.node])
 
 
 def _last(rows: Edge, dtype: AttrValue, outside: Writer) -> Edge:
@@ -92,41 +109,44 @@ def _list(end: NodeDef, scan: Scan, shape: Edge, inside: Writer, outside: Writer
     )
 
 
-def _carry(edge: Edge, carried: dict[str, Carried], inside: Writer, outside: Writer) -> Edge:
+def _carry(edge: Edge, dtype: int, carried: dict[str, Carried], inside: Writer) -> Edge:
     """A variable that keeps the value of a tensor from outside."""
-    dtypes = output_dtypes(outside.nodes[edge.node])
-    assert dtypes
     own = inside.insert(NodeDef(name="captured"))
-    carried[own.node] = Carried(dtypes[edge.port], edge, own)
+    carried[own.node] = Carried(dtype, edge, own)
     return own
 
 
-def _capture(
-    captured: dict[Edge, Edge], carried: dict[str, Carried], inside: Writer, outside: Writer
-) -> None:
+def _capture(captured: dict[Edge, Edge], carried: dict[str, Carried], inside: Writer) -> None:
     """Carry along whatever else the body reads from outside."""
 
-    def own(edge: Edge) -> Edge:
+    def own(edge: Edge, dtype: int) -> Edge:
         if edge.node in inside.nodes:
             return edge
         if edge not in captured:
-            captured[edge] = _carry(edge, carried, inside, outside)
+            captured[edge] = _carry(edge, dtype, carried, inside)
         return captured[edge]
 
     for name, node in list(inside.nodes.items()):
         if name not in carried:
-            inside.nodes[name] = edited(node, list(map(own, data_inputs(node))))
+            reads = map(own, data_inputs(node), input_dtypes(node) or ())
+            inside.nodes[name] = edited(node, [*reads, *control_inputs(node)])
     for name, variable in list(carried.items()):
-        carried[name] = variable._replace(following=own(variable.following))
+        carried[name] = variable._replace(following=own(variable.following, variable.dtype))
 
 
-def _condition(carried: dict[str, Carried], step: Edge, limit: Edge) -> Body:
+def _condition(carried: dict[str, Carried], step: Edge, limit: Edge, goes_on: str | None) -> Body:
     writer = Writer({}, "condition")
-    return _function(carried, writer, [(writer.add("Less", [step, limit], T=tf.int32), BOOL)])
+    holds = Edge(goes_on, 0) if goes_on else writer.add("Less", [step, limit], T=tf.int32)
+    return _function(carried, writer, [(holds, BOOL)])
 
 
-def _function(carried: dict[str, Carried], writer: Writer, results: list[tuple[Edge, int]]) -> Body:
+def _function(
+    carried: dict[str, Carried],
+    writer: Writer,
+    results: list[tuple[Edge, int]],
+    effects: Sequence[str] = (),
+) -> Body:
     arguments = {name: placeholder(name, variable.dtype) for name, variable in carried.items()}
     named = [(f"{writer.scope}/result", edge, dtype) for edge, dtype in results]
-    body = returning(writer.nodes | arguments, arguments, named)
+    body = returning(writer.nodes | arguments, arguments, named, effects)
     return body.holding(body.nodes)

@@ -1,4 +1,4 @@
-"""How many rounds a loop that stays will take. It serves estimates, and proves nothing.
+"""How many rounds a loop will take. It serves estimates, and proves nothing.
 
 The two sides of each comparison in the condition are worked out for the first two rounds, and are
 taken to go on nearing each other at that pace.
@@ -12,6 +12,7 @@ import numpy as np
 
 from eqsat.costs.kernels import TYPICAL_ROUNDS
 from eqsat.functions.bodies import Body
+from eqsat.functions.loops.reading import Loop
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.edits import Nodes, data_inputs
 from eqsat.graphs.interface import Interface
@@ -100,6 +101,20 @@ def rounds_of_while(node: NodeDef, bodies: Sequence[Body], outer: Values) -> int
     return _rounds(Edge(condition.results[0], 0), first, second)
 
 
+def rounds_of_loop(loop: Loop, condition: Edge, outer: Values) -> int:
+    def within(values: Values, sources: Mapping[Edge, Edge]) -> Values:
+        def given(edge: Edge) -> Facts | None:
+            if edge in sources:
+                return values.at(sources[edge])
+            return None if edge.node in loop.inner else outer.at(edge)
+
+        return Values(outer.nodes | loop.inner, outer.shapes, given)
+
+    first = within(outer, {v.current: v.start for v in loop.variables})
+    second = within(first, {v.current: v.following for v in loop.variables})
+    return _rounds(condition, first, second)
+
+
 def rounds_of_frames(
     nodes: Nodes, interface: Interface, examples: Mapping[str, np.ndarray], shapes: CallShapes
 ) -> dict[str, int]:
@@ -141,10 +156,11 @@ def _frames(nodes: Nodes) -> Iterator[tuple[str, str, dict[str, list[Edge]]]]:
 
 def _rounds(condition: Edge, first: Values, second: Values) -> int:
     def joined(name: str) -> list[str]:
-        return [e.node for e in data_inputs(nodes[name])] if nodes[name].op in _JOINTS else []
+        node = first.nodes.get(name)
+        return [edge.node for edge in data_inputs(node)] if node and node.op in _JOINTS else []
 
-    nodes = first.nodes
-    tests = [nodes[name] for name in reached([condition.node], joined) if not joined(name)]
+    ends = (name for name in reached([condition.node], joined) if not joined(name))
+    tests = [first.nodes.get(name, NodeDef()) for name in ends]
     limits = [_limit(node, first, second) for node in tests if node.op != "Const"]
     least = min((limit for limit in limits if limit is not None), default=None)
     return TYPICAL_ROUNDS if least is None or (least > FAR and None in limits) else least

@@ -1,15 +1,44 @@
 """A scan that the engine has left in a graph, and the means to write nodes in its place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from eqsat.errors import EqsatError
+from eqsat.functions.library import Library, State
+from eqsat.functions.shapes import CallShapes
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, insert, make_node
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
+from eqsat.ops.constants import LARGE
+from eqsat.ops.definitions import attr_of
+from eqsat.ops.facts import Facts
+from eqsat.ops.failing import may_fail
+from eqsat.ops.inference import checks_indices
+from eqsat.ops.operations import Operations
+from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language.scans import ENDS, LOOP, STATE
+from rewrites.ops import INDEX_CHECKS, NUMERIC_CHECKS
+
+
+def checks(node: NodeDef, facts: Mapping[Edge, Facts], library: Library) -> bool:
+    """Whether it has to run although nothing reads it."""
+    if node.op not in INDEX_CHECKS:
+        return node.op in NUMERIC_CHECKS or library.state(node) == State.EFFECT
+    inputs = [facts.get(edge, Facts()) for edge in data_inputs(node)]
+    return checks_indices(Operations().of_node(node), inputs)
+
+
+def can_leave(node: NodeDef, facts: dict[Edge, Facts], shapes: CallShapes) -> bool:
+    """Whether it may run although the loop has no round. What is constant is tried, and noted."""
+    if not is_pure(node.op):
+        return False
+    inputs = [facts.get(edge, Facts()) for edge in data_inputs(node)]
+    outputs = shapes.outputs(node, inputs, LARGE)
+    facts |= {Edge(node.name, port): out for port, out in enumerate(outputs) if out.constant}
+    return not may_fail(shapes.operations.of_node(node), inputs, outputs)
 
 
 @dataclass(frozen=True)
@@ -19,6 +48,7 @@ class Scan:
     """In order, without the step and the ScanLoop."""
     followings: dict[str, Edge]
     """For each state, its value in the next round."""
+    knots: list[NodeDef]
     ends: list[NodeDef]
     waits: list[Edge]
     """The control edges that come in from outside."""
@@ -26,25 +56,28 @@ class Scan:
     @classmethod
     def of(cls, nodes: Nodes, step: NodeDef) -> "Scan":
         """The nodes must be in order."""
-        inner, ends = {step.name: step}, []
+        inner, knots, ends = {step.name: step}, dict[str, NodeDef](), []
         for name, node in nodes.items():
-            if any(edge.node in inner for edge in edges_of(node)):
-                if node.op in ENDS:
-                    ends.append(node)
-                else:
-                    inner[name] = node
-        controls = (edge for node in (*inner.values(), *ends) for edge in control_inputs(node))
-        waits = [edge for edge in controls if edge.node not in inner]
+            if node.op in ENDS and data_inputs(node)[1].node in knots:
+                ends.append(node)
+            elif any(edge.node in inner for edge in edges_of(node)):
+                is_own = node.op == LOOP and origin(nodes, data_inputs(node)[0]).node == step.name
+                (knots if is_own else inner)[name] = node
+        parts = (*inner.values(), *knots.values(), *ends)
+        controls = (edge for node in parts for edge in control_inputs(node))
+        waits = [edge for edge in controls if edge.node not in inner and edge.node not in knots]
         followings: dict[str, Edge] = {}
-        for knot in [node for node in inner.values() if node.op == LOOP]:
-            pairs = data_inputs(inner.pop(knot.name))[1:]
-            followings |= {
-                state.node: to for state, to in zip(pairs[::2], pairs[1::2], strict=True)
-            }
+        for _, *pairs in map(data_inputs, knots.values()):
+            followings |= {s.node: to for s, to in zip(pairs[::2], pairs[1::2], strict=True)}
         del inner[step.name]
         if any(node.op == STATE and name not in followings for name, node in inner.items()):
             raise EqsatError(f"a rule has broken the loop at {step.name!r}; try --disable loops")
-        return cls(step, inner, followings, ends, list(dict.fromkeys(waits)))
+        return cls(step, inner, followings, [*knots.values()], ends, list(dict.fromkeys(waits)))
+
+    @property
+    def goes_on(self) -> str | None:
+        """The state that stops it, if it does not count."""
+        return next(iter(self.followings)) if attr_of(self.step, "stops").b else None
 
     @property
     def count(self) -> Edge:
