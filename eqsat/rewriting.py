@@ -18,7 +18,7 @@ from eqsat.options import Options
 from eqsat.progress import counted
 from eqsat.rulebook import select_rules
 from eqsat.shields.mended import Mended, note_on
-from eqsat.stages import callees, optimizing, parsing, preparing
+from eqsat.stages import callees, optimizing, parsing, preparing, streaming
 from eqsat.stages.context import Context, Stage, repeated
 from rewrites.language import Rule
 
@@ -35,6 +35,8 @@ STAGES: tuple[Stage, ...] = (
         optimizing.saturate,
         optimizing.close_tables,
         optimizing.inline_more,
+        preparing.restate,
+        streaming.lay_out_weights,
         optimizing.close_loops,
     ),
     parsing.parse_less,

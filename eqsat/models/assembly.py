@@ -33,6 +33,8 @@ class Flat:
     """The constants that a function's body used to take as arguments."""
     done: str = ""
     """The NoOp that ends a body, if each of the body's results waits for all that it does."""
+    is_extracted: bool = False
+    """It is the body of a scan, which the rules have seen as a part of its caller."""
     whole: GraphDef | None = None
     """If it needs no library: a GraphDef of all nodes but the shields. This spares two copies."""
     hazards: Exposure = field(default_factory=Exposure)

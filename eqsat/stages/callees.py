@@ -74,7 +74,8 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         bodies = [arguments.with_constants(body, constants) for body in bodies]
         reads_itself = node.op in WHILES and not amplifying.isdisjoint(callees_of(node, ()))
         is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
-        done = [_optimized(body, given, name, context, is_amplified, passed) for body in bodies]
+        flags = is_amplified, passed, name in graph.rolled
+        done = [_optimized(body, given, name, context, *flags) for body in bodies]
         optimized, cost = [body for body, _ in done], sum((c for _, c in done), Cost()) * times
         if compiled and not all(map(still_compiles, bodies, optimized)):
             graph.bodies += Cost(cost.before, cost.before) * (chosen is None)
@@ -115,9 +116,10 @@ def _optimized(
     context: Context,
     is_amplified: bool = False,
     passed: Collection[str] = (),
+    was_scan: bool = False,
 ) -> tuple[Body, Cost]:
     """With what one run of it adds to the latency of its caller, if that is the objective."""
-    key = (fingerprint(body.nodes, body.interface), is_amplified, *given)
+    key = (fingerprint(body.nodes, body.interface), is_amplified, was_scan, *given)
     if key not in context.bodies:
         nodes, examples = with_shapes(body, given), {}
         for name, (_, example) in zip(body.arguments, given, strict=True):
@@ -126,7 +128,9 @@ def _optimized(
                 examples[f"{name}:0"] = np.broadcast_to(np.ones((), dtype.as_numpy_dtype), example)
         origin = Origin("function", caller)
         interface = replace(body.interface, origin=origin, is_amplified=is_amplified)
-        cost = context.run(graph := Flat(nodes, interface, examples, passed))
+        is_flat = not any(callees_of(node, context.library.functions) for node in nodes.values())
+        graph = Flat(nodes, interface, examples, passed, is_extracted=was_scan and is_flat)
+        cost = context.run(graph)
         done = arguments.still_waiting(body.for_any_caller(graph.nodes), body)
         context.bodies[key] = done, cost * (context.options.objective == "latency")
     done, cost = context.bodies[key]

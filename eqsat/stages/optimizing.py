@@ -16,6 +16,8 @@ from eqsat.stages.preparing import inline
 
 def saturate(graph: Flat, context: Context) -> None:
     """Lift the graph into an e-graph, saturate that, and extract the cheapest form."""
+    if graph.is_extracted:
+        return
     interface = with_last_rounds_protected(graph.nodes, graph.interface)
     shapes, engine = CallShapes(context.library), context.engine
     frames = rounds_of_frames(graph.nodes, interface, graph.examples, shapes)

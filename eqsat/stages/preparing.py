@@ -7,15 +7,18 @@ from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.library import State
 from eqsat.functions.loops import opening
+from eqsat.functions.loops.restating import restated
+from eqsat.functions.loops.scan import Scan
 from eqsat.functions.marks import with_marks_protected
 from eqsat.functions.staying import XLA, escapes_onednn, is_marked
 from eqsat.graphs.controls import FLOW_STARTS
-from eqsat.graphs.edits import Nodes, after, edges_of, edited
+from eqsat.graphs.edits import Nodes, after, edges_of, edited, needed
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
 from eqsat.stages.callees import convolves, optimize_callees
 from eqsat.stages.context import Context
+from rewrites.language.scans import STEP
 from rewrites.ops import CALLS, VARIABLE_READS
 
 
@@ -88,6 +91,19 @@ def open_loops(graph: Flat, context: Context) -> None:
         opener = opening.Opener(graph.interface, graph.examples, context.shapes, context.inliner)
         graph.nodes = opener.open_loops(closed)
         context.shielder.note_inner(graph.hazards, closed, graph.nodes, graph.interface)
+
+
+def restate(graph: Flat, context: Context) -> bool:
+    """Caches get the form in which their loop reads them."""
+    before, interface = graph.nodes, graph.interface
+    if any(node.op == STEP for node in before.values()):
+        nodes = ordered = needed(before, interface.names)
+        for step in [name for name, node in nodes.items() if node.op == STEP]:
+            facts = context.shapes.facts(nodes, interface.feeds, graph.examples)
+            nodes = restated(nodes, Scan.of(nodes, nodes[step]), interface.names, facts)
+        if nodes is not ordered:
+            graph.nodes, graph.whole = nodes, None
+    return graph.nodes is not before
 
 
 def open_tables(graph: Flat, context: Context) -> None:

@@ -71,6 +71,8 @@ class Rule:
     """It pays on some machines only, so it runs only where costs are measured."""
     fallback: bool = False
     """Its result is worse, so it runs only where the user forbids the op at its root."""
+    same_terms: bool = False
+    """It only changes the order in which a matrix product sums, which no kernel fixes."""
     literal: bool = False
     """It sees every node that matches, even where a sound rule would have no business."""
     is_built_in: bool = False
@@ -103,6 +105,7 @@ def rule(
     cpu_only: bool = False,
     tuned_only: bool = False,
     fallback: bool = False,
+    same_terms: bool = False,
 ) -> Callable[[Callable[..., Rewrite]], Rule]:
     """Make a rule of a function whose parameters are variables and that returns the identity."""
     if not isinstance(numerics, Numerics):
@@ -127,6 +130,7 @@ def rule(
             cpu_only=cpu_only,
             tuned_only=tuned_only,
             fallback=fallback,
+            same_terms=same_terms,
             is_built_in=(function.__module__ or "").startswith("rewrites."),
         )
 

@@ -74,6 +74,15 @@ def slice_before_elementwise(
     return rewrite.pays_if(ends_in_slices(f.output))
 
 
+@earlier(EXACT, example=case(xs=[_X, f32[3]], f="BiasAdd", **FIRST_ROW))
+def slice_before_arithmetic(
+    xs: Many, bounds: Many, f: Like = like("BiasAdd", "AddV2", "Sub", "Mul"), cut: Like = CUT
+) -> Rewrite:
+    """These round alike wherever an element stands, so the slice also moves ahead of an ArgMax."""
+    rewrite = cut(f(*xs), *bounds).to(on_rows_taken(f, cut)).when(f.output.dtype.is_floating)
+    return rewrite.pays_if(ends_in_slices(f.output))
+
+
 @computed
 def mean_of_rows_taken(x: Value, axes: Value, cut: Node) -> Op:
     require(axes.ints in ([2], [-1]), "it mixes rows")
@@ -107,6 +116,7 @@ _DENSE = {"x": _X, "w": f32[3, 2], "flat": [-1, 3], "matmul": "MatMul"}
 
 @earlier(
     ROUNDING,
+    same_terms=True,
     example=case(**_DENSE, stacked=[-1, 4, 2], **FIRST_ROW),
     declines=case(**_DENSE, stacked=[-1, 2, 4], **FIRST_ROW),
 )

@@ -63,6 +63,7 @@ def as_product(equation: str, a: Value, b: Value, out: Value) -> Expr:
 
 @lowering(
     ROUNDING,
+    same_terms=True,
     example=[
         case(a=f32[None, 2, 3], b=f32[3, 2, 4].const, equation="abc,cde->abde"),
         case(a=f32[None, 5, 2, 3], b=f32[None, 4, 2, 3], equation="aecd,abcd->acbe"),

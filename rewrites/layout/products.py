@@ -82,6 +82,7 @@ def on_rows(f: Node) -> Op:
 @products(
     ROUNDING,
     priority=Phase.LEAN_FORMS,
+    same_terms=True,
     example=[
         case(x=f32[None, 2, 3], w=f32[3, 4], f="BatchMatMulV2"),
         case(x=f32[None, None, 3], w=f32[4, 3], f=op.BatchMatMulV2(adj_y=True)),
@@ -96,6 +97,7 @@ def batched_rows_as_matmul(x: Tensor, w: Tensor, f: Like = BATCHED) -> Rewrite:
 @products(
     ROUNDING,
     priority=Phase.SPELLING - 1,  # Folding would make the stack a second copy of the weights.
+    same_terms=True,
     example=case(x=f32[None, 2, 3], w=f32[4, 3], f=op.BatchMatMulV2(adj_y=True)),
     declines=case(x=f32[2, 3], w=f32[3, 4], f="BatchMatMulV2"),
 )

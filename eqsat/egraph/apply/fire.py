@@ -48,7 +48,8 @@ def fire(answer: Evaluator, binding: Binding, trail: Trail) -> tuple[Firing, lis
             term.call.firing = term.call.firing or firing
         eclass = term.eclass
         eclass.name, eclass.reach = eclass.name or origin.name, origin.reach
-        eclass.must_be_exact = origin.must_be_exact
+        is_inner = rule.same_terms and all(term is not result for _, result in firing.equalities)
+        eclass.must_be_exact = origin.must_be_exact and not is_inner
     for call in sorted({term.call for term in loaded}, key=attrgetter("id"), reverse=True):
         mark_amplified(call)
     return (firing, loaded) if firing.equalities else None
@@ -58,7 +59,8 @@ def _check_place(rule: Rule, root: Term, options: Options) -> None:
     if rule.cpu_only:
         require("GPU" not in root.call.operation.device.upper(), "the node is placed on a GPU")
         require(options.target not in TOOLS, "the target does not run TensorFlow's CPU kernels")
-    if root.eclass.must_be_exact and rule.numerics is not EXACT and not rule.literal:
+    rounds_anew = rule.numerics is not EXACT and not (rule.literal or rule.same_terms)
+    if root.eclass.must_be_exact and rounds_anew:
         require(options.level > 2, "a later op would amplify a change of rounding")
 
 

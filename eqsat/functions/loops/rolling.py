@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from eqsat.functions.bodies import Body, returning
 from eqsat.functions.library import Library, State
+from eqsat.functions.loops.in_place import writing_last
 from eqsat.functions.loops.scan import Scan, Writer
 from eqsat.graphs.edits import (
     after,
@@ -41,6 +42,7 @@ def rolled(
     for name, node in scan.inner.items():
         kept = (e for e in edges_of(node) if e.port != CONTROL or e.node in impure)
         inside.nodes[name] = edited(node, kept)
+    inside.nodes.update(writing_last(inside.nodes, {*scan.followings}))
     step = Edge(scan.step.name, 0)
     inside.nodes[step.node] = scan.step
     advanced = inside.add("AddV2", [step, inside.constant(1)], T=tf.int32)

@@ -4,11 +4,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from eqsat.costs.kernels import TYPICAL_ROUNDS
 from eqsat.errors import EqsatError
 from eqsat.functions.library import Library, State
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.copies import origin
-from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, edges_of, insert, make_node
+from eqsat.graphs.edits import (
+    Nodes,
+    control_inputs,
+    data_inputs,
+    edges_of,
+    edited,
+    insert,
+    make_node,
+)
 from eqsat.graphs.names import Edge
 from eqsat.graphs.specialize import constant
 from eqsat.ops.constants import LARGE
@@ -19,7 +28,7 @@ from eqsat.ops.inference import checks_indices
 from eqsat.ops.operations import Operations
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef, tf
-from rewrites.language.scans import ENDS, LOOP, STATE
+from rewrites.language.scans import ENDS, LOOP, STATE, STEP
 from rewrites.ops import INDEX_CHECKS, NUMERIC_CHECKS
 
 
@@ -88,6 +97,19 @@ class Scan:
         return self.step.name.rpartition("/")[0]
 
 
+def scans_of(nodes: Nodes) -> list[Scan]:
+    return [Scan.of(nodes, node) for node in nodes.values() if node.op == STEP]
+
+
+def rounds_by_node(nodes: Nodes, facts: Mapping[Edge, Facts]) -> dict[str, int]:
+    """For those that lie in a scan, on a typical request."""
+    found: dict[str, int] = {}
+    for scan in scans_of(nodes):
+        (rounds,) = facts[scan.count].as_example().items or (None,)
+        found |= dict.fromkeys(scan.inner, rounds if isinstance(rounds, int) else TYPICAL_ROUNDS)
+    return found
+
+
 @dataclass(frozen=True)
 class Writer:
     nodes: Nodes
@@ -99,6 +121,10 @@ class Writer:
 
     def add(self, op: str, inputs: Iterable[Edge], **attrs: Any) -> Edge:
         return self.insert(make_node(op.removeprefix("Scan"), op, inputs, **attrs))
+
+    def rename(self, made: Edge, name: str) -> None:
+        """A node that has just been made takes the name of another, and so its readers."""
+        self.nodes[name] = edited(self.nodes.pop(made.node), name=name)
 
     def constant(self, value: int | list[int], label: str = "Const") -> Edge:
         return self.insert(constant(label, tf.make_tensor_proto(value, tf.int32)))
