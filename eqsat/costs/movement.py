@@ -94,6 +94,12 @@ def _box(kernel: Kernel) -> tuple[int, ...]:
     return (*box, *sizes)
 
 
+def updated(kernel: Kernel) -> Work:
+    """It writes in place, unless the tensor is a constant, which must first be copied."""
+    x, update = kernel.inputs[0], kernel.inputs[-1]
+    return _copy("StridedSlice", x if x.is_const else update, _run(x.shape, update.shape))
+
+
 def transpose(kernel: Kernel) -> Work:
     x, permutation = kernel.inputs
     order = permutation.ints

@@ -19,6 +19,8 @@ MAPPED_BYTES = 2**25
 NODES_PER_INPUT = 2
 """About what a scan's op comes to in each round, once it is a loop again."""
 
+UPDATE = "TensorStridedSliceUpdate"
+
 PASSING = names("""
     NoOp Switch Merge Enter Exit NextIteration LoopCond EnsureShape Assert ReadVariableOp Bitcast
     IdentityN VarHandleOp VariableV2
@@ -57,6 +59,7 @@ FAMILIES: dict[str, Callable[[Kernel], Work]] = {
         movement.concat: traits.JOINS,
         movement.split: traits.SPLITS,
         movement.sliced: traits.SLICES,
+        movement.updated: {UPDATE},
         movement.transpose: traits.TRANSPOSES,
         movement.pad: names("Pad PadV2"),
         movement.tile: names("Tile BroadcastTo"),
@@ -138,6 +141,8 @@ def read_bytes(kernel: Kernel) -> int:
 
 
 def _memory(kernel: Kernel, work: Work) -> Work:
+    if kernel.op == UPDATE and not kernel.inputs[0].is_const:
+        kernel = kernel._replace(inputs=kernel.inputs[-1:], outputs=kernel.inputs[-1:])
     written = sum(out.bytes for out in kernel.outputs)
     touched = written + read_bytes(kernel)
     # Arithmetic hides the wait for memory.

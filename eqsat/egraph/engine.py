@@ -27,6 +27,7 @@ from eqsat.options import Options
 from eqsat.progress import begin, phases
 from eqsat.tfapi import GraphDef
 from rewrites.language import Declined, Phase, Rule
+from rewrites.xla import without_xla
 
 log = logging.getLogger(__name__)
 
@@ -58,13 +59,16 @@ class Engine:
         self, graph: GraphDef, interface: Interface, examples: Examples, frames: Frames = None
     ) -> tuple[GraphDef, Run]:
         """The cheapest form, and the last run that it took."""
-        others = [rule for rule in self.rules if not regroups(rule)]
+        rules = self.rules
+        if interface.is_compiled or self.options.target == "xla":
+            rules = [rule for rule in rules if rule.ruleset != without_xla.name]
+        others = [rule for rule in rules if not regroups(rule)]
         stops = [Phase.COLUMNS] * (not has_many_weights(graph)) + [Phase.REGROUPING]
-        result, is_cleared, stop = self._run(graph, interface, examples, frames, self.rules, stops)
+        result, is_cleared, stop = self._run(graph, interface, examples, frames, rules, stops)
         again = interface.rerun
         if stop == Phase.COLUMNS:
             fresh, stops = replace(again, repeating=interface.repeating), [Phase.REGROUPING]
-            result, is_cleared, stop = self._run(result, fresh, examples, frames, self.rules, stops)
+            result, is_cleared, stop = self._run(result, fresh, examples, frames, rules, stops)
         if stop:
             result, is_cleared, _ = self._run(result, again, examples, frames, others)
         is_due = is_cleared and self.rules and self.runs[-1].stop_reason == StopReason.SATURATED

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from eqsat.functions.bodies import Body
+from eqsat.functions.library import Library
 from eqsat.functions.shapes import CallShapes, Sketch
-from eqsat.functions.staying import XLA
+from eqsat.functions.staying import XLA, has_mark, is_for_xla
 from eqsat.graphs.edits import data_inputs
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import NodeDef
+from eqsat.tfapi import NodeDef, all_nodes
 
 _AROUND_CONVOLUTIONS = frozenset(
     {
@@ -45,10 +46,20 @@ def may_have_groups(body: Body, given: Sequence[Sketch], shapes: CallShapes) -> 
     return False
 
 
-def still_compiles(before: Body, after: Body) -> bool:
+def compiled_functions(library: Library) -> set[str]:
+    """Those of the model that XLA compiles for some caller, at any depth."""
+    marked = [name for name, function in library.functions.items() if has_mark(function.attr, XLA)]
+    return library.used_by(filter(is_for_xla, all_nodes(library.source)), marked)
+
+
+def still_compiles(before: Sequence[Body], after: Sequence[Body], library: Library) -> bool:
     """XLA lacks many of TensorFlow's kernels, so a rewrite may only bring in common ones."""
-    known = _COMPILABLE | {node.op for node in before.nodes.values()}
-    return all(node.op in known for node in after.nodes.values())
+
+    def ops(bodies: Sequence[Body]) -> set[str]:
+        nodes = [node for body in bodies for node in body.nodes.values()]
+        return {node.op for node in (*nodes, *library.nodes_within(nodes))}
+
+    return ops(after) - library.functions.keys() <= _COMPILABLE | ops(before)
 
 
 def uncompiled(node: NodeDef, body: Body) -> Body:

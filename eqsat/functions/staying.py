@@ -1,12 +1,14 @@
 """Why a call may have to stay a call."""
 
+from collections.abc import Mapping
+
 from google.protobuf.message import DecodeError
 
 from eqsat.functions.bodies import Body
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.ops.attrs import dtype_named
 from eqsat.ops.definitions import attr_of
-from eqsat.tfapi import NodeDef, tf
+from eqsat.tfapi import AttrValue, NodeDef, tf
 from rewrites.ops import CALLS, CASES, COPIES, IFS, MOVES
 from rewrites.runtime.kernels import ONEDNN_KERNELS
 
@@ -30,7 +32,11 @@ def reasons_to_stay(call: NodeDef, body: Body) -> list[str]:
 
 
 def is_compiled(node: NodeDef, body: Body) -> bool:
-    return is_marked(node, body, XLA) or any(key in node.attr for key in _COMPILED_CLUSTERS)
+    return is_for_xla(node) or has_mark(body.attrs, XLA)
+
+
+def is_for_xla(node: NodeDef) -> bool:
+    return has_mark(node.attr, XLA) or any(key in node.attr for key in _COMPILED_CLUSTERS)
 
 
 def rounds_its_own_way(node: NodeDef, library: Library) -> bool:
@@ -66,4 +72,8 @@ def _rounds(node: NodeDef) -> bool:
 
 
 def is_marked(node: NodeDef, body: Body, mark: str) -> bool:
-    return any(mark in attrs and attrs[mark].b for attrs in (node.attr, body.attrs))
+    return has_mark(node.attr, mark) or has_mark(body.attrs, mark)
+
+
+def has_mark(attrs: Mapping[str, AttrValue], mark: str) -> bool:
+    return mark in attrs and attrs[mark].b

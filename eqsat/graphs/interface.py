@@ -32,6 +32,8 @@ class Interface:
     origin: Origin = field(default=Origin(), compare=False)
     is_amplified: bool = False
     """The fetches go on to an op such as Floor, which would amplify a change of rounding."""
+    is_compiled: bool = False
+    """XLA compiles it, alone or as a part of a caller at any depth."""
     amplifying: Container[str] | None = field(default=None, compare=False)
     """The graph's functions that lead to such an op, if the caller has already found them."""
     repeating: frozenset[Edge] = field(default=frozenset(), compare=False)

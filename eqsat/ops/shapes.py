@@ -91,7 +91,9 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
         case "DenseBincount":
             size = inputs[1].items or [None]
             return [*shape_of(inputs[0])[:-1][:1], size[0]]
-        case "ScatterNd":
+        case "TensorStridedSliceUpdate" | "XlaDynamicUpdateSlice":
+            return shape_of(inputs[0])
+        case "ScatterNd" | "XlaDynamicSlice":
             return items_of(inputs[2])
         case "Tile":
             shape, multiples = shape_of(inputs[0]), items_of(inputs[1])

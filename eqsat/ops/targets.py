@@ -47,6 +47,7 @@ class Tool:
 _NOWHERE = _forms(
     traits.SPARSE_SEGMENTS
     | names("BlockLSTMV2 RaggedRange SparseTensorDenseMatMul _UnaryOpsComposition")
+    | names("TensorStridedSliceUpdate")
 )
 
 TOOLS = {

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Container, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from eqsat.functions import arguments
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import bodies_of, retargeted
-from eqsat.functions.compiled import only_convolves, still_compiles, uncompiled
+from eqsat.functions.compiled import compiled_functions, only_convolves, still_compiles, uncompiled
 from eqsat.functions.library import IMPLEMENTS, Library
 from eqsat.functions.loops.rounds import Values, rounds_of_while
 from eqsat.functions.marks import is_for_another_tool
@@ -28,6 +29,13 @@ from eqsat.progress import counted
 from eqsat.stages.context import Context
 from eqsat.tfapi import NodeDef, tf
 from rewrites.ops import CALLS, WHILES
+
+
+class _Setting(NamedTuple):
+    """What a body inherits from its caller, as `Interface` names it."""
+
+    is_amplified: bool = False
+    is_compiled: bool = False
 
 
 def convolves(node: NodeDef, library: Library) -> bool:
@@ -58,7 +66,7 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         if not (bodies := bodies_of(node, library)):
             graph.bodies += _optimize_in_place(node, context) * (chosen is None)
             continue
-        compiled = any(is_compiled(node, body) for body in bodies)
+        compiled = interface.is_compiled or any(is_compiled(node, body) for body in bodies)
         if compiled and level < 2:
             continue  # XLA rounds a computation differently as soon as it changes at all.
         constants, times = {}, _times(node, bodies, values)
@@ -74,9 +82,10 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         bodies = [arguments.with_constants(body, constants) for body in bodies]
         reads_itself = node.op in WHILES and not amplifying.isdisjoint(callees_of(node, ()))
         is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
-        done = [_optimized(body, given, name, context, is_amplified, passed) for body in bodies]
+        setting = _Setting(is_amplified, compiled)
+        done = [_optimized(body, given, name, context, setting, passed) for body in bodies]
         optimized, cost = [body for body, _ in done], sum((c for _, c in done), Cost()) * times
-        if compiled and not all(map(still_compiles, bodies, optimized)):
+        if compiled and not still_compiles(bodies, optimized, library):
             graph.bodies += Cost(cost.before, cost.before) * (chosen is None)
             continue
         # What is chosen will be inlined or come here again, and is counted then.
@@ -99,8 +108,8 @@ def _optimize_in_place(node: NodeDef, context: Context) -> Cost:
     names = callees_of(node, context.library.functions)
     for name in names:
         body = context.library.body(name)
-        is_due = name not in context.replaced and body and not is_compiled(node, body)
-        if is_due and body and IMPLEMENTS in body.attrs:
+        is_due = name not in context.replaced and body and IMPLEMENTS in body.attrs
+        if is_due and body and name not in compiled_functions(context.library):
             context.replaced[name] = Cost()
             unknown = [Sketch()] * len(body.arguments)
             optimized, context.replaced[name] = _optimized(body, unknown, node.name, context)
@@ -113,11 +122,11 @@ def _optimized(
     given: Sequence[Sketch],
     caller: str,
     context: Context,
-    is_amplified: bool = False,
+    setting: _Setting = _Setting(),
     passed: Collection[str] = (),
 ) -> tuple[Body, Cost]:
     """With what one run of it adds to the latency of its caller, if that is the objective."""
-    key = (fingerprint(body.nodes, body.interface), is_amplified, *given)
+    key = (fingerprint(body.nodes, body.interface), setting, *given)
     if key not in context.bodies:
         nodes, examples = with_shapes(body, given), {}
         for name, (_, example) in zip(body.arguments, given, strict=True):
@@ -125,7 +134,7 @@ def _optimized(
             if example and dtype.is_numpy_compatible:
                 examples[f"{name}:0"] = np.broadcast_to(np.ones((), dtype.as_numpy_dtype), example)
         origin = Origin("function", caller)
-        interface = replace(body.interface, origin=origin, is_amplified=is_amplified)
+        interface = replace(body.interface, origin=origin, **setting._asdict())
         cost = context.run(graph := Flat(nodes, interface, examples, passed))
         done = arguments.still_waiting(body.for_any_caller(graph.nodes), body)
         context.bodies[key] = done, cost * (context.options.objective == "latency")

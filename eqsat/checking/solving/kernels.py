@@ -38,6 +38,8 @@ def compute(operation: Operation, inputs: Operands) -> list[np.ndarray]:
     node, outputs = operation.node, len(operation.dtypes or ())
     if operation.op == "AccumulateNV2":  # It has no kernel: a session turns it into additions.
         node = NodeDef(op="AddN", attr={name: node.attr[name] for name in ("N", "T")})
+    if _crashes_xla(node, [x.shape for x, _ in inputs]):
+        raise Failed(f"{node.op} has inputs of the wrong rank", is_void=True)
     is_layer = operation.op in WINDOWS or operation.op in ops.BATCH_NORMS
     try:
         return (_layer if is_layer else execute_op)(node, inputs, outputs)
@@ -46,6 +48,13 @@ def compute(operation: Operation, inputs: Operands) -> list[np.ndarray]:
         message = message.rpartition("}} ")[2].partition(" [Op:")[0]
         is_check = operation.op in CHECKS and Failure(message).is_guard
         raise Failed(f"{operation.op}: {message[:200]}", is_check) from None
+
+
+def _crashes_xla(node: NodeDef, shapes: list[tuple[int, ...]]) -> bool:
+    if node.op == "XlaEinsum":
+        terms = node.attr["equation"].s.partition(b"->")[0].split(b",")
+        return b"." not in b"".join(terms) and list(map(len, terms)) != list(map(len, shapes))
+    return node.op == "XlaDynamicSlice" and set(shapes[1:]) != {(len(shapes[0]),)}
 
 
 def _layer(node: NodeDef, inputs: Operands, outputs: int) -> list[np.ndarray]:

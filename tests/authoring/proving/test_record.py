@@ -39,6 +39,8 @@ UNDECIDED = {
     "pack_crosses": "Fingerprint, SparseCross",
     "pack_defaults": "RaggedRange, Where",
     "pack_segments": "RaggedRange, Where",
+    "public_slice": "Slice, XlaDynamicSlice",
+    "public_update_slice": "TensorStridedSliceUpdate, XlaDynamicUpdateSlice",
     "read_distinct_rows": "UniqueV2",
     "reduce_from_table": "SparseSegmentMean, Unique",
     "repeat_by_ranges": "RaggedRange, Range, Tile",
