@@ -86,7 +86,7 @@ def inline_convolutions(graph: Flat, context: Context) -> None:
 
 def open_loops(graph: Flat, context: Context) -> None:
     """Loops become scans."""
-    if opening.opens_loops(context.options):
+    if opening.opens_loops(context.options) and not graph.interface.is_compiled:
         closed = graph.nodes
         opener = opening.Opener(graph.interface, graph.examples, context.shapes, context.inliner)
         graph.nodes = opener.open_loops(closed)

@@ -41,7 +41,7 @@ def part_taken(cut: Node, old: Value, new: Value, axis: int) -> Value | None:
 def part_of_concat(old: Tensor, new: Tensor, axis: Axis, bounds: Many, cut: Like = CUT) -> Rewrite:
     """To keep a cache's length, exporters cut off the rows that they have just appended."""
     joined = op.Concat(old, new, axis=axis)
-    return cut(joined, *bounds).to(part_taken(cut, old, new, axis)).pays_if(joined.is_in_loop)
+    return cut(joined, *bounds).to(part_taken(cut, old, new, axis))
 
 
 @computed
@@ -91,7 +91,7 @@ def product_by_parts(
     """Attention then reads a long cache without a copy that has the new row appended."""
     joined = op.Concat(old, new, axis=axis)
     rewrite = f(x, joined).to(by_parts(f, old, new, axis)).when(x.dtype.is_full_precision)
-    return rewrite.pays_if(joined.is_in_loop)
+    return rewrite.pays_if(old.is_in_loop)
 
 
 @computed
