@@ -129,6 +129,10 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
             shape, varies = shape_of(inputs[0]), attrs.get("varies", ())
             require(varies is not None, "the rank may change")
             return [None if varies and varies[at] >= 0 else dim for at, dim in enumerate(shape)]
+        case scans.CHOICE:
+            shapes = list(map(shape_of, inputs[1 + len(inputs) // 2 :]))
+            require(len(set(map(len, shapes))) == 1, "the ranks differ")
+            return [own[0] if len(set(own)) == 1 else None for own in zip(*shapes, strict=True)]
         case scans.ITEM:
             return shape_of(inputs[0])[1:]
         case scans.STACK:

@@ -67,7 +67,9 @@ def best_lowered(
     expected = {call: seen.expected[call] for call in held_out}
     begin("pricing layers")
     offers = Offers(lab, seen, goal, options)
-    tables = frozenset(site.key for site in lab.sites if isinstance(site, Lookup))
+    tables = frozenset(
+        site.key for site in lab.sites if isinstance(site, Lookup) and not site.layer
+    )
     reasons, declined = offers.reasons, "no lower precision is within the budget"
     search = Search(lab, offers, seen, measure, goal)
     load, without = FIRST_LOAD, frozenset[str]()

@@ -1,7 +1,7 @@
 """Counting the decisions that change in an output that is no float."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -34,6 +34,8 @@ class Choice:
     """Those that are ranked for it, if it comes of rankings alone."""
     is_as_wide: bool = False
     """As one of those rankings, whatever the request."""
+    picks: tuple[str, ...] = ()
+    """The nodes that choose by scores on the way, if it is generated."""
 
     def count(self, output: np.ndarray, shapes: Sequence[Sequence[int]]) -> Count:
         """Given the scores' shapes. A ranking that leaves nothing out decides only the order."""
@@ -47,7 +49,7 @@ class Choice:
         return members if output.ndim and shapes and all(map(selects, shapes)) else labels
 
 
-def choice_of(flow: Flow, view: FloatGraph, output: Edge, hidden: Container[str]) -> Choice:
+def choice_of(flow: Flow, view: FloatGraph, output: Edge, hidden: Collection[str]) -> Choice:
     """The `hidden` nodes cannot be observed."""
 
     def sources(value: Value) -> list[Value]:
@@ -63,7 +65,10 @@ def choice_of(flow: Flow, view: FloatGraph, output: Edge, hidden: Container[str]
         scores = tuple(view.inputs[name][0] for name in rankings)
         return Choice(False, scores, not widths.isdisjoint(view.sizes(output)[-1:]))
     behind = flow.behind(operand for pick in picks for operand in flow.operands(pick))
-    return Choice(not picks.isdisjoint(value._replace(port=0) for value in behind))
+    if picks.isdisjoint(earlier := {value._replace(port=0) for value in behind}):
+        return Choice(False)
+    names = {value.node for value in picks | earlier if flow.op(value) in _PICKS} - {*hidden}
+    return Choice(True, picks=tuple(name for name in view.nodes if name in names))
 
 
 def labels(want: np.ndarray, got: np.ndarray, other: np.ndarray) -> tuple[int, int]:

@@ -45,7 +45,7 @@ _HANDING_ON = traits.COPIES | traits.MOVES | traits.PADS | traits.GATHERS | _DIV
 
 
 def exact_sites(flow: Flow, sites: Sequence[Site]) -> dict[Site, str]:
-    """Each with the reason. The flow is that of their graph."""
+    """Each with the reason. The flow is that of their graph, with its scans closed."""
     converted = (v for at in flow.nodes if _converts(flow, at) for v in _floats(flow, at))
     counted = reached(converted, lambda v: () if _is_binary(flow, v) else _floats(flow, v))
     waves = {at for at, node in flow.nodes.items() if node.op in _PERIODIC}
@@ -53,14 +53,16 @@ def exact_sites(flow: Flow, sites: Sequence[Site]) -> dict[Site, str]:
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
     positions = _growing(flow) | flow.following(waves, partial(_scaled, flow))
 
+    homes = {at.node: at for at in flow.nodes}
+
     def reason(site: Site) -> str | None:
-        if (own := Value("", site.name)) in counted:
+        if (own := homes.get(site.name, Value("", site.name))) in counted:
             return "it leads to an integer"
         if own in phases:
             return "it makes the phase of a wave"
         if isinstance(site, Lookup):
             return "it has a column of whole numbers" if _holds_ids(site) else None
-        grows = any(Value("", *edge) in positions for edge in site.inputs)
+        grows = not positions.isdisjoint(flow.operands(own)[: len(site.inputs)])
         return "its input grows with a position, a size or a count" if grows else None
 
     reasons = {site: why for site in sites if (why := reason(site))}

@@ -5,21 +5,24 @@ from dataclasses import replace
 
 from eqsat.costs import CostModel
 from eqsat.files import Model
-from eqsat.graphs.edits import bypassed, needed
+from eqsat.graphs.edits import bypassed
 from eqsat.graphs.names import Edge
 from eqsat.models.assembly import Flat
 from eqsat.ops.operations import MARK
 from eqsat.options import Options
 from eqsat.precision.forms.finding import sites_of
 from eqsat.precision.forms.recipes import WIDE, Plan
-from eqsat.precision.forms.stacks import with_plain_layers
+from eqsat.precision.forms.stacks import with_plain_layers, without_panels
 from eqsat.precision.forms.view import FloatGraph
 from eqsat.precision.listing import parts_of
 from eqsat.precision.menu import Offers
+from eqsat.precision.nesting import closed, laid_open
 from eqsat.reports.precision import SitePrecision
 from eqsat.rewriting import rewrite
 from eqsat.stages import optimizing, preparing
+from eqsat.stages.callees import optimize_callees
 from eqsat.stages.context import Context
+from eqsat.stages.streaming import lay_out_weights
 
 
 class Finisher:
@@ -38,15 +41,17 @@ class Finisher:
         pinned = {Edge.parse(name) for name in options.pin}
         inputs = tuple(name for name in options.inputs if Edge.parse(name) not in pinned)
         options = replace(options, inputs=inputs, pin={}, input_shapes={}, checkpoint=None)
-        stages = (preparing.freeze, preparing.inline, self._lower, optimizing.shield)
+        stages = (preparing.freeze, preparing.inline, self._lower, optimizing.shield, _shield_new)
         model = rewrite(wide, options, (), costs, stages).model
         return replace(model, notes=wide.notes)
 
     def _lower(self, graph: Flat, context: Context) -> None:
         interface, origin = graph.interface, graph.interface.origin
-        nodes = needed(graph.nodes, interface.names)
+        if origin.kind == "function":
+            return
+        nodes = laid_open(graph.nodes, interface, context.inliner, context.options)
         idle = {name for name, node in nodes.items() if MARK not in node.attr} - {*interface.names}
-        stacked = FloatGraph(bypassed(nodes, idle)[0], interface, context.library)
+        stacked = without_panels(FloatGraph(bypassed(nodes, idle)[0], interface, context.library))
         view, origins = with_plain_layers(stacked)
         sites = sites_of(view)
         is_measured = origin.kind == "graph" or origin.name in self._entries
@@ -62,3 +67,12 @@ class Finisher:
         if planned:
             graph.nodes = mix.written(lambda step: mix.dear if step[1] is WIDE else 0.0)
             graph.whole = None
+            lay_out_weights(graph, context)
+            graph.nodes = closed(graph.nodes, interface, context.shapes)
+            graph.rolled = graph.nodes.keys() - nodes.keys()
+
+
+def _shield_new(graph: Flat, context: Context) -> None:
+    """The bodies of the loops and branches that were written anew."""
+    is_body = graph.interface.origin.kind == "function"
+    optimize_callees(graph, context, None if is_body else graph.rolled)

@@ -23,8 +23,9 @@ from eqsat.precision.decisions import choice_of
 from eqsat.precision.exactness import exact_sites
 from eqsat.precision.forms.finding import sites_of
 from eqsat.precision.forms.sites import Site
-from eqsat.precision.forms.stacks import with_plain_layers
+from eqsat.precision.forms.stacks import with_plain_layers, without_panels
 from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
+from eqsat.precision.nesting import closed, laid_open
 from eqsat.precision.sessions import session_of
 from eqsat.precision.state import keeping, writers
 from eqsat.running.flow import Flow
@@ -42,13 +43,16 @@ class Lab:
         interface = Interface(tuple(feeds), tuple(fetches), tuple(protected))
         named = interface.names
         called = needed(nodes, named)
-        flat = Inliner(self._library).inline(called, interface)
+        inliner = Inliner(self._library)
+        flat = laid_open(inliner.inline(called, interface), interface, inliner, options)
         flat = _unshielded(flat, set(named))
         self._loading = needed(nodes, (name for name in nodes if name not in called))
         view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
+        view = without_panels(view)
         self.view = with_plain_layers(view)[0]
         self.sites, flat = sites_of(self.view), self.view.nodes
-        flow = Flow(self._library.graph(flat), (edge.node for edge in fetches), feeds)
+        whole = self._library.graph(closed(flat, interface, view.shapes))
+        flow = Flow(whole, (edge.node for edge in fetches), feeds)
         self.exact = exact_sites(flow, self.sites)
         """Those that no budget lowers, each with the reason."""
         self.free = [site for site in self.sites if site not in self.exact]
@@ -64,6 +68,7 @@ class Lab:
         others = (edge for edge in self.outputs.values() if not self.view.is_float(edge))
         self.choices = {edge: choice_of(flow, self.view, edge, hidden) for edge in others}
         """For those of them that are no floats."""
+        self.picks = [*dict.fromkeys(n for choice in self.choices.values() for n in choice.picks)]
 
     def dtype(self, edge: Edge) -> tf.DType:
         dtypes = output_dtypes(self.view.nodes[edge.node])
@@ -77,7 +82,12 @@ class Lab:
     def session(
         self, draft: Draft, entries: Mapping[str, Entry]
     ) -> AbstractContextManager[Session]:
-        graph = self._library.graph(self._loading | self._keeping | draft.nodes)
+        nodes = draft.nodes
+        if any(self.view.scopes.values()):
+            ends = [x for e in entries.values() for x in (*e.feeds.values(), *e.fetches.values())]
+            own = self.view.interface
+            nodes = closed(nodes, replace(own, fetches=(*own.fetches, *ends)), self.view.shapes)
+        graph = self._library.graph(self._loading | self._keeping | nodes)
         entries = {**entries, **self._kept}
         return session_of(replace(self.subject, graph=graph, entries=entries), as_served=False)
 

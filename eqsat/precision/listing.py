@@ -11,7 +11,7 @@ from eqsat.precision.forms.view import FLOAT, FloatGraph
 from eqsat.reports.precision import SitePrecision
 from rewrites.ops import CONVOLUTIONS, MATRIX_PRODUCTS
 
-NESTED = "it lies in a loop, a branch or a call that stays"
+NESTED = "it lies in a call that stays, a v1 branch, or a loop that cannot be opened"
 UNMEASURED = "no request fits its signature"
 
 _LAYERS = MATRIX_PRODUCTS | CONVOLUTIONS | {"Einsum"}

@@ -10,7 +10,7 @@ from eqsat.options import Options
 from eqsat.precision.forms import halves, kernels
 from eqsat.precision.forms.lowering import Mix
 from eqsat.precision.forms.norms import NORM, norms_of
-from eqsat.precision.forms.prices import Prices
+from eqsat.precision.forms.prices import Prices, Typical
 from eqsat.precision.forms.recipes import WIDE, Form, Menu, Recipe, Step
 from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site
 from eqsat.precision.forms.tables import int8_form
@@ -37,22 +37,26 @@ _INT8 = (kernels.CONVOLUTION, kernels.DEPTHWISE, "QuantizeV2", "Bitcast", "DeepC
 class Offers:
     def __init__(self, lab: Lab, seen: Observations, goal: Goal, options: Options) -> None:
         self._goal, self._options = goal, options
-        self.shapes = {site.key: _typical(shapes) for site, shapes in seen.shapes.items()}
+        self.typical = {
+            site.use: Typical(_middling(shapes), len(shapes) / seen.calls[site])
+            for site, shapes in seen.shapes.items()
+        }
         self.reasons = {site.key: "no request reaches it" for site in lab.sites}
         """Why a site has no lower form, by its key."""
         self._finite = {
             key for (key, is_sum), x in seen.ranges.items() if x.is_finite and not is_sum
         }
         self.menu: dict[str, list[Recipe]] = {}
-        prices = Prices(lab.view, lab.sites, self.shapes, goal.costs)
+        prices = Prices(lab.view, lab.sites, self.typical, goal.costs)
         layers = [s for s in seen.shapes if s in lab.free and isinstance(s, LayerSite)]
         has_int8 = goal.precision != "bfloat16" and self._has(*_INT8)
         rounded = int8_recipes(lab.view, layers, seen.ranges) if has_int8 else {}
-        sites = {site.key: site for site in seen.shapes}
+        own = (site for site in seen.shapes if not (isinstance(site, Lookup) and site.layer))
+        sites = {site.key: site for site in sorted(own, key=lambda site: site.depth)}
         for key, site in sites.items():
             recipes = self._forms(lab.view, site, rounded.get(key, ())) if site in lab.free else []
-            if own := [recipe for recipe in recipes if self._may_pay(site, recipe, prices)]:
-                self.menu[key] = own
+            if paying := [recipe for recipe in recipes if self._may_pay(site, recipe, prices)]:
+                self.menu[key] = paying
             self.reasons[key] = NO_FASTER if recipes else self._why_none(lab, seen, site)
         self.mix = self.mix_of(lab.view, lab.sites, self.menu)
         by_size, total = options.objective == "size", sum(map(_elements, sites.values())) or 1
@@ -72,7 +76,7 @@ class Offers:
         """Tables alone need no kernel of oneDNN's, and get none."""
         layers = any(isinstance(site, LayerSite) and site.key in menu for site in sites)
         norms = norms_of(view) if layers and self._has(NORM) else ()
-        prices = Prices(view, sites, self.shapes, self._goal.costs)
+        prices = Prices(view, sites, self.typical, self._goal.costs)
         return Mix(view, Ways(view, sites, menu, prices, norms, self._has_bfloat16))
 
     def _forms(self, view: FloatGraph, site: Site, rounded: Sequence[Recipe]) -> list[Recipe]:
@@ -139,7 +143,7 @@ def _unlike(lab: Lab, entries: Iterable[str]) -> list[str]:
     return list(found.values())
 
 
-def _typical(shapes: Sequence[Shapes]) -> Shapes:
+def _middling(shapes: Sequence[Shapes]) -> Shapes:
     return sorted(shapes, key=lambda own: prod(own[-1]))[len(shapes) // 2]
 
 

@@ -1,6 +1,6 @@
 """Calibration: the ranges and shapes that the float32 result has on the requests."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -11,9 +11,10 @@ from eqsat.errors import InputError, number_of
 from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
 from eqsat.precision.decisions import Count, labels
-from eqsat.precision.forms.sites import LayerSite, Site
+from eqsat.precision.forms.sites import LayerSite, Shapes, Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
+from eqsat.precision.nesting import gathered
 from eqsat.precision.ranges import Range, Slot, with_room, with_sentinels, with_tails
 from eqsat.precision.requests import Invocation, default_entries, unvaried
 from eqsat.precision.scoring import Outputs, is_float
@@ -41,8 +42,10 @@ class Observations:
     expected: dict[Invocation, Outputs] = field(default_factory=dict)
     ranges: dict[Slot, Range] = field(default_factory=dict)
     """Without those of the layers that are `unfit`."""
-    shapes: dict[Site, list[list[tuple[int, ...]]]] = field(default_factory=dict)
-    """On each call that calibrates, of the inputs and of the result."""
+    shapes: dict[Site, list[Shapes]] = field(default_factory=dict)
+    """On each of its runs in the calls that calibrate, of the inputs and of the result."""
+    calls: Counter[Site] = field(default_factory=Counter)
+    """How many of those calls could have run it."""
     counts: dict[tuple[str, str], Count | None] = field(default_factory=dict)
     """For a `Measure`."""
     unfit: dict[str, str] = field(default_factory=dict)
@@ -79,9 +82,10 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
             answers |= {k: last[k] for k, v in answers.items() if _is_same(v, last.get(k))}
             seen.expected[call] = last = answers
             for site in sites[call.entry]:
-                shapes, *tensors = ([outcome[f"\0{e}"] for e in group] for group in probes[site])
-                if not is_held:
-                    seen.shapes.setdefault(site, []).append([tuple(s.tolist()) for s in shapes])
+                [sizes], *tensors = ([outcome[f"\0{e}"] for e in group] for group in probes[site])
+                seen.calls[site] += not is_held
+                if sizes.size and not is_held:
+                    seen.shapes.setdefault(site, []).extend(_runs(sizes, len(site.inputs) + 1))
                 for at, figures in enumerate(tensors):
                     own = halves[site.key, bool(at)][is_held]
                     has_room = sum(len(x) for r in own for x in r.sample) < SAMPLE
@@ -114,11 +118,15 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
     """The shapes around a site, then the figures of a `Range` for its input and its summand."""
     draft.beside(site.name)
     edges = [*site.inputs, Edge(site.name, 0)]
-    probes = [[_shape(lab, draft, edge) for edge in edges]]
+    end = draft.constant([-1], INT)
+    parts = [part for edge in edges for part in (_shape(lab, draft, edge), end)]
+    sizes = draft.op("ConcatV2", *parts, draft.constant(0, INT), T=INT, N=len(parts))
+    probes = [[gathered(draft, sizes, INT, site.name)]]
     if isinstance(site, LayerSite):
         for x, width in ((site.inputs[0], site.filter_shape[2]), (site.summand, site.width)):
             if x:
-                rows = draft.op("Reshape", x, draft.constant([-1, width], INT), T=FLOAT)
+                values = gathered(draft, x, FLOAT, site.name)
+                rows = draft.op("Reshape", values, draft.constant([-1, width], INT), T=FLOAT)
                 finite = draft.op("IsFinite", rows, T=FLOAT)
                 rows = draft.op(
                     "Select", finite, rows, draft.op("ZerosLike", rows, T=FLOAT), T=FLOAT
@@ -131,6 +139,12 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
                 if x is site.inputs[0] and site.is_pointwise and width <= WIDEST_SAMPLE:
                     probes[-1].append(_sampled(draft, rows))
     return probes
+
+
+def _runs(sizes: np.ndarray, count: int) -> list[Shapes]:
+    """So many shapes for each run, each of which ends in -1."""
+    shapes = [tuple(own[:-1].tolist()) for own in np.split(sizes, np.flatnonzero(sizes < 0) + 1)]
+    return [shapes[at : at + count] for at in range(0, len(shapes) - 1, count)]
 
 
 def _sampled(draft: Draft, rows: Edge) -> Edge:

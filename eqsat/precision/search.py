@@ -7,12 +7,12 @@ from functools import cache, cached_property
 from math import inf
 
 from eqsat.precision.forms.lowering import Choice
-from eqsat.precision.forms.prices import multiplications
 from eqsat.precision.forms.recipes import WIDE, Plan, Step
 from eqsat.precision.harms import harms_of
 from eqsat.precision.lab import Lab
 from eqsat.precision.menu import Offers
 from eqsat.precision.observing import Observations
+from eqsat.precision.picks import score_error, scoring
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Answer, Measure
 from eqsat.precision.settings import Goal
@@ -39,7 +39,7 @@ class Search:
         self, lab: Lab, offers: Offers, seen: Observations, measure: Measure, goal: Goal
     ) -> None:
         self._lab, self._offers, self._seen = lab, offers, seen
-        self._measure, self._budget, self._costs = measure, goal.budget, goal.costs
+        self._measure, self._budget = measure, goal.budget
         self._entries = offers.unlike_entries
         self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
         self._worst: list[Invocation] = []
@@ -129,19 +129,22 @@ class Search:
     @cached_property
     def _harms(self) -> dict[Step, float]:
         def errors(plan: Plan) -> tuple[float, float]:
+            if by_scores:
+                pairs = ((exact[c], self._trial(plan, scoring(c))) for c in calls)
+                return (error := score_error(pairs)), error
             answers = self._answers(plan, calls)
             own, plain = self._measure.score(answers).error, self._measure.of_floats
             return own if plain is self._measure else plain.score(answers).error, own
 
         calls = self._ranking_calls(2 * len(self._offers.menu))
+        if by_scores := self._lab.picks and not self._measure.of_floats.counts:
+            exact = {call: self._trial({}, scoring(call)) for call in calls}
         return harms_of(self._offers.menu, errors, self._budget)
 
     def _ranking_calls(self, trials: int) -> list[Invocation]:
         """Only a held-out one shows what clipping costs. More would no longer be held out."""
-        shapes, calls = self._offers.shapes, [*self._worst, *self._seen.calibrating]
-        sites = {site.key: site for site in self._seen.shapes}.values()
-        work = sum(multiplications(site, shapes[site.key]) for site in sites)
-        seconds = trials * self._costs.layer(max(work, 1), 0, "float32") / 1e6
+        calls = [*self._worst, *self._seen.calibrating]
+        seconds = trials * max(self._offers.mix.microseconds, 1) / 1e6
         count = min(int(RANKING_SECONDS / seconds), MOST_RANKING_CALLS)
         each = max(count // len(self._entries), 1)
         return [c for e in self._entries for c in [c for c in calls if c.entry == e][:each]]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from eqsat.graphs.edits import edges_of, edited, insert, make_node
+from eqsat.graphs.edits import after, edges_of, edited, insert, make_node
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import variable
 from eqsat.ops.attrs import encode
@@ -16,6 +16,7 @@ from eqsat.precision.forms.recipes import Menu, Plan, Recipe
 from eqsat.precision.forms.sites import Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
+from eqsat.precision.picks import scoring_entries
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
 from eqsat.precision.sessions import answer
@@ -37,12 +38,14 @@ def trying(lab: Lab, menu: Menu) -> Iterator[Trial]:
                 switches[site.key] = draft.op("Placeholder", dtype=INT)
             _switch(lab, draft, site, menu[site.key], switches[site.key])
         loading, weights = _as_variables(draft)
+    entries = lab.also_fed(switches)
+    entries |= {_LOAD: loading} | scoring_entries(lab, draft, entries)
 
     def trial(plan: Plan, call: Invocation) -> Outputs:
         chosen = {key: menu[key].index(plan[key]) + 1 if key in plan else 0 for key in switches}
         return answer(session, call, {key: np.array(n, np.int32) for key, n in chosen.items()})
 
-    with lab.session(draft, lab.also_fed(switches) | {_LOAD: loading}) as session:
+    with lab.session(draft, entries) as session:
         answer(session, Invocation("its weights", _LOAD, weights))
         yield trial
 
@@ -63,7 +66,8 @@ def _as_variables(draft: Draft) -> tuple[Entry, dict[str, np.ndarray]]:
 
 def _switch(lab: Lab, draft: Draft, site: Site, recipes: Sequence[Recipe], number: Edge) -> None:
     (x, *others), last = site.inputs, site.body[-1]
-    fork = draft.op("_SwitchN", x, number, T=lab.dtype(x), num_outs=len(recipes) + 1).node
+    within = after(lab.view.scopes[site.name][-1:])
+    fork = draft.op("_SwitchN", x, number, *within, T=lab.dtype(x), num_outs=len(recipes) + 1).node
     results = [alone(draft, site, r, [Edge(fork, n), *others]) for n, r in enumerate(recipes, 1)]
     head = draft.nodes[site.name]
     draft.nodes[site.name] = edited(head, [Edge(fork, 0) if e == x else e for e in edges_of(head)])

@@ -73,7 +73,8 @@ def protect(graph: Flat, context: Context) -> None:
 
 
 def note_hazards(graph: Flat, context: Context) -> None:
-    graph.hazards = context.shielder.exposure(graph.nodes, graph.interface, graph.passed)
+    if not graph.is_extracted:  # Otherwise, its caller has noted them.
+        graph.hazards = context.shielder.exposure(graph.nodes, graph.interface, graph.passed)
 
 
 def inline_convolutions(graph: Flat, context: Context) -> None:

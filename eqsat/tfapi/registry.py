@@ -24,6 +24,7 @@ def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> Op
 
 _INT, _T = {"type": DT_INT32}, {"type_attr": "T"}
 _KEY, _VALUE = {"type_attr": "Tin"}, {"type_attr": "Tout"}
+_BRANCHES = [{"type_attr": "S"}, *({**kind, "number_attr": "N"} for kind in (_INT, _T))]
 _OWN = {
     definition.name: definition
     for definition in (
@@ -34,6 +35,7 @@ _OWN = {
         _definition(scans.STACK, [_T, _INT, _INT], _T, T="type"),
         _definition(scans.LAST, [_T, _INT], _T, T="type"),
         _definition(scans.FINAL, [_T, _INT], _T, T="type", varies="shape"),
+        _definition(scans.CHOICE, _BRANCHES, _T, T="type", S="type", N="int", kind="string"),
         _definition(LOOKUP, [_KEY, _VALUE, _VALUE, _KEY], _VALUE, Tin="type", Tout="type"),
     )
 }

@@ -9,6 +9,7 @@
 | `ScanStack(x, loop, count)` | The values of `x` in all rounds |
 | `ScanLast(x, loop)` | Its value in the last round; zeros if there is no round |
 | `ScanFinal(state, loop)` | The state after the last round |
+| `ScanChoice(selector, *loops, *xs)` | The `x` of the branch that is taken, for lower precision |
 
 With `stops`, the count is only an estimate: there is a round as long as the first state is true.
 Such a loop has states and finals alone. A state keeps the shape of its start, unless `varies` gives
@@ -22,9 +23,9 @@ for the checks in it. These ops never reach a file.
 from rewrites.ops import names
 
 STEP, ITEM, STATE, LOOP = "ScanStep", "ScanItem", "ScanState", "ScanLoop"
-STACK, LAST, FINAL = "ScanStack", "ScanLast", "ScanFinal"
+STACK, LAST, FINAL, CHOICE = "ScanStack", "ScanLast", "ScanFinal", "ScanChoice"
 
 ENDS = names(f"{STACK} {LAST} {FINAL}")
-CLOSING = ENDS | {LOOP}
+CLOSING = ENDS | {LOOP, CHOICE}
 """They read what lies in the loop, and stand behind it."""
 SCANS = CLOSING | {STEP, ITEM, STATE}

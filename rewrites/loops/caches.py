@@ -11,6 +11,13 @@ CUT = like("StridedSlice")
 _OLD, _NEW = f32[2, None, 3], f32[2, 1, 3]
 
 
+def _state(start: Expr, slot: int = 0) -> Op:
+    return op.ScanState(start, op.ScanStep(3, loop="loop"), slot=slot)
+
+
+_GROWN = [op.Concat(_state(f32[2, 3], slot), f32[2, 1], axis=1) for slot in (0, 1)]
+
+
 def _cutting(index: slice, axis: int = 1) -> dict[str, object]:
     sliced = indexed(_OLD, [*[WHOLE] * axis, index])
     return {"bounds": sliced.inputs[1:], "cut": op.StridedSlice(**sliced.attrs)}
@@ -60,8 +67,8 @@ def are_joined(xs: list[Value]) -> bool:
 
 @loops(
     EXACT,
-    example=case(xs=[f32[2, 4], f32[2, 4]], axis=0, **_cutting(slice(None, -1), 2)),
-    declines=case(xs=[f32[2, 4], f32[2, 4]], axis=2, **_cutting(slice(None, -1), 2)),
+    example=case(xs=_GROWN, axis=0, **_cutting(slice(None, -1), 2)),
+    declines=case(xs=_GROWN, axis=2, **_cutting(slice(None, -1), 2)),
 )
 def cut_before_pack(xs: Many, axis: Axis, bounds: Many, cut: Like = CUT) -> Rewrite:
     return cut(op.Pack(*xs, axis=axis), *bounds).to(each_cut(cut, xs, axis)).pays_if(are_joined(xs))
@@ -80,10 +87,10 @@ def by_parts(f: Node, old: Value, new: Value, axis: int) -> Expr:
 @loops(
     ROUNDING,
     example=[
-        case(x=f32[2, 1, 3], old=_OLD, new=_NEW, axis=1, f=op.BatchMatMulV2(adj_y=True)),
-        case(x=f32[2, 1, 5], old=f32[2, 4, 3], new=_NEW, axis=-2, f="BatchMatMulV2"),
+        case(x=f32[2, 1, 3], old=_state(_OLD), new=_NEW, axis=1, f=op.BatchMatMulV2(adj_y=True)),
+        case(x=f32[2, 1, 5], old=_state(f32[2, 4, 3]), new=_NEW, axis=-2, f="BatchMatMulV2"),
     ],
-    declines=case(x=f32[4, 1, 1], old=_NEW, new=_NEW, axis=0, f="BatchMatMulV2"),
+    declines=case(x=f32[4, 1, 1], old=_state(_NEW), new=_NEW, axis=0, f="BatchMatMulV2"),
 )
 def product_by_parts(
     x: Tensor, old: Tensor, new: Tensor, axis: Axis, f: Like = like("BatchMatMulV2")
@@ -132,7 +139,7 @@ def transpose_after_update(
     return updated.to(updated_before(write, x, permutation(p)))
 
 
-@loops(EXACT, example=case(x=f32[2, 3, 4], p=[1, 2, 0], rows=f32[3, 1, 2], axis=1))
+@loops(EXACT, example=case(x=_state(f32[2, 3, 4]), p=[1, 2, 0], rows=f32[3, 1, 2], axis=1))
 def transpose_after_append(x: Tensor, p: Const, rows: Tensor, axis: Axis) -> Rewrite:
     perm = permutation(p)
     joined = op.Concat(x, op.Transpose(rows, inverse(perm)), axis=perm[axis])

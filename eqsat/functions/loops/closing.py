@@ -5,6 +5,7 @@ from collections.abc import Callable
 from eqsat.functions.loops.rolling import rolled
 from eqsat.functions.loops.scan import Scan, Writer, can_leave, checks
 from eqsat.functions.shapes import CallShapes
+from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.edits import (
     Nodes,
     after,
@@ -40,38 +41,47 @@ def close_loops(
     nodes: Nodes, interface: Interface, shapes: CallShapes, options: Options
 ) -> tuple[Nodes, bool]:
     """The graph without scans, and whether one of them was unrolled."""
-    roots, has_unrolled = interface.names, False
     rows = {dtype_named(node.attr["T"].type) for node in nodes.values() if node.op == ITEM}
     unpacks = all(is_available("Unpack", dtype, options.target) for dtype in rows)
-    unroll = unpacks and options.objective == "latency"
+    may_unroll, has_unrolled = unpacks and options.objective == "latency", False
     for name in [name for name, node in nodes.items() if node.op == STEP]:
-        nodes = needed(nodes, roots)
-        scan = Scan.of(nodes, nodes[name])
-        values = [data_inputs(end)[0] for end in scan.ends]
-        live = needed(nodes, [*scan.inner, *(edge.node for edge in (scan.count, *values))])
-        facts = shapes.facts(live, interface.feeds)
-        nodes = _loosened(nodes, scan, facts, shapes)
-        scan = Scan.of(nodes, nodes[name])
-        checking = [n for n, node in scan.inner.items() if checks(node, facts, shapes.library)]
-        is_plain = not (scan.goes_on or checking) and all(
-            is_pure(n.op) for n in scan.inner.values()
-        )
-        rounds = (facts[scan.count].items or (None,))[0]
-        writer, done = Writer(dict(nodes), scan.scope), list[Edge]()
-        is_short = isinstance(rounds, int) and rounds * (len(scan.inner) + 1) <= MAX_UNROLLED
-        if unroll and is_plain and is_short and isinstance(rounds, int):
-            results, has_unrolled = _unrolled(scan, rounds, writer), True
-        else:
-            collected = [facts[value] for value in values]
-            results, done = rolled(scan, collected, checking, writer, shapes.library)
-        for knot in scan.knots:
-            writer.nodes[knot.name] = make_node(knot.name, "NoOp", [*done, *scan.waits])
-        for end, result in zip(scan.ends, results, strict=True):
-            inputs = [result, *([] if done else scan.waits)]
-            writer.nodes[end.name] = identity(end.name, inputs, end.attr["T"].type, end.device)
-        copies = {end.name for end in scan.ends} - set(roots)
-        nodes = bypassed(needed(writer.nodes, roots), copies)[0]
+        nodes, is_unrolled = close_loop(nodes, name, interface, shapes, may_unroll=may_unroll)
+        has_unrolled |= is_unrolled
     return nodes, has_unrolled
+
+
+def close_loop(
+    nodes: Nodes, step: str, interface: Interface, shapes: CallShapes, *, may_unroll: bool
+) -> tuple[Nodes, bool]:
+    nodes = needed(nodes, roots := interface.names)
+    scan = Scan.of(nodes, nodes[step])
+    values = [data_inputs(end)[0] for end in scan.ends]
+    live = needed(nodes, [*scan.inner, *(edge.node for edge in (scan.count, *values))])
+    facts = shapes.facts(live, interface.feeds)
+    nodes = _loosened(nodes, scan, facts, shapes)
+    scan = Scan.of(nodes, nodes[step])
+    switched = in_v1_flow(scan.inner)  # Nothing can wait for one of those. Trials bring them.
+    checking = [
+        name
+        for name, node in scan.inner.items()
+        if name not in switched and checks(node, facts, shapes.library)
+    ]
+    is_plain = not checking and all(is_pure(node.op) for node in scan.inner.values())
+    (rounds,) = (None if scan.goes_on else facts[scan.count].items) or (None,)
+    rounds = rounds if isinstance(rounds, int) and may_unroll and is_plain else 0
+    writer, done = Writer(dict(nodes), scan.scope), list[Edge]()
+    if is_unrolled := 0 < rounds * (len(scan.inner) + 1) <= MAX_UNROLLED:
+        results = _unrolled(scan, rounds, writer)
+    else:
+        collected = [facts[value] for value in values]
+        results, done = rolled(scan, collected, checking, writer, interface, shapes.library)
+    for knot in scan.knots:
+        writer.nodes[knot.name] = make_node(knot.name, "NoOp", [*done, *scan.waits])
+    for end, result in zip(scan.ends, results, strict=True):
+        inputs = [result, *([] if done else scan.waits)]
+        writer.nodes[end.name] = identity(end.name, inputs, end.attr["T"].type, end.device)
+    copies = {end.name for end in scan.ends} - set(roots)
+    return bypassed(needed(writer.nodes, roots), copies)[0], is_unrolled
 
 
 def _loosened(nodes: Nodes, scan: Scan, facts: dict[Edge, Facts], shapes: CallShapes) -> Nodes:

@@ -12,7 +12,7 @@ from eqsat.functions.loops.counting import Count, check_lists, count, ending
 from eqsat.functions.loops.drafting import Draft, draft
 from eqsat.functions.loops.reading import LIST_OPS, Loop, read_frame, read_while
 from eqsat.functions.loops.rounds import Values, rounds_of_loop
-from eqsat.functions.loops.scan import Writer, can_leave, checks
+from eqsat.functions.loops.scan import Writer, can_leave, checks, scopes_of
 from eqsat.functions.loops.stopping import stopping
 from eqsat.functions.loops.varying import Known, settled
 from eqsat.functions.shapes import CallShapes
@@ -125,7 +125,10 @@ class Opener:
             check_lists(drafted, counted, facts)
             may_skip = not counted.is_positive
         # The loop ran after these, although the scan may not read them.
-        guards = after(name for name, node in before.items() if self._matters(node, facts))
+        scopes = scopes_of(before)
+        around = max((scopes[edge.node] for edge in loop.waits), key=len, default=())
+        visible = (name for name in before if scopes[name] == around[: len(scopes[name])])
+        guards = after(name for name in visible if self._matters(before[name], facts))
         flags = {"loop": step, "stops": bool(test), "may_skip": may_skip}
         writer.nodes[step] = make_node(step, STEP, [counted.edge, *guards], **flags)
         self._tie(drafted, facts, may_skip, writer)
@@ -134,9 +137,10 @@ class Opener:
         return _as_scan(loop, drafted, counted, guards, awaited, facts, writer)
 
     def _matters(self, node: NodeDef, facts: Known) -> bool:
-        """Whether it has an effect or is a check."""
+        """Whether it has an effect, is a check, or begins a scan around the loop."""
         is_idle = node.op in PLACEHOLDERS or node.op == "NoOp"
-        return not is_idle and (not is_pure(node.op) or checks(node, facts, self.shapes.library))
+        is_plain = is_pure(node.op) and node.op != STEP
+        return not (is_idle or is_plain) or checks(node, facts, self.shapes.library)
 
     def _tie(self, drafted: Draft, facts: Known, may_skip: bool, writer: Writer) -> None:
         """What must not leave the loop waits for the step."""

@@ -1,8 +1,9 @@
 """A scan as a While."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from eqsat.functions.arguments import COPIED_BYTES
 from eqsat.functions.bodies import Body, returning
 from eqsat.functions.library import Library, State
 from eqsat.functions.loops.in_place import writing_last
@@ -16,6 +17,8 @@ from eqsat.graphs.edits import (
     make_node,
     type_list,
 )
+from eqsat.graphs.encoding import node_bytes
+from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.ops.definitions import input_dtypes
@@ -34,7 +37,12 @@ class Carried(NamedTuple):
 
 
 def rolled(
-    scan: Scan, values: Sequence[Facts], checks: Sequence[str], outside: Writer, library: Library
+    scan: Scan,
+    values: Sequence[Facts],
+    checks: Sequence[str],
+    outside: Writer,
+    interface: Interface,
+    library: Library,
 ) -> tuple[list[Edge], list[Edge]]:
     """What each of the scan's ends comes to, given the facts of what it collects; then its end."""
     impure = {name for name, node in scan.inner.items() if not is_pure(node.op)}
@@ -66,7 +74,7 @@ def rolled(
             sizes = [dim if isinstance(dim, int) else -1 for dim in facts.shape or ()]
             shapes[end.name] = outside.constant(-1 if facts.shape is None else sizes)
             carried[end.name] = _list(end, scan, shapes[end.name], inside, outside)
-    _capture({count: limit}, carried, inside)
+    _capture({count: limit}, carried, inside, outside, interface.opaque)
     body = _function(carried, inside, [(v.following, v.dtype) for v in carried.values()], checks)
     functions = {"cond": _condition(carried, step, limit, scan.goes_on), "body": body}
     is_stateless = all(library.state(node) == State.PURE for node in scan.inner.values())
@@ -118,14 +126,25 @@ def _carry(edge: Edge, dtype: int, carried: dict[str, Carried], inside: Writer) 
     return own
 
 
-def _capture(captured: dict[Edge, Edge], carried: dict[str, Carried], inside: Writer) -> None:
-    """Carry along whatever else the body reads from outside."""
+def _capture(
+    captured: dict[Edge, Edge],
+    carried: dict[str, Carried],
+    inside: Writer,
+    outside: Writer,
+    fed: Container[str],
+) -> None:
+    """Carry along whatever else the body reads from outside, or copy it if it is a small Const."""
 
     def own(edge: Edge, dtype: int) -> Edge:
         if edge.node in inside.nodes:
             return edge
         if edge not in captured:
-            captured[edge] = _carry(edge, dtype, carried, inside)
+            source = outside.nodes[edge.node]
+            is_const = source.op == "Const" and not (source.input or edge.node in fed)
+            if is_const and node_bytes(source) <= COPIED_BYTES:
+                captured[edge] = inside.insert(edited(source, name="constant"))
+            else:
+                captured[edge] = _carry(edge, dtype, carried, inside)
         return captured[edge]
 
     for name, node in list(inside.nodes.items()):

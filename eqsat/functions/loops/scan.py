@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from eqsat.costs.kernels import TYPICAL_ROUNDS
@@ -28,7 +29,7 @@ from eqsat.ops.inference import checks_indices
 from eqsat.ops.operations import Operations
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef, tf
-from rewrites.language.scans import ENDS, LOOP, STATE, STEP
+from rewrites.language.scans import CLOSING, ENDS, LOOP, STATE, STEP
 from rewrites.ops import INDEX_CHECKS, NUMERIC_CHECKS
 
 
@@ -97,17 +98,26 @@ class Scan:
         return self.step.name.rpartition("/")[0]
 
 
-def scans_of(nodes: Nodes) -> list[Scan]:
-    return [Scan.of(nodes, node) for node in nodes.values() if node.op == STEP]
+def scopes_of(nodes: Nodes) -> dict[str, tuple[str, ...]]:
+    """The steps of the scans that each node lies in, from the outside. They must be in order."""
+    found: dict[str, tuple[str, ...]] = dict.fromkeys(nodes, ())
+    for name, node in nodes.items() if any(node.op == STEP for node in nodes.values()) else ():
+        sources = [found[edge.node] for edge in edges_of(node)]
+        if node.op in CLOSING:
+            found[name] = sources[0][:-1] if node.op == LOOP else sources[1]
+        else:
+            found[name] = (*max(sources, key=len, default=()), *[name] * (node.op == STEP))
+    return found
 
 
 def rounds_by_node(nodes: Nodes, facts: Mapping[Edge, Facts]) -> dict[str, int]:
     """For those that lie in a scan, on a typical request."""
-    found: dict[str, int] = {}
-    for scan in scans_of(nodes):
-        (rounds,) = facts[scan.count].as_example().items or (None,)
-        found |= dict.fromkeys(scan.inner, rounds if isinstance(rounds, int) else TYPICAL_ROUNDS)
-    return found
+
+    def rounds(step: str) -> int:
+        (count,) = facts[data_inputs(nodes[step])[0]].as_example().items or (None,)
+        return count if isinstance(count, int) else TYPICAL_ROUNDS
+
+    return {name: prod(map(rounds, steps)) for name, steps in scopes_of(nodes).items() if steps}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Finding the sites of a flat graph."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from math import prod
@@ -19,7 +20,7 @@ from eqsat.precision.forms.sites import (
     Window,
 )
 from eqsat.precision.forms.view import FloatGraph
-from rewrites.ops import SPARSE_SEGMENTS
+from rewrites.ops import GATHERS, SPARSE_SEGMENTS
 
 LEAST_TABLE = 1024
 """Elements. The nodes that widen a smaller one take as much as it would save."""
@@ -45,7 +46,29 @@ def sites_of(view: FloatGraph) -> list[Site]:
     claimed: set[str] = set()
     by_key = sorted((s for s in sites if isinstance(s, LayerSite)), key=lambda layer: layer.key)
     whole: dict[Site, Site] = {layer: with_tail(view, layer, claimed) for layer in by_key}
-    return [whole.get(site, site) for site in sites]
+    found = {site.name: whole.get(site, site) for site in (*sites, *_tied(view, by_key))}
+    return [replace(found[n], depth=len(view.scopes[n])) for n in view.nodes if n in found]
+
+
+def _tied(view: FloatGraph, layers: Sequence[LayerSite]) -> Iterator[Lookup]:
+    """The lookups in weights that only they and the layers of one key read."""
+    by_name = {layer.name: layer for layer in layers}
+    for source, layer in {view.inputs[layer.name][1]: layer for layer in layers}.items():
+        readers, axis = [name for name, _ in view.readers[source]], int(not layer.is_transposed)
+        lookups = [name for name in readers if name not in by_name]
+        is_whole = layer.weights.shape[axis:][:1] == (layer.width,) and layer.scale is None
+        is_plain = is_whole and len(layer.weights.shape) == 2 and source.node not in view.kept
+        if not is_plain or any(by_name[n].key != layer.key for n in readers if n in by_name):
+            continue
+        if all(_picks_rows(view, name, axis) for name in lookups):
+            for name in lookups:
+                ids = view.inputs[name][1]
+                yield Lookup(layer.key, (name,), (ids,), layer.weights, axis, layer)
+
+
+def _picks_rows(view: FloatGraph, name: str, axis: int) -> bool:
+    is_plain = view.nodes[name].op in GATHERS and not view.attr(name, "batch_dims")
+    return is_plain and name not in view.hidden and table_of(view, name) == (0, axis)
 
 
 def _key(constant: Constant, *more: object) -> str | None:

@@ -70,6 +70,11 @@ def takes_tail(layer: LayerSite, recipe: Recipe) -> bool:
     return is_product or layer.activation in (None, "Relu", "Relu6")
 
 
+def weights_of(draft: Draft, layer: LayerSite, recipe: Recipe, rank: int) -> Edge:
+    shape, dtype = layer.filter_shape[-rank:], DType(recipe.form.value)
+    return draft.once((recipe, rank), lambda: draft.constant(layer.matrix.reshape(shape), dtype))
+
+
 def layer_in(
     draft: Draft,
     layer: LayerSite,
@@ -80,8 +85,7 @@ def layer_in(
 ) -> Edge:
     """The body and perhaps the tail, in the dtype of a recipe that needs no calibration."""
     dtype, rank = DType(recipe.form.value), 4 if layer.window or summand else 2
-    rows, shape = as_operand(draft, layer, x, dtype, rank), layer.filter_shape[-rank:]
-    weights = draft.once((recipe, rank), lambda: draft.constant(layer.matrix.reshape(shape), dtype))
+    rows, weights = as_operand(draft, layer, x, dtype, rank), weights_of(draft, layer, recipe, rank)
     bias = draft.constant(np.zeros(layer.width) if layer.bias is None else layer.bias, dtype)
     if summand:  # The kernel would write beyond one that is too small.
         summand = reshaped(draft, summand, result_shape(draft, layer, rows, dtype, 4), dtype)

@@ -148,7 +148,7 @@ def _floats(
     return y if is_fused else draft.op("AddV2", y, bias, T=FLOAT)
 
 
-def _weights(draft: Draft, layer: LayerSite, recipe: Rounded, rank: int) -> Edge:
+def weights_of(draft: Draft, layer: LayerSite, recipe: Rounded, rank: int) -> Edge:
     shape = layer.filter_shape[-rank:]
     return draft.once((recipe, rank), lambda: draft.constant(recipe.weights.reshape(shape), SIGNED))
 
@@ -171,7 +171,7 @@ def _multiplied(
     y = draft.op(
         PRODUCT,
         as_operand(draft, layer, x, dtype, 2),
-        _weights(draft, layer, recipe, 2),
+        weights_of(draft, layer, recipe, 2),
         bias,
         *floats,
         *draft.view.awaited(steps),
@@ -210,7 +210,7 @@ def _convolved(
     return draft.op(
         DEPTHWISE if layer.is_depthwise else CONVOLUTION,
         x,
-        _weights(draft, layer, recipe, 4),
+        weights_of(draft, layer, recipe, 4),
         bias,
         *summed,
         *floats,

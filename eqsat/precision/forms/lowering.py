@@ -43,6 +43,7 @@ class Mix:
                 wanted: list[Held | Step] = [*read, *way.steps]
                 children = tuple(classes.setdefault(x, len(classes)) for x in wanted)
                 self._steps |= {step: classes[step] for step in way.steps}
+                way = way._replace(cost=way.cost * ways.rounds(held.edge.node))
                 self._ways.append((held, way))
                 self._nodes.append(ENode(classes[held], children, way.cost))
         self.microseconds = sum(way.cost for _, way in self._ways if way.write is None)
@@ -85,7 +86,7 @@ def alone(draft: Draft, site: Site, recipe: Recipe, inputs: Sequence[Edge]) -> E
     """The body of one site for these inputs, with float32 all around it."""
     draft.beside(site.name)
     if isinstance(site, Lookup):
-        return looked_up(draft, site, recipe.form, *inputs)
+        return looked_up(draft, site, recipe, *inputs)
     if isinstance(site, LayerSite) and isinstance(recipe, Rounded):
         if recipe.form == Form.INT8_BY_ROW:
             return kernels.by_row(draft, site, recipe, *inputs)

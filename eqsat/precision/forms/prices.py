@@ -3,22 +3,33 @@
 from collections.abc import Mapping, Sequence
 from math import prod
 from statistics import median
+from typing import NamedTuple
 
 from eqsat.costs import CostModel
 from eqsat.costs.machine import PASSES
 from eqsat.graphs.names import Edge
 from eqsat.precision.forms.recipes import Form, Recipe
-from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site
+from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site, Use
 from eqsat.precision.forms.view import FloatGraph
 from rewrites import ops as traits
+from rewrites.language.scans import SCANS
 from rewrites.ops import names
 
 _KINDS = {
-    "view": traits.COPIES | traits.RESHAPES | traits.READS_NO_VALUES | traits.SOURCES | {"Const"},
+    "view": traits.COPIES
+    | traits.RESHAPES
+    | traits.READS_NO_VALUES
+    | traits.SOURCES
+    | {"Const", *SCANS},
     "softmax": traits.SOFTMAXES,
     "curve": names("Elu Tanh Sigmoid Erf Erfc Exp"),
     "arithmetic": traits.ELEMENTWISE | traits.REDUCTIONS | names("BiasAdd AddN MaxPool AvgPool"),
 }
+
+
+class Typical(NamedTuple):
+    shapes: Shapes
+    rounds: float
 
 
 def multiplications(site: Site, shapes: Shapes) -> int:
@@ -28,22 +39,24 @@ def multiplications(site: Site, shapes: Shapes) -> int:
 
 
 class Prices:
-    """`shapes` are those of a typical request, by the key of a site. Other sizes follow."""
+    """Each is for one run of a node. Sizes that are not `typical` follow from those that are."""
 
     def __init__(
         self,
         view: FloatGraph,
         sites: Sequence[Site],
-        shapes: Mapping[str, Shapes],
+        typical: Mapping[Use, Typical],
         costs: CostModel,
     ) -> None:
-        self._view, self._shapes, self._costs = view, shapes, costs
-        seen = [site for site in sites if site.key in shapes]
+        self._view, self._costs = view, costs
+        self._shapes = shapes = {use: own.shapes for use, own in typical.items()}
+        seen = [site for site in sites if site.use in shapes]
+        self._rounds = {view.scopes[site.name]: typical[site.use].rounds for site in seen}
         self._sizes: dict[str, float] = {
             edge.node: prod(shape)
             for site in seen
             for edge, shape in zip(
-                [*site.inputs, Edge(site.name, 0)], shapes[site.key], strict=True
+                [*site.inputs, Edge(site.name, 0)], shapes[site.use], strict=True
             )
         }
         usual = median(self._sizes.values() or [0])
@@ -51,9 +64,15 @@ class Prices:
             if name not in self._sizes:
                 self._sizes[name] = self._size(name, usual)
 
+    def rounds(self, name: str) -> float:
+        """How often a node runs in a request."""
+        return self._rounds.get(self._view.scopes[name], 1)
+
     def site(self, site: Site, recipe: Recipe) -> float:
         """Of its kernel, and of the passes that its form always needs."""
-        shapes, form = self._shapes[site.key], recipe.form
+        if site.use not in self._shapes:
+            return 0.0  # No request reaches it, but one reaches another use of its weights.
+        shapes, form = self._shapes[site.use], recipe.form
         if isinstance(site, Lookup):
             return self._lookup(site, form)
         dtype = Form.INT8 if form == Form.INT8_BY_ROW else form
@@ -70,7 +89,7 @@ class Prices:
         """Beyond float32, in which a bag's rows are never copied."""
         if form == Form.FLOAT32:
             return 0.0
-        op, (ids, result) = self._view.nodes[lookup.name].op, self._shapes[lookup.key]
+        op, (ids, result) = self._view.nodes[lookup.name].op, self._shapes[lookup.use]
         is_bag = op not in traits.GATHERS
         picked = ids[0] * prod(result[1:]) if is_bag else prod(result)
         passes = ["to float32", *["float32 move"] * is_bag]

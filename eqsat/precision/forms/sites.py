@@ -1,6 +1,6 @@
 """The layers, products and lookups of a flat graph that have a form of lower precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
@@ -12,6 +12,9 @@ from rewrites.ops import names
 DEPTHWISE = "DepthwiseConv2dNative"
 PRODUCTS = names("MatMul BatchMatMul BatchMatMulV2")
 SPARSE_PRODUCT = "SparseTensorDenseMatMul"
+
+Use = tuple[str, int, type]
+"""Tells a weight's layers in a loop from those before it, and from lookups."""
 
 Shapes = list[tuple[int, ...]]
 """Of a site's inputs, and of the result of its first node."""
@@ -27,6 +30,12 @@ class Site:
     """The nodes that its lowered form stands for, each reading the one before."""
     inputs: tuple[Edge, ...]
     """The computed ones."""
+    depth: int = field(default=0, kw_only=True)
+    """Among loops and branches."""
+
+    @property
+    def use(self) -> Use:
+        return self.key, self.depth, self.__class__
 
     @property
     def name(self) -> str:
@@ -38,6 +47,8 @@ class Lookup(Site):
     table: Constant
     axis: int
     """A row is what lies behind this axis."""
+    layer: "LayerSite | None" = None
+    """That whose weights the table is, and whose key it then has."""
 
     @property
     def rows(self) -> np.ndarray:

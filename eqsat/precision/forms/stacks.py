@@ -4,6 +4,7 @@ from collections.abc import Container
 
 import numpy as np
 
+from eqsat.costs.streaming import PANEL
 from eqsat.graphs.edits import needed, rewired
 from eqsat.graphs.names import Edge
 from eqsat.precision.forms.following import kept_channels
@@ -49,6 +50,30 @@ def with_plain_layers(
     if not origins:
         return view, {}
     return view.of(needed(rewired(draft.nodes, moves), view.interface.names)), origins
+
+
+def without_panels(view: FloatGraph) -> FloatGraph:
+    """With one matrix for the weights that were laid out in panels."""
+    draft, matrices = Draft(view), dict[Edge, Edge]()
+    for name in view.by_op.get("BatchMatMulV2", ()):
+        x, source = view.inputs[name]
+        weights, turn = view.constant(source), view.only_reader(name)
+        if not (weights and weights.shape[2:] == (PANEL,) and turn and len(view.sizes(x)) == 2):
+            continue
+        if turn[0].op != "Transpose" or not (flat := view.only_reader(turn[0].name)):
+            continue
+        (count, depth, _), order = weights.shape, view.constant(view.inputs[turn[0].name][1])
+        is_plain = not any(view.attr(name, flag) for flag in ("adj_x", "adj_y"))
+        is_whole = flat[0].op == "Reshape" and view.sizes(Edge(flat[0].name, 0))[1:] == [
+            count * PANEL
+        ]
+        if is_plain and is_whole and order and order.array.tolist() == [1, 0, 2]:
+            draft.beside(name)
+            if source not in matrices:
+                matrices[source] = draft.constant(weights.array.swapaxes(0, 1).reshape(depth, -1))
+            awaited = view.awaited([name, turn[0].name, flat[0].name])
+            draft.replace(flat[0].name, draft.op("MatMul", x, matrices[source], *awaited, T=FLOAT))
+    return view.of(needed(draft.nodes, view.interface.names)) if matrices else view
 
 
 def _turned(draft: Draft, name: str) -> Edge | None:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from eqsat.graphs.names import Edge
-from eqsat.precision.forms.recipes import HALF, Form
+from eqsat.precision.forms.recipes import HALF, Form, Recipe
 from eqsat.precision.forms.sites import SPARSE_PRODUCT, Lookup
+from eqsat.precision.forms.tied import read_from_layer
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from rewrites.language import DType
 from rewrites.ops import SPARSE_SEGMENTS
@@ -26,8 +27,10 @@ def int8_form(lookup: Lookup) -> Form:
     return Form.INT8_BY_ROW if by_column > 4 * small else Form.INT8
 
 
-def looked_up(draft: Draft, lookup: Lookup, form: Form, indices: Edge) -> Edge:
-    view, name, ids = draft.view, lookup.name, indices
+def looked_up(draft: Draft, lookup: Lookup, recipe: Recipe, indices: Edge) -> Edge:
+    if lookup.layer:
+        return read_from_layer(draft, lookup, recipe, indices)
+    view, name, ids, form = draft.view, lookup.name, indices, recipe.form
     op = view.nodes[name].op
     index = view.attr(name, "Tidx" if op in SPARSE_SEGMENTS else "Tindices", INT)
     if op == SPARSE_PRODUCT:

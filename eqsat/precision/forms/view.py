@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eqsat.functions.library import Library
+from eqsat.functions.loops.scan import scopes_of
 from eqsat.functions.shapes import CallShapes
 from eqsat.graphs.controls import in_v1_flow
 from eqsat.graphs.edits import Nodes, control_inputs, edited, insert, make_node
@@ -57,9 +58,13 @@ class FloatGraph(Index):
 
     @cached_property
     def hidden(self) -> set[str]:
-        """The nodes that stay as they are. What lies in a loop or a branch cannot be observed."""
+        """The nodes that stay as they are. What lies in a v1 loop or branch cannot be observed."""
         elsewhere = {name for name, node in self.nodes.items() if "GPU" in node.device.upper()}
         return in_v1_flow(self.nodes) | self.opaque | elsewhere
+
+    @cached_property
+    def scopes(self) -> dict[str, tuple[str, ...]]:
+        return scopes_of(self.nodes)
 
     def shape(self, edge: Edge) -> Shape | None:
         return self._facts.get(edge, Facts()).shape
@@ -89,11 +94,12 @@ class FloatGraph(Index):
         return self.shapes.outputs(self.nodes[name], [*map(Facts.of, operands)], LARGE)[0].constant
 
     def only_reader(self, name: str) -> tuple[NodeDef, int] | None:
-        """With the position of its input, if nothing else needs this node."""
+        """With the position of its input, if nothing else needs this node and both run as often."""
         readers = self.readers[Edge(name, 0)]
         if name in self.kept or len(readers) != 1 or readers[0][0] in self.hidden:
             return None
-        return self.nodes[readers[0][0]], readers[0][1]
+        reader, at = readers[0]
+        return (self.nodes[reader], at) if self.scopes[reader] == self.scopes[name] else None
 
     def awaited(self, names: Iterable[str]) -> list[Edge]:
         """The control edges of these nodes, and of the constants that they read."""

@@ -58,6 +58,7 @@ class Ways:
         halves_allowed: bool,
     ) -> None:
         self._view, self._menu, self._prices = view, menu, prices
+        self.rounds = prices.rounds
         self._sites = {site.name: site for site in sites if site.key in menu}
         self._norms = {norm.nodes[-1]: norm for norm in norms}
         self._ends: dict[str, list[tuple[Site, bool]]] = defaultdict(list)
@@ -159,7 +160,7 @@ class Ways:
         """With what it costs beyond its kernel."""
         x, end = site.inputs[0], Edge(site.body[-1], 0)
         if isinstance(site, Lookup):
-            write = _with(looked_up, site, recipe.form)
+            write = _with(looked_up, site, recipe)
             return Way(0.0, write, [(x, FLOAT)]) if format == FLOAT else None
         if not isinstance(site, LayerSite):
             operands = [(edge, ROUNDED) for edge in site.inputs]
