@@ -3,6 +3,7 @@
 import numpy as np
 
 from eqsat.ops.attrs import encode
+from eqsat.precision.decisions import tokens
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import Observations
@@ -17,7 +18,7 @@ NOISES = [np.array(size, np.float32) for size in (100, -100)]
 def scrambled(lab: Lab, seen: Observations) -> dict[tuple[Invocation, str], np.ndarray]:
     """The outputs that are no floats, when each site gives noise. What stays, no site decides.
 
-    A yes or no changes under the noise or under its opposite, so both are tried.
+    A yes or no changes under the noise or under its opposite, so both are tried for such.
     """
     if not any(seen.counts.values()):
         return {}
@@ -30,9 +31,11 @@ def scrambled(lab: Lab, seen: Observations) -> dict[tuple[Invocation, str], np.n
         seeds = draft.constant([seed, 0], INT)
         noise = draft.op("StatelessRandomNormal", shape, seeds, Tseed=INT)
         draft.replace(last, draft.op("Mul", noise, size, T=FLOAT))
+    noises = NOISES[: 1 if {*seen.counts.values()} <= {tokens, None} else 2]
     with lab.session(draft, lab.also_fed({"\0": size})) as session:
         for call, expected in seen.expected.items():
-            ones, others = (outcome_of(session, call, {"\0": n}) for n in NOISES)
+            outcomes = [outcome_of(session, call, {"\0": n}) for n in noises]
+            ones, others = outcomes[0], outcomes[-1]
             if isinstance(ones, Failure) or isinstance(others, Failure):
                 raise NotLowered(
                     f"{call.name} fails on noise in the layers, by which the decisions in "

@@ -29,6 +29,9 @@ from rewrites.language.scans import FINAL, ITEM, STACK, STATE
 
 INT32, VARIANT, BOOL = (dtype.as_datatype_enum for dtype in (tf.int32, tf.variant, tf.bool))
 
+_CARRIED_AS = {tf.qint8: tf.int8, tf.quint8: tf.uint8, tf.qint32: tf.int32}
+"""NextIteration has no kernel for these."""
+
 
 class Carried(NamedTuple):
     dtype: int
@@ -143,6 +146,10 @@ def _capture(
             is_const = source.op == "Const" and not (source.input or edge.node in fed)
             if is_const and node_bytes(source) <= COPIED_BYTES:
                 captured[edge] = inside.insert(edited(source, name="constant"))
+            elif plain := _CARRIED_AS.get(kind := tf.DType(dtype)):
+                bits = outside.add("Bitcast", [edge], T=kind, type=plain)
+                bits = _carry(bits, plain.as_datatype_enum, carried, inside)
+                captured[edge] = inside.add("Bitcast", [bits], T=plain, type=kind)
             else:
                 captured[edge] = _carry(edge, dtype, carried, inside)
         return captured[edge]

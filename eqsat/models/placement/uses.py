@@ -24,7 +24,7 @@ from rewrites import ops as traits
 from rewrites.ops import names
 from rewrites.runtime.kernels import HEEDS_CONST
 
-_HANDS_ON = traits.COPIES | traits.RESHAPES | traits.ENTERS | traits.SWITCHES
+_HANDS_ON = traits.COPIES | traits.RESHAPES | traits.ENTERS | traits.SWITCHES | {"Bitcast"}
 _PACKING = ("_FusedQuantized", "_QuantizedMatMul", "_MklNativeFused")
 """They keep their packed weights, whether those come from a Const or not."""
 _BIASES = names("BiasAdd Add AddV2")
