@@ -24,7 +24,7 @@ from eqsat.precision.exactness import exact_sites
 from eqsat.precision.forms.finding import sites_of
 from eqsat.precision.forms.sites import Site
 from eqsat.precision.forms.stacks import with_plain_layers, without_panels
-from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph
+from eqsat.precision.forms.view import FLOAT, Draft, FloatGraph, stand_ins
 from eqsat.precision.nesting import closed, laid_open
 from eqsat.precision.sessions import session_of
 from eqsat.precision.state import keeping, writers
@@ -44,10 +44,12 @@ class Lab:
         named = interface.names
         called = needed(nodes, named)
         inliner = Inliner(self._library)
-        flat = laid_open(inliner.inline(called, interface), interface, inliner, options)
-        flat = _unshielded(flat, set(named))
+        flat = inliner.inline(called, interface)
+        stored = _stored(flat, subject.model)
+        opened = laid_open(flat | stand_ins(flat, stored), interface, inliner, options)
+        flat = _unshielded(needed(flat | opened | {n: flat[n] for n in stored}, named), set(named))
         self._loading = needed(nodes, (name for name in nodes if name not in called))
-        view = FloatGraph(flat, interface, self._library, _stored(flat, subject.model))
+        view = FloatGraph(flat, interface, self._library, stored)
         view = without_panels(view)
         self.view = with_plain_layers(view)[0]
         self.sites, flat = sites_of(self.view), self.view.nodes

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from eqsat.precision.forms.moves import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
@@ -47,6 +48,7 @@ class _Tensor:
         return Code(steps, int(np.ceil(255 * -low / (high - low))))
 
 
+@threadpool_limits.wrap(1)  # On a busy machine, the threads of BLAS mostly wait for each other.
 def int8_recipes(
     view: FloatGraph, layers: Sequence[LayerSite], ranges: Mapping[Slot, Range]
 ) -> dict[str, list[Rounded]]:

@@ -10,6 +10,7 @@ from eqsat.functions.loops.scan import Writer, scopes_of
 from eqsat.functions.staying import LOWERED_FLOW, is_compiled
 from eqsat.graphs.calls import callees_of
 from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow
+from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import (
     Nodes,
     after,
@@ -58,7 +59,7 @@ def _opened(writer: Writer, node: NodeDef, bodies: Sequence[Body]) -> Nodes:
         for name, inner in body.nodes.items():
             edges = [Edge(names[edge.node], edge.port) for edge in edges_of(inner)]
             if name in passed:
-                is_const = writer.nodes[passed[name].node].op in ("Const", "ReadVariableOp")
+                is_const = writer.nodes[origin(writer.nodes, passed[name]).node].op == "Const"
                 edges = [passed[name], *after([gate.node] * (not is_const))]
                 inner = identity(name, [], inner.attr["dtype"].type)
             elif inner.op not in ("Const", "Identity"):

@@ -14,12 +14,12 @@ from eqsat.graphs.edits import Nodes, control_inputs, edited, insert, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
-from eqsat.graphs.specialize import constant, placeholder
+from eqsat.graphs.specialize import constant
 from eqsat.ops.attrs import decode, encode
 from eqsat.ops.constants import LARGE, Constant
 from eqsat.ops.facts import Facts
 from eqsat.ops.store import tensor_of
-from eqsat.tfapi import NodeDef, tf
+from eqsat.tfapi import NodeDef, TensorProto, tf
 from rewrites.language import DType
 from rewrites.language.dims import Shape
 from rewrites.ops import COPIES
@@ -27,6 +27,16 @@ from rewrites.ops import COPIES
 FLOAT, INT = DType("float32"), DType("int32")
 NARROW = "narrow"
 """The scope, within the name of a node, of those that stand in for it."""
+
+
+def stand_ins(nodes: Nodes, stored: Mapping[str, Constant]) -> Nodes:
+    """For each of the nodes that read a weight, a Const that has its shape and no content."""
+    shapes = {name: tf.TensorShape(stored[name].shape) for name in stored if name in nodes}
+    dtype = tf.float32.as_datatype_enum
+    return {
+        name: constant(name, TensorProto(dtype=dtype, tensor_shape=shape.as_proto()))
+        for name, shape in shapes.items()
+    }
 
 
 class FloatGraph(Index):
@@ -44,14 +54,7 @@ class FloatGraph(Index):
     ) -> None:
         super().__init__(nodes, interface)
         self._stored, self.shapes = stored or {}, CallShapes(library)
-        shaped = {
-            name: placeholder(
-                name, nodes[name].attr["dtype"].type, tf.TensorShape(x.shape).as_proto()
-            )
-            for name, x in self._stored.items()
-            if name in nodes
-        }
-        self._facts = self.shapes.facts(nodes | shaped, interface.feeds)
+        self._facts = self.shapes.facts(nodes | stand_ins(nodes, self._stored), interface.feeds)
 
     def of(self, nodes: Nodes) -> "FloatGraph":
         return FloatGraph(nodes, self.interface, self.shapes.library, self._stored)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from eqsat.costs.machine import PASSES
 from eqsat.graphs.edits import edges_of
 from eqsat.graphs.names import Edge
 from eqsat.ops.definitions import output_dtypes
@@ -112,7 +113,9 @@ class Ways:
             yield Way(len(ports) * prices.of("to float32", Edge(name, 0)), _widened, ports)
         if norm := self._norms.get(name):
             write = _with(fused_norm, norm)
-            yield Way(prices.of("float32 norm", norm.x), write, [(norm.x, FLOAT)])
+            yield Way(
+                PASSES["norm call"] + prices.of("float32 norm", norm.x), write, [(norm.x, FLOAT)]
+            )
         if node.op in _SHAPE_QUERIES and name not in view.hidden:
             [x] = view.inputs[name]
             for format in (*[HALF] * (x.node in self._halves), *self._codes.get(x, ())):
