@@ -18,7 +18,7 @@ from eqsat.options import Options
 from eqsat.progress import counted
 from eqsat.rulebook import select_rules
 from eqsat.shields.mended import Mended, note_on
-from eqsat.stages import callees, optimizing, parsing, preparing
+from eqsat.stages import callees, convolutions, optimizing, parsing, preparing
 from eqsat.stages.context import Context, Stage, repeated
 from rewrites.language import Rule
 
@@ -28,7 +28,7 @@ STAGES: tuple[Stage, ...] = (
     preparing.release_reads,
     preparing.protect,
     preparing.note_hazards,
-    preparing.inline_convolutions,
+    convolutions.inline_convolutions,
     preparing.open_loops,
     repeated(
         preparing.open_tables,
@@ -36,6 +36,7 @@ STAGES: tuple[Stage, ...] = (
         optimizing.close_tables,
         optimizing.inline_more,
         optimizing.close_loops,
+        convolutions.inline_convolutions,
     ),
     parsing.parse_less,
     preparing.await_reads,

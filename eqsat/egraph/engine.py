@@ -60,7 +60,7 @@ class Engine:
     ) -> tuple[GraphDef, Run]:
         """The cheapest form, and the last run that it took."""
         rules = self.rules
-        if interface.is_compiled or self.options.target == "xla":
+        if not self.frees_from_xla(interface):
             rules = [rule for rule in rules if rule.ruleset != without_xla.name]
         others = [rule for rule in rules if not regroups(rule)]
         stops = [Phase.COLUMNS] * (not has_many_weights(graph)) + [Phase.REGROUPING]
@@ -75,6 +75,11 @@ class Engine:
         if is_due and not has_many_weights(result):
             result, *_ = self._run(result, again, examples, frames, others)
         return result, self.runs[-1]
+
+    def frees_from_xla(self, interface: Interface) -> bool:
+        """Whether the rules that replace what only XLA runs apply to this graph."""
+        is_wanted = not interface.is_compiled and self.options.target != "xla"
+        return is_wanted and any(rule.ruleset == without_xla.name for rule in self.rules)
 
     @phases({"saturating": 3, "extracting": 2})
     def _run(

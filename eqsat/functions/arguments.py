@@ -7,7 +7,6 @@ from dataclasses import replace
 from eqsat.functions.bodies import Body
 from eqsat.functions.branches import constant_behind
 from eqsat.functions.callers import declared_shapes
-from eqsat.functions.compiled import only_convolves
 from eqsat.graphs.calls import batched_inputs, first_argument
 from eqsat.graphs.copies import origins
 from eqsat.graphs.edits import data_inputs, edges_of, edited, identity, insert, needed, rewired
@@ -25,8 +24,13 @@ BOUND = 1
 """tf2onnx takes a loop's first two variables for the counter and its bound, without looking."""
 
 
-def constant_arguments(node: NodeDef, bodies: Sequence[Body], graph: Index) -> dict[int, NodeDef]:
-    """The arguments that are constant, on every round if the node is a loop, by position."""
+def constant_arguments(
+    node: NodeDef, bodies: Sequence[Body], graph: Index, *, copies: bool = False
+) -> dict[int, NodeDef]:
+    """The arguments that are constant, on every round if the node is a loop, by position.
+
+    With `copies`, also the large ones that others read too.
+    """
     edges, readers = data_inputs(node)[first_argument(node) :], graph.readers
     positions: Collection[int] = range(batched_inputs(node), len(edges))
     if node.op in WHILES:
@@ -42,12 +46,7 @@ def constant_arguments(node: NodeDef, bodies: Sequence[Body], graph: Index) -> d
             continue
         users = sum(body.arguments[at] in live for body, live in zip(bodies, used, strict=True))
         is_sole = users <= 1 and len(readers[Edge(source.name, 0)]) == len(readers[edges[at]]) == 1
-        if (
-            is_sole
-            or not users
-            or node_bytes(source) <= COPIED_BYTES
-            or _is_depthwise(source, bodies)
-        ):
+        if copies or is_sole or not users or node_bytes(source) <= COPIED_BYTES:
             constants[at] = source
     return constants
 
@@ -56,12 +55,6 @@ def _passed_through(body: Body) -> list[int]:
     """The variables that a loop's body returns as they came."""
     sources, pairs = origins(body.nodes), zip(body.arguments, body.results, strict=True)
     return [at for at, (x, y) in enumerate(pairs) if sources[Edge(y, 0)] == Edge(x, 0)]
-
-
-def _is_depthwise(filters: NodeDef, bodies: Sequence[Body]) -> bool:
-    """Such a call dissolves once its weights are seen to be finite, and then the copies merge."""
-    depth = [dim.size for dim in filters.attr["value"].tensor.tensor_shape.dim][2:3]
-    return depth == [1] and all(only_convolves(body, "Conv2D") for body in bodies)
 
 
 def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:

@@ -5,45 +5,22 @@ from dataclasses import replace
 
 from eqsat.functions.bodies import Body
 from eqsat.functions.library import Library
-from eqsat.functions.shapes import CallShapes, Sketch
 from eqsat.functions.staying import XLA, has_mark, is_for_xla
-from eqsat.graphs.edits import data_inputs
-from eqsat.ops.definitions import attr_of
 from eqsat.tfapi import NodeDef, all_nodes
 
-_AROUND_CONVOLUTIONS = frozenset(
+AROUND_CONVOLUTIONS = frozenset(
     {
         *("Placeholder", "Const", "Identity", "NoOp", "ReadVariableOp", "BiasAdd", "Pad"),
         *("Reshape", "ExpandDims", "Squeeze", "Transpose", "SpaceToBatchND", "BatchToSpaceND"),
     }
 )
-_COMPILABLE = _AROUND_CONVOLUTIONS | {
+_COMPILABLE = AROUND_CONVOLUTIONS | {
     *("AddV2", "AddN", "Sub", "Mul", "RealDiv", "Neg", "Square", "SquaredDifference", "Rsqrt"),
     *("Erf", "Log1p", "Expm1", "LogSoftmax", "Relu", "Relu6", "Cast", "Sum", "Mean", "Shape"),
     *("MatMul", "BatchMatMulV2", "Conv2D", "DepthwiseConv2dNative", "GatherV2", "Fill", "Tile"),
     *("ConcatV2", "Pack", "Unpack", "Split", "SplitV", "Slice", "StridedSlice", "BroadcastTo"),
     *("PartitionedCall", "StatefulPartitionedCall"),
 }
-
-
-def only_convolves(body: Body, op: str) -> bool:
-    """Keras compiles a lone Conv2D because TensorFlow's fused CPU kernel lacks groups."""
-    others = [node for node in body.nodes.values() if node.op not in _AROUND_CONVOLUTIONS]
-    return bool(others) and all(
-        node.op == op and attr_of(node, "data_format").s == b"NHWC" for node in others
-    )
-
-
-def may_have_groups(body: Body, given: Sequence[Sketch], shapes: CallShapes) -> bool:
-    """Whether the body, with its calls inlined, has a Conv2D that is not proven to lack groups."""
-    convolutions = [node for node in body.nodes.values() if node.op == "Conv2D"]
-    edges = [edge for node in convolutions for edge in data_inputs(node)]
-    found = shapes.tensors(body.nodes, edges, zip(body.interface.feeds, given, strict=True))
-    for node, (x, _), (kernel, _) in zip(convolutions, found[::2], found[1::2], strict=True):
-        axis = attr_of(node, "data_format").s.index(b"C") - 4
-        if not (x and kernel and len(x) >= len(kernel) == 4 and x[axis] and x[axis] == kernel[2]):
-            return True
-    return False
 
 
 def compiled_functions(library: Library) -> set[str]:

@@ -36,7 +36,11 @@ def is_compiled(node: NodeDef, body: Body) -> bool:
 
 
 def is_for_xla(node: NodeDef) -> bool:
-    return has_mark(node.attr, XLA) or any(key in node.attr for key in _COMPILED_CLUSTERS)
+    return has_mark(node.attr, XLA) or is_clustered(node)
+
+
+def is_clustered(node: NodeDef) -> bool:
+    return any(key in node.attr for key in _COMPILED_CLUSTERS)
 
 
 def rounds_its_own_way(node: NodeDef, library: Library) -> bool:

@@ -34,6 +34,7 @@ def needs_of(before: Sequence[GraphDef], after: Sequence[GraphDef]) -> tuple[lis
     is_newer = new.release > old.release
     text = f"TensorFlow {version} or later ({why})"
     text += f"; {earlier} did for the original" if is_newer else _AS_BEFORE * (version == earlier)
+    text += "; no XLA, which the original needed" * (had_xla and not has_xla)
     needs = [Need("tensorflow", text, is_newer)]
     if has_xla:
         needs.append(Need("xla", NEEDS_XLA + _AS_BEFORE * had_xla, not had_xla))

@@ -1,6 +1,6 @@
 """The stage that sends the bodies of the branches, loops and calls that stay through all stages."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ import numpy as np
 from eqsat.functions import arguments
 from eqsat.functions.bodies import Body
 from eqsat.functions.callers import bodies_of, retargeted
-from eqsat.functions.compiled import compiled_functions, only_convolves, still_compiles, uncompiled
-from eqsat.functions.library import IMPLEMENTS, Library
+from eqsat.functions.compiled import compiled_functions, still_compiles
+from eqsat.functions.library import IMPLEMENTS
 from eqsat.functions.loops.rounds import Values, rounds_of_while
 from eqsat.functions.marks import is_for_another_tool
 from eqsat.functions.shapes import CallShapes, Sketch, with_shapes
@@ -28,27 +28,21 @@ from eqsat.ops.targets import may_reshape_loops
 from eqsat.progress import counted
 from eqsat.stages.context import Context
 from eqsat.tfapi import NodeDef, tf
-from rewrites.ops import CALLS, WHILES
+from rewrites.ops import WHILES
 
 
-class _Setting(NamedTuple):
+class Setting(NamedTuple):
     """What a body inherits from its caller, as `Interface` names it."""
 
     is_amplified: bool = False
     is_compiled: bool = False
 
 
-def convolves(node: NodeDef, library: Library) -> bool:
-    """Whether it is a compiled call of nothing but a convolution."""
-    bodies = bodies_of(node, library) if node.op in CALLS else []
-    return any(is_compiled(node, body) and only_convolves(body, "Conv2D") for body in bodies)
-
-
-def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | None = None) -> None:
+def optimize_callees(graph: Flat, context: Context) -> None:
     nodes, interface = graph.nodes, graph.interface
     library, level, shielder = context.library, context.options.level, context.shielder
-    calls = [name for name in nodes if library.functions and (chosen is None or name in chosen)]
-    if not (calls := [name for name in calls if callees_of(nodes[name], library.functions)]):
+    calls = [n for n in nodes if library.functions and callees_of(nodes[n], library.functions)]
+    if not calls:
         return
     facts, sketches = context.shapes.up_to(calls, nodes, interface.feeds, graph.examples)
     values = Values.of(nodes, interface, graph.examples, CallShapes(library), facts)
@@ -64,7 +58,7 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
                 result[name] = shielder.within(node, nodes, sketches[name])
             continue
         if not (bodies := bodies_of(node, library)):
-            graph.bodies += _optimize_in_place(node, context) * (chosen is None)
+            graph.bodies += _optimize_in_place(node, context)
             continue
         compiled = interface.is_compiled or any(is_compiled(node, body) for body in bodies)
         if compiled and level < 2:
@@ -81,18 +75,14 @@ def optimize_callees(graph: Flat, context: Context, chosen: Container[str] | Non
         passed = {body.arguments[at] for body in bodies for at in constants}
         bodies = [arguments.with_constants(body, constants) for body in bodies]
         reads_itself = node.op in WHILES and not amplifying.isdisjoint(callees_of(node, ()))
-        is_amplified = (name in amplified or reads_itself) and not convolves(node, library)
-        setting = _Setting(is_amplified, compiled)
-        done = [_optimized(body, given, name, context, setting, passed) for body in bodies]
+        setting = Setting(name in amplified or reads_itself, compiled)
+        done = [optimized_body(body, given, name, context, setting, passed) for body in bodies]
         optimized, cost = [body for body, _ in done], sum((c for _, c in done), Cost()) * times
         if compiled and not still_compiles(bodies, optimized, library):
-            graph.bodies += Cost(cost.before, cost.before) * (chosen is None)
+            graph.bodies += Cost(cost.before, cost.before)
             continue
-        # What is chosen will be inlined or come here again, and is counted then.
-        graph.bodies += cost if chosen is None and name not in graph.rolled else cost.saving
+        graph.bodies += cost.saving if name in graph.rolled else cost
         shorter, moved = arguments.without_arguments(node, constants)
-        if convolves(node, library) and only_convolves(optimized[0], "DepthwiseConv2dNative"):
-            optimized = [uncompiled(shorter, optimized[0])]
         result[name] = retargeted(shorter, optimized, library)
         moves |= moved
     graph.nodes = needed(rewired(result, moves), interface.names)
@@ -112,17 +102,17 @@ def _optimize_in_place(node: NodeDef, context: Context) -> Cost:
         if is_due and body and name not in compiled_functions(context.library):
             context.replaced[name] = Cost()
             unknown = [Sketch()] * len(body.arguments)
-            optimized, context.replaced[name] = _optimized(body, unknown, node.name, context)
+            optimized, context.replaced[name] = optimized_body(body, unknown, node.name, context)
             context.library.replace(name, optimized)
     return sum((context.replaced.get(name, Cost()) for name in names), Cost())
 
 
-def _optimized(
+def optimized_body(
     body: Body,
     given: Sequence[Sketch],
     caller: str,
     context: Context,
-    setting: _Setting = _Setting(),
+    setting: Setting = Setting(),
     passed: Collection[str] = (),
 ) -> tuple[Body, Cost]:
     """With what one run of it adds to the latency of its caller, if that is the objective."""

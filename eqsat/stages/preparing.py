@@ -2,7 +2,8 @@
 
 from eqsat.functions.branches import take_branches
 from eqsat.functions.callers import bodies_of, retargeted
-from eqsat.functions.compiled import may_have_groups, uncompiled
+from eqsat.functions.compiled import uncompiled
+from eqsat.functions.convolutions import may_have_groups
 from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.library import State
@@ -14,7 +15,6 @@ from eqsat.graphs.edits import Nodes, after, edges_of, edited
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
-from eqsat.stages.callees import convolves, optimize_callees
 from eqsat.stages.context import Context
 from rewrites.ops import CALLS, VARIABLE_READS
 
@@ -73,14 +73,6 @@ def note_hazards(graph: Flat, context: Context) -> None:
     graph.hazards = context.shielder.exposure(graph.nodes, graph.interface, graph.passed)
 
 
-def inline_convolutions(graph: Flat, context: Context) -> None:
-    """Once a compiled one no longer needs XLA it is inlined, and the rules see through it."""
-    library, nodes = context.library, graph.nodes
-    if context.options.level >= 2 and (found := {n for n in nodes if convolves(nodes[n], library)}):
-        optimize_callees(graph, context, found)
-        inline(graph, context)
-
-
 def open_loops(graph: Flat, context: Context) -> None:
     """Loops that count become scans."""
     if opening.opens_loops(context.options):
@@ -101,7 +93,8 @@ def _uncompile_ungrouped(nodes: Nodes, interface: Interface, context: Context) -
         bodies = bodies_of(nodes[name], library) if nodes[name].op in CALLS else []
         if bodies and is_marked(nodes[name], bodies[0], XLA):
             flat = context.inliner.flat(nodes[name].attr["f"].func.name, bodies[0])
-            if name not in interface.opaque and not may_have_groups(flat, given, shapes):
+            images = [node for node in flat.nodes.values() if node.op == "Conv2D"]
+            if name not in interface.opaque and not may_have_groups(images, flat, given, shapes):
                 node = edited(nodes[name])
                 released[name] = retargeted(node, [uncompiled(node, flat)], library)
     return nodes | released if released else nodes

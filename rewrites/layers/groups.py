@@ -41,7 +41,7 @@ def ignores_padding(conv: Node) -> bool:
     ],
 )
 def grouped_to_depthwise(x: Tensor, w: Tensor, conv: Like = like("Conv2D")) -> Rewrite:
-    """Taken whatever it costs: only without groups can the convolution leave its XLA call.
+    """Taken whatever it costs: this kernel is made for them, and needs no XLA.
 
     One kernel multiplies the padding and another skips it, which shows if a weight is not finite.
     """

@@ -78,7 +78,7 @@ _GROUPED = Op("Conv2D", alias="convolution").where(may_have_groups)
 )
 def biased_groups() -> Expr:
     """The fused kernel of a convolution and a bias lacks groups."""
-    return biased(_squeezed(_GROUPED))
+    return biased(_squeezed(weighted(_GROUPED)))
 
 
 @hazard(

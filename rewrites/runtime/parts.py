@@ -143,9 +143,14 @@ def biased(layer: Pattern) -> Op:
     return Op(BATCH_NORMS | {"BiasAdd"}, layer, Variadic(Any()))
 
 
+def weighted(layer: Pattern) -> Expr:
+    """A layer under any constant factors, which go into its weights."""
+    return through(PRODUCT, where=lambda node: any(x.is_const for x in node.inputs))(layer)
+
+
 def shifted(*ops: str) -> Expr:
-    """A layer with a bias. Constant factors between the two go into its weights."""
-    layer = through(PRODUCT, where=lambda node: any(x.is_const for x in node.inputs))(Op(ops))
+    """A layer with a bias."""
+    layer = weighted(Op(ops))
     bias = Any().where(lambda x: x.is_const or x.rank == 1)
     return one_of(biased(layer), CommutativeOp(SUM, layer, bias))
 

@@ -1,5 +1,6 @@
 """Results that a server without XLA can run."""
 
+import os
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 from tensorflow.compiler.tf2xla.python import xla
 
 import eqsat
-from tests.graph_making import graph_of, ops_in, run_served, x_of
+from tests.graph_making import calls_in, graph_of, ops_in, run_served, x_of
 
 X = np.arange(20, dtype="float32").reshape(4, 5)
 
@@ -118,18 +119,44 @@ def test_they_stay_for_a_target_that_takes_them():
         assert "XlaDynamicUpdateSlice" in xla_ops(optimized(graph_with(moved), target=target))
 
 
-def test_a_server_without_xla_runs_the_result_and_not_the_original(tmp_path):
+def convolved(x, *shape, **attrs):
+    """As Keras writes it. Whole numbers add up to the same in any order."""
+    w = np.random.default_rng(0).integers(-3, 4, shape).astype("float32")
+    return tf.function(lambda a: tf.nn.convolution(a, w, **attrs), jit_compile=True)(x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "attrs"),
+    [
+        ((None, 4), (3, 2, 6), {"dilations": 2, "padding": "SAME"}),
+        ((4, 5, 5), (2, 2, 2, 2), {"strides": 2, "data_format": "NCHW"}),
+        ((6, 2, 3, 3), (2, 2, 1, 2, 3), {"padding": "SAME", "data_format": "NCDHW"}),
+    ],
+)
+def test_a_grouped_convolution_leaves_its_compiled_call(shape, filters, attrs):
+    before = graph_of(lambda: convolved(x_of(None, *shape), *filters, **attrs))
+    after = optimized(before)
+    assert calls_in(after) == 0
+    x = np.random.default_rng(0).integers(-3, 4, [2, *(size or 7 for size in shape)])
+    assert_same_answers(before, after, {"x": x})
+
+
+def test_a_server_without_xla_or_onednn_runs_the_result_and_not_the_original(tmp_path):
     def build():
         x = x_of(4, 5)
-        return in_loop(x, tf.cast(x[0, 3], tf.int32))
+        image = tf.reshape(in_loop(x, tf.cast(x[0, 3], tf.int32)), [1, 1, 5, 4])
+        scaled = convolved(image, 1, 2, 2, 4, padding="SAME") * X[1, :4]
+        return tf.nn.bias_add(scaled, X[2, :4])
 
     before = graph_of(build)
-    result = eqsat.optimize(before, outputs="y", verify=False)
-    assert "xla" not in [need.kind for need in result.report.needs]
+    result = eqsat.optimize(before, outputs="y", verify=False, disable="split_image_groups")
+    assert [need.kind for need in result.report.needs] == ["tensorflow", "cpu"]
+    assert "no XLA" in result.report.needs[0].text
     np.save(tmp_path / "x.npy", X)
     for name, graph in {"before": before, "after": result.graph_def}.items():
         (tmp_path / name).write_bytes(graph.SerializeToString())
     command = [sys.executable, "-c", WITHOUT_XLA, "x.npy", "before", "after"]
-    failures = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert failures.stdout.startswith("before") and "XLA" in failures.stdout
+    env = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "0"}
+    failures = subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
+    assert failures.startswith("before") and "XLA" in failures
     np.testing.assert_array_equal(np.load(tmp_path / "after.npy"), run_served(before, x=X))

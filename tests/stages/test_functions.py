@@ -109,9 +109,9 @@ def grouped_convolution(channels_per_group):
     ("channels_per_group", "inline", "calls"),
     [(2, (), 2), (2, "xla", 2), (4, (), 2), (4, "xla", 0)],
 )
-def test_a_compiled_convolution_is_never_inlined_with_groups(channels_per_group, inline, calls):
+def test_the_inliner_leaves_a_compiled_convolution_with_groups(channels_per_group, inline, calls):
     before = grouped_convolution(channels_per_group)
-    after = optimized(before, inline=inline)
+    after = optimized(before, inline=inline, disable="without_xla")
     assert calls_in(after) == calls
     assert_served_alike(before, after, x=np.ones((1, 8, 8, 4)))
 

@@ -19,8 +19,9 @@ from rewrites.meanings.scalars import Scalar
 Operands = Sequence[tuple[Any, str]]
 
 CHECKS = ops.INDEX_CHECKS | ops.NUMERIC_CHECKS | {"Assert"}
-WINDOWS = ops.PLANAR | ops.names("MaxPool AvgPool")
+WINDOWS = ops.CONVOLUTIONS | ops.names("MaxPool AvgPool")
 
+_FIRST = {4: b"NCHW", 5: b"NCDHW"}
 _OPERATIONS = Operations()
 
 
@@ -65,35 +66,46 @@ def _layer(node: NodeDef, inputs: Operands, outputs: int) -> list[np.ndarray]:
         raise unsafe
     if node.op in ops.BATCH_NORMS and node.attr["is_training"].b:
         rest[2:] = [(x.ravel()[:0], kind) for x, kind in rest[2:]]  # Training does not read them.
-    is_first = node.attr["data_format"].s == b"NCHW" and image.ndim == 4
+    rank = 5 if node.op == "Conv3D" else 4
+    is_first = (node.attr["data_format"].s, image.ndim) == (_FIRST[rank], rank)
     if is_first:
-        node, image = _channels_last(node), image.transpose(0, 2, 3, 1)
-    if node.op in WINDOWS and not _window_fits(node, image, [x for x, _ in rest]):
+        node, image = _channels_last(node, rank), np.moveaxis(image, 1, -1)
+    if node.op in WINDOWS and not _window_fits(node, image, [x for x, _ in rest], rank):
         raise unsafe
-    first, *others = execute_op(node, [(image, dtype), *rest], outputs)
-    return [first.transpose(0, 3, 1, 2) if is_first else first, *others]
+    if node.op == "Conv3D":
+        first, others = _by_group(node, image, rest[0][0], dtype), []
+    else:
+        first, *others = execute_op(node, [(image, dtype), *rest], outputs)
+    return [np.moveaxis(first, -1, 1) if is_first else first, *others]
 
 
-def _channels_last(source: NodeDef) -> NodeDef:
-    """Only some builds of TensorFlow run NCHW on a CPU."""
-    node = edited(source)
-    node.attr["data_format"].s = b"NHWC"
+def _by_group(node: NodeDef, x: np.ndarray, w: np.ndarray, dtype: str) -> np.ndarray:
+    """Only XLA has a Conv3D with groups."""
+    groups = max(x.shape[-1] // w.shape[-2], 1)
+    pairs = zip(np.split(x, groups, -1), np.split(w, groups, -1), strict=True)
+    return np.concatenate([execute_op(node, [(a, dtype), (b, dtype)], 1)[0] for a, b in pairs], -1)
+
+
+def _channels_last(source: NodeDef, rank: int) -> NodeDef:
+    """Only some builds of TensorFlow take the channels first on a CPU."""
+    node, order = edited(source), [0, *range(2, rank), 1]
+    node.attr["data_format"].s = bytes(source.attr["data_format"].s[axis] for axis in order)
     for name in {"strides", "dilations", "ksize", "explicit_paddings"} & set(node.attr):
         values = node.attr[name].list.i
-        values[:] = np.reshape(values, (4, -1))[[0, 2, 3, 1]].ravel().tolist() if values else []
+        values[:] = np.reshape(values, (rank, -1))[order].ravel().tolist() if values else []
     return node
 
 
-def _window_fits(node: NodeDef, image: np.ndarray, filters: list[np.ndarray]) -> bool:
-    def spatial(name: str, default: list[int]) -> np.ndarray:
+def _window_fits(node: NodeDef, image: np.ndarray, filters: list[np.ndarray], rank: int) -> bool:
+    def spatial(name: str, default: int) -> np.ndarray:
         values = node.attr[name].list.i if name in node.attr else []
-        return np.reshape(values or default, (4, -1)).sum(axis=1)[1:3]
+        return np.reshape(values or [default] * rank, (rank, -1)).sum(axis=1)[1:-1]
 
-    if image.ndim != 4 or any(x.ndim != 4 for x in filters):
+    if image.ndim != rank or any(x.ndim != rank for x in filters):
         return False
-    window = np.array(filters[0].shape[:2]) if filters else spatial("ksize", [1] * 4)
-    reach = (window - 1) * spatial("dilations", [1] * 4) + 1
-    room = image.shape[1:3] + spatial("explicit_paddings", [0] * 8)
+    window = np.array(filters[0].shape[:-2]) if filters else spatial("ksize", 1)
+    reach = (window - 1) * spatial("dilations", 1) + 1
+    room = image.shape[1:-1] + spatial("explicit_paddings", 0)
     return node.attr["padding"].s == b"SAME" or bool((reach <= room).all())
 
 
