@@ -41,7 +41,13 @@ class Finisher:
         pinned = {Edge.parse(name) for name in options.pin}
         inputs = tuple(name for name in options.inputs if Edge.parse(name) not in pinned)
         options = replace(options, inputs=inputs, pin={}, input_shapes={}, checkpoint=None)
-        stages = (preparing.freeze, preparing.inline, self._lower, optimizing.shield, _shield_new)
+        stages = (
+            preparing.freeze,
+            preparing.inline,
+            self._lower,
+            optimizing.shield,
+            optimize_callees,
+        )
         model = rewrite(wide, options, (), costs, stages).model
         return replace(model, notes=wide.notes)
 
@@ -70,9 +76,3 @@ class Finisher:
             lay_out_weights(graph, context)
             graph.nodes = closed(graph.nodes, interface, context.shapes)
             graph.rolled = graph.nodes.keys() - nodes.keys()
-
-
-def _shield_new(graph: Flat, context: Context) -> None:
-    """The bodies of the loops and branches that were written anew."""
-    is_body = graph.interface.origin.kind == "function"
-    optimize_callees(graph, context, None if is_body else graph.rolled)

@@ -1,5 +1,6 @@
 """Finding the sites of a flat graph."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -9,7 +10,7 @@ import numpy as np
 
 from eqsat.graphs.names import Edge
 from eqsat.ops.constants import Constant
-from eqsat.precision.forms.following import centred, extended, with_tail
+from eqsat.precision.forms.following import centred, extended, ignores_offset, with_tail
 from eqsat.precision.forms.sites import (
     DEPTHWISE,
     PRODUCTS,
@@ -29,13 +30,14 @@ LEAST_TABLE = 1024
 def sites_of(view: FloatGraph) -> list[Site]:
     """In the order of the graph."""
     sites: list[Site] = []
+    layers = _layers(view)
     latest: dict[str, str] = {}
     tables: dict[Edge, str | None] = {}
     for name, node in view.nodes.items():
         latest[name] = max((latest.get(edge.node, "") for edge in view.inputs[name]), default="")
         if name in view.hidden or not view.is_float(Edge(name, 0)):
             continue
-        if site := _layer(view, name):
+        if site := layers.get(name):
             sites.append(site)
             latest[name] = site.key
         elif lookup := _lookup(view, name, tables):
@@ -81,6 +83,28 @@ def _key(constant: Constant, *more: object) -> str | None:
     return digest.hexdigest()
 
 
+def _layers(view: FloatGraph) -> dict[str, LayerSite]:
+    """Those of one weight are centred together or not at all, so that it is stored once."""
+    free = (name for name in view.nodes if name not in view.hidden and view.is_float(Edge(name, 0)))
+    uses: dict[Edge, list[LayerSite]] = defaultdict(list)
+    for layer in filter(None, (_layer(view, name) for name in free)):
+        uses[view.inputs[layer.name][1]].append(layer)
+    found, keys = {}, dict[tuple[object, ...], str | None]()
+    for source, own in uses.items():
+        is_blind = all(ignores_offset(view, layer.body[-1]) for layer in own)
+        for layer in own:
+            layer = (
+                centred(layer) if is_blind and layer.width > 1 and not layer.is_depthwise else layer
+            )
+            scale = None if layer.scale is None else layer.scale.tobytes()
+            form = layer.window, layer.is_depthwise, layer.is_transposed, layer.width, scale
+            if (source, form) not in keys:
+                keys[source, form] = _key(layer.weights, *form, layer.is_centred)
+            if key := keys[source, form]:
+                found[layer.name] = replace(layer, key=key)
+    return found
+
+
 def _layer(view: FloatGraph, name: str) -> LayerSite | None:
     op = view.nodes[name].op
     if op not in PRODUCTS and op not in ("Conv2D", DEPTHWISE):
@@ -102,12 +126,7 @@ def _layer(view: FloatGraph, name: str) -> LayerSite | None:
         return None
     width = shape[-2 if is_transposed or op == DEPTHWISE else -1]
     layer = LayerSite("", (name,), (x,), weights, window, op == DEPTHWISE, is_transposed, width)
-    layer = centred(view, extended(view, layer))
-    scale = None if layer.scale is None else layer.scale.tobytes()
-    key = _key(
-        weights, window, op == DEPTHWISE, is_transposed, layer.width, scale, layer.is_centred
-    )
-    return replace(layer, key=key) if key else None
+    return extended(view, layer)
 
 
 def _window(view: FloatGraph, name: str) -> Window:

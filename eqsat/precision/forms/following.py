@@ -9,7 +9,16 @@ from eqsat.graphs.names import Edge
 from eqsat.ops.constants import Constant
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FLOAT, FloatGraph
-from rewrites.ops import ARG_EXTREMA, BINARY, COPIES, RESHAPES, SOFTMAXES, UNARY, names
+from rewrites.ops import (
+    ARG_EXTREMA,
+    BINARY,
+    COPIES,
+    READS_NO_VALUES,
+    RESHAPES,
+    SOFTMAXES,
+    UNARY,
+    names,
+)
 
 _SUMS = names("Add AddV2 AddN")
 _SIGNS = {"Add": (1, 1), "AddV2": (1, 1), "BiasAdd": (1, 1), "Sub": (1, -1)}
@@ -90,20 +99,32 @@ def kept_channels(view: FloatGraph, name: str) -> int:
     return max(int(sizes.array[-1]), 0)
 
 
-def centred(view: FloatGraph, layer: LayerSite) -> LayerSite:
+def ignores_offset(view: FloatGraph, name: str) -> bool:
+    """Whether all that reads a tensor is blind to what its channels have in common."""
+    edge = Edge(name, 0)
+    rank, readers = len(view.sizes(edge)), view.readers[edge]
+
+    def is_blind(reader: str, at: int) -> bool:
+        op, inputs = view.nodes[reader].op, view.inputs[reader]
+        if op in ARG_EXTREMA:
+            axis = view.constant(inputs[1])
+            return bool(axis and axis.array.item() in (-1, rank - 1))
+        if op in COPIES or op in RESHAPES or op == "StridedSlice":
+            is_whole = keeps_channels(view, reader) and (op != "StridedSlice" or cuts_rows(reader))
+            return not at and is_whole and ignores_offset(view, reader)
+        return op in SOFTMAXES or op in READS_NO_VALUES
+
+    def cuts_rows(reader: str) -> bool:
+        begin = view.constant(view.inputs[reader][1])
+        masks = (view.attr(reader, f"{kind}_mask") for kind in ("ellipsis", "new_axis"))
+        shrinks_last = view.attr(reader, "shrink_axis_mask", 0) >> (rank - 1)
+        return bool(begin and not any(masks) and not shrinks_last)
+
+    return name not in view.named and all(is_blind(*reader) for reader in readers)
+
+
+def centred(layer: LayerSite) -> LayerSite:
     """A large offset of all logits would otherwise take most of their digits."""
-
-    def ignores_offset(reader: str) -> bool:
-        if view.nodes[reader].op not in ARG_EXTREMA:
-            return view.nodes[reader].op in SOFTMAXES
-        axis = view.constant(view.inputs[reader][1])
-        return bool(axis and axis.array.item() in (-1, len(view.sizes(end)) - 1))
-
-    readers = view.readers[end := Edge(layer.body[-1], 0)]
-    if layer.is_depthwise or layer.width < 2 or end.node in view.named:
-        return layer
-    if not all(ignores_offset(reader) for reader, _ in readers):
-        return layer
     bias = None if layer.bias is None else layer.bias - layer.bias.mean()
     return replace(layer, is_centred=True, bias=bias)
 
