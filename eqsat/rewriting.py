@@ -18,7 +18,7 @@ from eqsat.options import Options
 from eqsat.progress import counted
 from eqsat.rulebook import select_rules
 from eqsat.shields.mended import Mended, note_on
-from eqsat.stages import callees, convolutions, optimizing, parsing, preparing, streaming
+from eqsat.stages import callees, convolutions, optimizing, parsing, preparing, spreading, streaming
 from eqsat.stages.context import Context, Stage, repeated
 from rewrites.language import Rule
 
@@ -29,6 +29,7 @@ STAGES: tuple[Stage, ...] = (
     preparing.protect,
     preparing.note_hazards,
     convolutions.inline_convolutions,
+    spreading.note_spreading,
     preparing.open_loops,
     repeated(
         preparing.open_tables,
@@ -40,6 +41,7 @@ STAGES: tuple[Stage, ...] = (
         optimizing.close_loops,
         convolutions.inline_convolutions,
     ),
+    spreading.forget_spreading,
     parsing.parse_less,
     preparing.await_reads,
     optimizing.shield,

@@ -81,6 +81,11 @@ class Engine:
         is_wanted = not interface.is_compiled and self.options.target != "xla"
         return is_wanted and any(rule.ruleset == without_xla.name for rule in self.rules)
 
+    def cost_of(self, graph: GraphDef, interface: Interface, examples: Examples) -> float:
+        """As it is."""
+        table = lift(graph, interface, self.options, examples).table
+        return original_cost(table, self.costs, self.options)
+
     @phases({"saturating": 3, "extracting": 2})
     def _run(
         self,

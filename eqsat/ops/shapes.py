@@ -7,7 +7,16 @@ from typing import Any
 from eqsat.ops.facts import Facts, Items
 from eqsat.tfapi import NodeDef
 from rewrites.language import Declined, lookups, require, scans
-from rewrites.language.dims import Dim, Shape, broadcast, is_static, product, quotient
+from rewrites.language.dims import (
+    SPREAD,
+    Dim,
+    Shape,
+    broadcast,
+    is_static,
+    or_one,
+    product,
+    quotient,
+)
 from rewrites.language.slicing import Index, read_index, sliced_shape
 from rewrites.ops import (
     AGGREGATES,
@@ -24,6 +33,9 @@ from rewrites.ops import (
 
 Dims = Sequence[Dim | None]
 Attrs = Mapping[str, Any]
+
+_COMPUTED = 2**62 + 1
+"""It stands for a bound that is not known."""
 
 MAY_ABORT = frozenset({"GatherV2"})
 
@@ -104,7 +116,7 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
             require(sorted(permutation) == list(range(len(shape))), "that is no permutation")
             return [shape[axis] for axis in permutation]
         case "StridedSlice":
-            return sliced_shape(shape_of(inputs[0]), index_of(attrs, inputs))
+            return _strided(attrs, inputs)
         case "Slice":
             return _sliced(shape_of(inputs[0]), ints_of(inputs[1]), items_of(inputs[2]))
         case _ if op in MATRIX_PRODUCTS and op != "MatMul":
@@ -121,6 +133,8 @@ def output_shape(op: str, attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
             return [limit]
         case "Einsum":
             return _contracted(attrs["equation"], list(map(shape_of, inputs)))
+        case _ if op == SPREAD:
+            return [or_one(shape_of(inputs[1])[0]), *shape_of(inputs[0])[1:]]
         case lookups.LOOKUP:
             return shape_of(inputs[-1])
         case scans.STEP | scans.LOOP:
@@ -196,6 +210,18 @@ def _reshaped(x: Facts, target: Facts) -> Dims:
         may_be_empty = not is_static(given) or 0 in given
         dims[dims.index(None)] = None if may_be_empty and not is_static([rest]) else rest
     return dims
+
+
+def _strided(attrs: Attrs, inputs: Sequence[Facts]) -> Dims:
+    """A bound that is computed hides the size of its own axis alone."""
+    x, *bounds, strides = inputs
+    steps = ints_of(strides)
+    given = (bound.items or [None] * len(steps) for bound in bounds)
+    begin, end = ([at if isinstance(at, int) else _COMPUTED for at in own] for own in given)
+    index = read_index(len(shape_of(x)), begin, end, steps, attrs)
+    kept = (item for item in index if not isinstance(item, int))
+    pairs = zip(kept, sliced_shape(shape_of(x), index), strict=True)
+    return [None if item and _COMPUTED in (item.start, item.stop) else dim for item, dim in pairs]
 
 
 def _sliced(shape: Shape, begin: list[int], sizes: Items) -> Dims:

@@ -82,7 +82,7 @@ def optimize_callees(graph: Flat, context: Context) -> None:
         if compiled and not still_compiles(bodies, optimized, library):
             graph.bodies += Cost(cost.before, cost.before)
             continue
-        graph.bodies += cost.saving if is_rolled else cost
+        graph.bodies += cost
         shorter, moved = arguments.without_arguments(node, constants)
         result[name] = retargeted(shorter, optimized, library)
         moves |= moved
@@ -130,6 +130,9 @@ def optimized_body(
         is_flat = not any(callees_of(node, context.library.functions) for node in nodes.values())
         graph = Flat(nodes, interface, examples, passed, is_extracted=was_scan and is_flat)
         cost = context.run(graph)
+        if was_scan and graph.runs:  # Its caller has paid for all but its own callees.
+            paid = context.engine.cost_of(context.library.graph(nodes), interface, examples)
+            cost += Cost(-paid, -paid)
         done = arguments.still_waiting(body.for_any_caller(graph.nodes), body)
         context.bodies[key] = done, cost * (context.options.objective == "latency")
     done, cost = context.bodies[key]

@@ -5,6 +5,7 @@ It is a choice for a whole weight, which is stored once, and so no rule.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -59,12 +60,12 @@ def lay_out_weights(graph: Flat, context: Context) -> None:
         width = facts[w].example[not (is_turned := flags.pop())]
         work = [(facts[Edge(name, 0)].example[0], rounds.get(name, 1)) for name in uses[w]]
         if not others and not width % PANEL and panels_pay(sizes[w], work, onednn):
-            _replace(nodes, w, lambda x, t=is_turned: _panels(x.T if t else x))
-            _rewrite(nodes, uses[w], lambda writer, node, n=width: _by_panels(writer, node, n))
+            _replace(nodes, w, partial(_panels, is_turned))
+            _rewrite(nodes, uses[w], partial(_by_panels, width))
         elif is_turned and width >= LONG_ROW and all(_is_lookup(index, x, facts) for x in others):
             _replace(nodes, w, np.transpose)
             _rewrite(nodes, uses[w], _by_rows)
-            _rewrite(nodes, sorted(others), lambda writer, node: _by_columns(writer, node, facts))
+            _rewrite(nodes, sorted(others), partial(_by_columns, facts))
     graph.nodes, graph.whole = needed(nodes, graph.interface.names), None
 
 
@@ -97,11 +98,12 @@ def _rewrite(nodes: Nodes, own: Iterable[str], write: Callable[[Writer, NodeDef]
         writer.rename(write(writer, nodes[name]), name)
 
 
-def _panels(matrix: np.ndarray) -> np.ndarray:
+def _panels(is_turned: bool, weights: np.ndarray) -> np.ndarray:
+    matrix = weights.T if is_turned else weights
     return matrix.reshape(len(matrix), -1, PANEL).swapaxes(0, 1)
 
 
-def _by_panels(writer: Writer, layer: NodeDef, width: int) -> Edge:
+def _by_panels(width: int, writer: Writer, layer: NodeDef) -> Edge:
     y = writer.add("BatchMatMulV2", map(Edge.parse, layer.input), T=FLOAT)
     y = writer.add("Transpose", [y, writer.constant([1, 0, 2])], T=FLOAT)
     return writer.add("Reshape", [y, writer.constant([-1, width])], T=FLOAT)
@@ -111,7 +113,7 @@ def _by_rows(writer: Writer, layer: NodeDef) -> Edge:
     return writer.add("MatMul", map(Edge.parse, layer.input), T=FLOAT)
 
 
-def _by_columns(writer: Writer, lookup: NodeDef, facts: Known) -> Edge:
+def _by_columns(facts: Known, writer: Writer, lookup: NodeDef) -> Edge:
     table, ids, _ = data_inputs(lookup)
     types = {"Tparams": FLOAT, "Tindices": lookup.attr["Tindices"], "Taxis": tf.int32}
     inputs = [table, ids, writer.constant(1), *control_inputs(lookup)]

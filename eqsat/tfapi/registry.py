@@ -6,9 +6,10 @@ from tensorflow.python.framework import op_def_registry
 
 from eqsat.tfapi.api import import_whole
 from rewrites.language import scans
+from rewrites.language.dims import SPREAD
 from rewrites.language.lookups import LOOKUP
 
-_DEFAULTS = {"bool": {"default_value": {"b": False}}, "shape": {"default_value": {"shape": {}}}}
+_DEFAULTS: dict[str, dict] = {"bool": {"b": False}, "shape": {"shape": {}}}
 
 
 def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> OpDef:
@@ -17,7 +18,8 @@ def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> Op
         input_arg=[{"name": f"input{at}", **kind} for at, kind in enumerate(inputs)],
         output_arg=[{"name": "output", **output}],
         attr=[
-            {"name": key, "type": kind, **_DEFAULTS.get(kind, {})} for key, kind in attrs.items()
+            {"name": key, "type": kind, "default_value": _DEFAULTS.get(kind)}
+            for key, kind in attrs.items()
         ],
     )
 
@@ -30,12 +32,15 @@ _OWN = {
     for definition in (
         _definition(scans.STEP, [_INT], _INT, loop="string", stops="bool", may_skip="bool"),
         _definition(scans.ITEM, [_T, _INT], _T, T="type"),
-        _definition(scans.STATE, [_T, _INT], _T, T="type", slot="int", varies="shape"),
+        _definition(
+            scans.STATE, [_T, _INT], _T, T="type", slot="int", varies="shape", is_turned="bool"
+        ),
         _definition(scans.LOOP, [_INT, {"type_list_attr": "T"}], _INT, T="list(type)"),
         _definition(scans.STACK, [_T, _INT, _INT], _T, T="type"),
         _definition(scans.LAST, [_T, _INT], _T, T="type"),
         _definition(scans.FINAL, [_T, _INT], _T, T="type", varies="shape"),
         _definition(scans.CHOICE, _BRANCHES, _T, T="type", S="type", N="int", kind="string"),
+        _definition(SPREAD, [_T, {"type_attr": "S"}], _T, T="type", S="type"),
         _definition(LOOKUP, [_KEY, _VALUE, _VALUE, _KEY], _VALUE, Tin="type", Tout="type"),
     )
 }

@@ -13,6 +13,11 @@ from rewrites.language.declined import Declined
 
 _MORE = -1
 """It ends the origin of a size that is one more than another."""
+_OR_ONE = -2
+"""Likewise, of a size that is 1 or equal to another."""
+
+SPREAD = "SpreadRows"
+"""An op that reaches no file: its first input, which has one row or as many as its second."""
 
 
 class Symbol(NamedTuple):
@@ -104,6 +109,13 @@ def one_less(size: Dim) -> Dim | None:
     return Unknown((Symbol(tuple(origin), estimate(size) - 1),)) if is_more else None
 
 
+def or_one(size: Dim) -> Dim | None:
+    """A size that is this one or 1."""
+    if isinstance(size, int) or size != Unknown(size.symbols[:1]):
+        return None
+    return Unknown((Symbol((*size.symbols[0].origin, _OR_ONE), estimate(size)),))
+
+
 def broadcast(a: Sequence[Dim], b: Sequence[Dim]) -> list[Dim | None]:
     """The shape of an elementwise op's result; None where either of two unknowns may be 1."""
     pairs = zip_longest(reversed(a), reversed(b), fillvalue=1)
@@ -111,9 +123,9 @@ def broadcast(a: Sequence[Dim], b: Sequence[Dim]) -> list[Dim | None]:
 
 
 def _broadcast_dim(x: Dim, y: Dim) -> Dim | None:
-    if x == y or y == 1:
+    if x == y or y in (1, or_one(x)):
         return x
-    if x == 1:
+    if x in (1, or_one(y)):
         return y
     return x if isinstance(x, int) else y if isinstance(y, int) else None
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from rewrites.arithmetic.transposes import permutation
 from rewrites.language import *
 from rewrites.language.dims import product
 from rewrites.layout.products import reshaped
+from rewrites.layout.transposes import inverse
 
 lowering = RuleSet("lower_einsum", level=2, priority=Phase.SIMPLIFYING)
 
@@ -80,3 +82,30 @@ def as_product(equation: str, a: Value, b: Value, out: Value) -> Expr:
 def lower_einsum(a: Tensor, b: Tensor, equation: Attr, out: Result) -> Rewrite:
     rewrite = op.Einsum(a, b, equation=equation).to(as_product(equation, a, b, out))
     return rewrite.when(out.dtype.is_floating)
+
+
+@computed
+def relabelled(equation: str, a: Value, b: Value, out: Value) -> Op:
+    terms, operands = _labels(equation, a, b, out), [a, b]
+    require("." not in equation, "the equation has an ellipsis")
+    for at, x in enumerate((a, b)):
+        if (turn := x.node("Transpose")) and x.is_in_loop:
+            perm = permutation(turn.inputs[1])
+            terms[at] = "".join(terms[at][axis] for axis in inverse(perm))
+            operands[at] = turn.inputs[0]
+    require(operands != [a, b], "no operand is transposed")
+    return op.Einsum(*operands, equation="{},{}->{}".format(*terms))
+
+
+_CACHE = op.ScanState(f32[2, 3, 4], op.ScanStep(3, loop="loop"), slot=0)
+
+
+@lowering(
+    ROUNDING,
+    same_terms=True,
+    example=case(a=op.Transpose(_CACHE, [1, 2, 0]), b=f32[2, 4], equation="kdb,bd->bk"),
+    declines=case(a=_CACHE, b=f32[2, 4], equation="bkd,bd->bk"),
+)
+def transpose_into_einsum(a: Tensor, b: Tensor, equation: Attr, out: Result) -> Rewrite:
+    """For a loop's cache, which has been given the layout that the kernel reads in place."""
+    return op.Einsum(a, b, equation=equation).to(relabelled(equation, a, b, out))

@@ -95,10 +95,8 @@ def test_every_layer_is_listed_and_each_that_stays_has_its_reason():
         touchy = tf.tanh(400 * tf.matmul(x, weights(1, 256, 256), name="touchy"))
         cube = tf.nn.conv3d(x[:, None, None, None], weights(2, 1, 1, 2, 256, 8), [1] * 5, "SAME")
         count = tf.cast(9 * tf.matmul(x, weights(3, 256, 1), name="counts"), tf.int32)
-        looped = tf.while_loop(
-            lambda y: tf.reduce_max(y) > 1, lambda y: [y @ weights(4, 256, 256) / 9], [x]
-        )[0]
-        parts = [dense(touchy, 5, 256), cube[:, 0, 0, 0], tf.cast(count, tf.float32) / 9, looped]
+        called = tf.function(lambda y: y @ weights(4, 256, 256) / 9, jit_compile=True)(x)
+        parts = [dense(touchy, 5, 256), cube[:, 0, 0, 0], tf.cast(count, tf.float32) / 9, called]
         tf.concat(parts, 1, name="y")
 
     parts = int8(build(nodes), outputs="y").report.precision.parts

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -129,7 +130,7 @@ class Opener:
         around = max((scopes[edge.node] for edge in loop.waits), key=len, default=())
         visible = (name for name in before if scopes[name] == around[: len(scopes[name])])
         guards = after(name for name in visible if self._matters(before[name], facts))
-        flags = {"loop": step, "stops": bool(test), "may_skip": may_skip}
+        flags: dict[str, Any] = {"loop": step, "stops": bool(test), "may_skip": may_skip}
         writer.nodes[step] = make_node(step, STEP, [counted.edge, *guards], **flags)
         self._tie(drafted, facts, may_skip, writer)
         library = self.shapes.library

@@ -6,6 +6,7 @@ The old state is computed from the new ones. Rules then cancel that against what
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 from eqsat.functions.loops.scan import Scan, Writer
 from eqsat.functions.loops.varying import Known
@@ -22,6 +23,9 @@ from rewrites.ops import READS_NO_VALUES, SLICES, names
 
 LEAST_STATE = 2**12
 """Elements. Copying fewer takes less than another variable of the loop would."""
+
+TURNED = "is_turned"
+"""A state is turned once at most, whether or not the rules then cancel the transposes."""
 
 _WRITES = names("ConcatV2 TensorStridedSliceUpdate XlaDynamicUpdateSlice")
 
@@ -60,7 +64,7 @@ def stacked(graph: Index, state: str, following: Edge, facts: Known) -> Change |
 
 def turned(graph: Index, state: str, following: Edge, facts: Known) -> Change | None:
     """For a state to which a round adds rows, and that it then reads only in another layout."""
-    if graph.nodes[following.node].op not in _WRITES:
+    if graph.nodes[following.node].op not in _WRITES or TURNED in graph.nodes[state].attr:
         return None
     if _readers(graph, Edge(state, 0)) != [following.node]:
         return None
@@ -117,10 +121,12 @@ def restated(nodes: Nodes, scan: Scan, roots: Sequence[str], facts: Known) -> No
             continue
         node, dtype = nodes[state], nodes[state].attr["T"]
         start, step = data_inputs(node)
-        attrs = {"T": dtype, "varies": _varies(node, change.axes)}
+        attrs: dict[str, Any] = {"T": dtype, "varies": _varies(node, change.axes)}
         starts = enumerate(change.apart(writer, dtype, start), slot + 1)
         states = [writer.add(STATE, [x, step], slot=at, **attrs) for at, x in starts]
         slot += len(states)
+        if len(change.axes) == len(known.example):
+            writer.nodes[states[0].node].attr[TURNED].b = True
         for pair in zip(states, change.apart(writer, dtype, following), strict=True):
             pairs += pair
         writer.rename(change.whole(writer, dtype, states), state)

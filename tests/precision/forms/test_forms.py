@@ -371,7 +371,7 @@ def test_a_layer_norm_is_one_kernel_and_keeps_its_epsilon():
         x = x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), axes, keepdims=True) + 1e-6)
         return dense(x * weights(1, 1, 32)[0] + 0.5, 2, 16)
 
-    found = lowered(normed, [None, None, 32], [1e-3 * normal(4, 30, 32)])
+    found = lowered(normed, [None, None, 32], [1e-3 * normal(4, 600, 32)])
     assert (found["_MklLayerNorm"], found["Mean"]) == (1, 0)
 
 
