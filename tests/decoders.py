@@ -29,8 +29,8 @@ class Decoder(tf.Module):
             heads = [-1, ids.shape[1], HEADS, self.width // HEADS]
             parts = (tf.reshape(part, heads) for part in tf.split(_normed(x) @ mixing / 3, 3, -1))
             x += tf.reshape(attend(n, *parts), [-1, ids.shape[1], self.width])
-            x += tf.nn.relu(_normed(x) @ up) @ down
-        logits = tf.matmul(_normed(x), self.table, transpose_b=True)
+            x += tf.tanh(_normed(x) @ up) @ down
+        logits = tf.matmul(_normed(-x), self.table, transpose_b=True)  # No token repeats itself.
         return tf.argmax(logits[:, -1], -1, tf.int32)
 
     def generate(self, ids):

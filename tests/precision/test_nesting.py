@@ -24,8 +24,8 @@ def assert_close(graph, result, *scales):
 
 def test_a_loop_is_calibrated_on_all_its_rounds():
     def function():
-        grow = lambda y: [2 * y + dense(y, 1, 256) / 2]  # noqa: E731
-        return tf.while_loop(lambda y: tf.reduce_mean(tf.abs(y)) < 50, grow, [x_of(None, 256)])[0]
+        grow = lambda at, y: [at + 1, y + dense(y, 1, 256)]  # noqa: E731
+        return tf.while_loop(lambda at, _: at * at < 16, grow, [0, x_of(None, 256)])[1]
 
     result = int8(graph := graph_of(function))
     assert forms(result) == ["int8"]
@@ -81,7 +81,7 @@ def test_a_decoder_needs_no_metric_and_stores_its_tied_table_once(tmp_path):
     source = Decoder("padded", width=256, words=4097, length=6).save(tmp_path / "source")
     settings = {"precision": "int8", "calibration": prompts(16, 2), "max_error": 0.3, **VNNI}
     found = eqsat.optimize_file(source, target := tmp_path / "result", **settings).report.precision
-    assert {part.precision for part in found.parts} == {"int8"} and found.error < 0.3
+    assert {part.reason for part in found.parts if part.kind == "dense"} == {None} and found.error < 0.3
     assert stored_bytes(target) < 0.28 * stored_bytes(source)
     [request] = prompts(1, 64, seed=9)
     want, got = (

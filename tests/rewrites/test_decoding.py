@@ -221,7 +221,7 @@ def test_a_mask_is_known_to_fit_its_ids_only_if_the_graph_demands_it(is_forced):
 
 def test_only_the_last_position_reaches_the_output_layer():
     def function():
-        logits = tf.matmul(x_of(None, 9, 16), [weights(0, 500, 16)], transpose_b=True)
+        logits = tf.matmul(x_of(None, 9, 16), [tf.constant(weights(0, 500, 16))], transpose_b=True)
         return tf.argmax((logits + weights(1, 2, 500)[0])[:, -1], -1)
 
     result = optimized(graph_of(function), ["y:0"], {"x:0": weights(2, 3, 9, 16)}).graph_def

@@ -9,7 +9,7 @@ from eqsat.functions.library import Library, State
 from eqsat.functions.loops.scan import Writer, scopes_of
 from eqsat.functions.staying import LOWERED_FLOW, is_compiled
 from eqsat.graphs.calls import callees_of
-from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow
+from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow, without_implied_controls
 from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import (
     Nodes,
@@ -46,7 +46,11 @@ def open_branches(nodes: Nodes, interface: Interface, inliner: Inliner) -> Nodes
         is_plain = ops.isdisjoint(FLOW_STARTS) and all(map(registered_op, ops))
         if bodies and bodies[0].results and is_plain and not is_compiled(node, bodies[0]):
             result = _opened(Writer(dict(result), name), result[name], bodies)
-    return result if result is nodes else needed(result, interface.names)
+    if result is nodes:
+        return nodes
+    # An edge that waited for a weight would keep that when its layers have another.
+    result = without_implied_controls(needed(result, interface.names), interface.opaque)
+    return needed(result, interface.names)
 
 
 def _opened(writer: Writer, node: NodeDef, bodies: Sequence[Body]) -> Nodes:

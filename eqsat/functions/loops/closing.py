@@ -66,6 +66,7 @@ def close_loop(
         for name, node in scan.inner.items()
         if name not in switched and checks(node, facts, shapes.library)
     ]
+    scan = scan.needed_for([*checking, *(edge.node for edge in values), scan.goes_on or step])
     is_plain = not checking and all(is_pure(node.op) for node in scan.inner.values())
     (rounds,) = (None if scan.goes_on else facts[scan.count].items) or (None,)
     rounds = rounds if isinstance(rounds, int) and may_unroll and is_plain else 0

@@ -1,7 +1,7 @@
 """A scan that the engine has left in a graph, and the means to write nodes in its place."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -20,6 +20,7 @@ from eqsat.graphs.edits import (
     make_node,
 )
 from eqsat.graphs.names import Edge
+from eqsat.graphs.order import reached
 from eqsat.graphs.specialize import constant
 from eqsat.ops.constants import LARGE
 from eqsat.ops.definitions import attr_of
@@ -83,6 +84,18 @@ class Scan:
         if any(node.op == STATE and name not in followings for name, node in inner.items()):
             raise EqsatError(f"a rule has broken the loop at {step.name!r}; try --disable loops")
         return cls(step, inner, followings, [*knots.values()], ends, list(dict.fromkeys(waits)))
+
+    def needed_for(self, roots: Iterable[str]) -> "Scan":
+        """Without the states that only they themselves read, and what only those need."""
+
+        def sources(name: str) -> list[str]:
+            edges = edges_of(self.inner[name]) if name in self.inner else []
+            return [x.node for x in (*edges, self.followings.get(name)) if x]
+
+        live = reached(roots, sources)
+        inner = {name: node for name, node in self.inner.items() if name in live}
+        followings = {name: edge for name, edge in self.followings.items() if name in live}
+        return replace(self, inner=inner, followings=followings)
 
     @property
     def goes_on(self) -> str | None:
