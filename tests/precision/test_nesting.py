@@ -27,7 +27,7 @@ def test_a_loop_is_calibrated_on_all_its_rounds():
         grow = lambda at, y: [at + 1, y + dense(y, 1, 256)]  # noqa: E731
         return tf.while_loop(lambda at, _: at * at < 16, grow, [0, x_of(None, 256)])[1]
 
-    result = int8(graph := graph_of(function))
+    result = int8(graph := graph_of(function), outputs="y")
     assert forms(result) == ["int8"]
     assert_close(graph, result, 1)
 
@@ -50,7 +50,7 @@ def test_branches_in_a_loop_share_one_copy_of_a_weight(kind):
 
         return tf.while_loop(lambda at, _: at * at < 4, body, (0, x_of(None, 256)))[1]
 
-    result = int8(graph := graph_of(function))
+    result = int8(graph := graph_of(function), outputs="y")
     assert forms(result) == ["int8"] * 3
     assert result.graph_def.ByteSize() < 2.4 * shared.size
     assert_close(graph, result, 1)
@@ -66,7 +66,7 @@ def test_a_branch_that_no_request_takes_stays_float32_and_keeps_its_check():
 
         return tf.cond(tf.reduce_max(x) > 100, loud, lambda: dense(x, 1, 256))
 
-    result = int8(graph := graph_of(function))
+    result = int8(graph := graph_of(function), outputs="y")
     reasons = {part.precision: part.reason for part in result.report.precision.parts}
     assert reasons == {"int8": None, "float32": "no request reaches it"}
     assert ops_in(result.graph_def)[CONV] == 1
