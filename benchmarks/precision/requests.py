@@ -33,20 +33,22 @@ def requests_for(folder: Path, name: str, count: int) -> list[Request]:
         length = example["input_ids"].shape[1]
         ones = np.ones((1, length), np.int32)
         rest = {key: ones * (key == "attention_mask") for key in example}
-        return [rest | {"input_ids": ids} for ids in _passages(name, length, count, rng)]
+        return [rest | {"input_ids": ids} for ids in passages(TOKENIZERS[name], length, count, rng)]
     [(key, value)] = example.items()
     if value.ndim == 4:
         return [{key: _crop(value.shape[-1], rng)} for _ in range(count)]
     return [{key: rng.uniform(-1, 1, value.shape).astype(np.float32)} for _ in range(count)]
 
 
-def _passages(name: str, length: int, count: int, rng: np.random.Generator) -> list[np.ndarray]:
-    tokenizer = Tokenizer.from_pretrained(TOKENIZERS[name])
+def passages(
+    repository: str, length: int, count: int, rng: np.random.Generator, prompt: str = ""
+) -> list[np.ndarray]:
+    tokenizer = Tokenizer.from_pretrained(repository)
     tokenizer.no_padding()
     tokenizer.enable_truncation(length)
     paragraphs = {" ".join(part.split()) for text in topics.values() for part in text.split("\n\n")}
     prose = sorted(text for text in paragraphs if re.fullmatch(r"[A-Z][^>|=]*\.", text))
-    full = [ids for text in prose if len(ids := tokenizer.encode(text).ids) == length]
+    full = [ids for text in prose if len(ids := tokenizer.encode(prompt + text).ids) == length]
     return [np.array([ids], np.int32) for ids in rng.permutation(full)[:count]]
 
 

@@ -61,8 +61,7 @@ def download(source: Source) -> str:
     return hf_hub_download(source.repository, "model.safetensors")
 
 
-def export(source: Source, target: Path) -> None:
-    """Beside the folder goes a request, as an .npz file."""
+def built(source: Source) -> Any:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     import transformers
     from safetensors.numpy import load_file
@@ -73,6 +72,12 @@ def export(source: Source, target: Path) -> None:
     model = getattr(transformers, source.architecture)(config)
     model.build_in_name_scope()
     load_pytorch_state_dict_in_tf2_model(model, load_file(download(source)))
+    return model
+
+
+def export(source: Source, target: Path) -> None:
+    """Beside the folder goes a request, as an .npz file."""
+    model = built(source)
     target.parent.mkdir(parents=True, exist_ok=True)
     np.savez(target.with_suffix(".npz"), **request(source))
     with TemporaryDirectory(dir=target.parent) as scratch:

@@ -201,9 +201,8 @@ class Causes:
         return best and f"--precision {best}{how}"
 
     def _forms(self, part: Part) -> Iterator[str]:
-        """What the serving CPU runs faster. The bodies of loops and branches stay float32."""
-        is_nested = any(self.flow.op(call) not in traits.CALLS for call in part.site.calls)
-        if part.op not in _LOWERABLE or part.dtype != "float32" or is_nested or part.runs > 1:
+        """What the serving CPU runs faster."""
+        if part.op not in _LOWERABLE or part.dtype != "float32":
             return
         machine, weights = Machine.of(self.options), self.flow.operands(part.site.value)[1:2]
         if machine.speed("int8") > 1 and not self._from_inputs.intersection(weights):

@@ -81,7 +81,9 @@ def test_a_decoder_needs_no_metric_and_stores_its_tied_table_once(tmp_path):
     source = Decoder("padded", width=256, words=4097, length=6).save(tmp_path / "source")
     settings = {"precision": "int8", "calibration": prompts(16, 2), "max_error": 0.3, **VNNI}
     found = eqsat.optimize_file(source, target := tmp_path / "result", **settings).report.precision
-    assert {part.reason for part in found.parts if part.kind == "dense"} == {None} and found.error < 0.3
+    assert {part.reason for part in found.parts if part.kind == "dense"} == {
+        None
+    } and found.error < 0.3
     assert stored_bytes(target) < 0.28 * stored_bytes(source)
     [request] = prompts(1, 64, seed=9)
     want, got = (

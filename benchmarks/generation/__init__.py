@@ -1,0 +1,1 @@
+"""Models whose signature generates text, beside the same under `jit_compile`."""
