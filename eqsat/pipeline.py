@@ -22,7 +22,6 @@ from eqsat.logs import logging_to
 from eqsat.models.weights import checkpoint_bytes
 from eqsat.options import Options
 from eqsat.paths import RESULT, guarded, uses_settings, will_write
-from eqsat.precision.attempts import Source
 from eqsat.precision.packing import pack_filters
 from eqsat.precision.refusing import check_calibration
 from eqsat.precision.settings import goal_of
@@ -37,6 +36,7 @@ from eqsat.result import Result
 from eqsat.rewriting import STAGES, rarely_collecting, rewrite, rules_for
 from eqsat.rulebook import known_rules
 from eqsat.rulebook.given import given_rules, unused_rules
+from eqsat.running.pairing import Pair
 from eqsat.running.requests import with_requests
 from eqsat.tfapi import GraphDef
 from eqsat.tfapi.keras import package_of
@@ -93,8 +93,7 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             result, precision = candidate.model, None
             if goal:
                 begin("lowering")
-                again = Source(lambda x: verified_pairs(*callable_alike(model, x, options)))
-                result, precision = lowered(result, again, goal, options)
+                result, precision = lowered(result, partial(_paired, model, options), goal, options)
 
             # Report, and time.
             begin("timing")
@@ -117,6 +116,10 @@ def run(source: Any, target: Path | None, options: Options, *, is_timed: bool = 
             write_model(result, target, force=options.force)
     profiled = partial(_profiled, model, result, report, timed.without_code())
     return Result(result.graph, report, result.notes, files, result, profiled)
+
+
+def _paired(model: Model, options: Options, result: Model) -> list[Pair]:
+    return verified_pairs(*callable_alike(model, result, options))
 
 
 @fork_safe

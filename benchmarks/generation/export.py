@@ -28,7 +28,7 @@ def export(name: str, work: Path) -> None:
 
     import tensorflow as tf
 
-    def generate(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def generate(inputs: dict[str, Any]) -> dict[str, Any]:
         return {"sequences": model.generate(**inputs, **settings)}
 
     root = tf.Module()

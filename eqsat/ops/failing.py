@@ -56,6 +56,10 @@ def _fit(operation: Operation, inputs: Sequence[Facts], output: Facts) -> bool:
     if op in ("Split", "Unpack"):
         axis = ints_of(inputs[0])[0] if op == "Split" else attrs["axis"]
         return is_static([shapes[-1][axis]])
+    if op in traits.SOFTMAXES:
+        return len(result) > 0
+    if op == "Cumsum":
+        return -len(result) <= ints_of(inputs[1])[0] < len(result)
     return op in traits.REDUCTIONS and inputs[1].constant is not None
 
 

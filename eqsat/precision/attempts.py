@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from eqsat.errors import InputError, number_of
 from eqsat.files import Model
@@ -39,18 +39,15 @@ HARMFUL = "it does too much harm for its gain"
 SLOWER = "the model was timed to be no faster for it"
 
 
-@dataclass(frozen=True)
-class Source:
-    """What this stage needs of the optimization around it."""
+Pairing = Callable[[Model], list[Pair]]
+"""Gives the original and a result, for each MetaGraph."""
 
-    pairs: Callable[[Model], list[Pair]]
-    """The original and a result, for each MetaGraph."""
 
-    def subject(self, result: Model) -> Subject:
-        pair, *others = self.pairs(result)
-        if others:
-            raise InputError("a lower precision is for one MetaGraph; choose it with --tags")
-        return repeatable(pair.second)
+def subject_of(result: Model, pairing: Pairing) -> Subject:
+    pair, *others = pairing(result)
+    if others:
+        raise InputError("a lower precision is for one MetaGraph; choose it with --tags")
+    return repeatable(pair.second)
 
 
 def best_lowered(
@@ -58,7 +55,7 @@ def best_lowered(
     lab: Lab,
     seen: Observations,
     measure: Measure,
-    source: Source,
+    pairing: Pairing,
     goal: Goal,
     options: Options,
     record: Precision,
@@ -91,7 +88,7 @@ def best_lowered(
         found = replace(found, needs=_needs(model, found.lowered))
         if not found.lowered:
             raise NotLowered(f"no request fits {', '.join(finisher.unmeasured) or 'its layers'}")
-        subject = source.subject(model)
+        subject = subject_of(model, pairing)
         served = served_score(lab.subject, subject, expected, measure, goal.budget)
         if (over := served.load(goal.budget)) > 1:
             load = min(search.load(plan) / over, load) * BACKING_OFF

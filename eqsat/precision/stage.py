@@ -6,7 +6,7 @@ from dataclasses import replace
 from eqsat.errors import InputError
 from eqsat.files import Model
 from eqsat.options import Options
-from eqsat.precision.attempts import Source, best_lowered
+from eqsat.precision.attempts import Pairing, best_lowered, subject_of
 from eqsat.precision.lab import Lab
 from eqsat.precision.listing import parts_of
 from eqsat.precision.metrics import Best, Named, misfit
@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 
 
 @phases({"calibrating": 2, "pricing layers": 2, "searching": 5, "trying the plan": 4})
-def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[Model, Precision]:
-    subject = source.subject(wide)
+def lowered(wide: Model, pairing: Pairing, goal: Goal, options: Options) -> tuple[Model, Precision]:
+    subject = subject_of(wide, pairing)
     check_runs(subject, options)
     lab = Lab(subject, options)
     name = goal.metric.name if isinstance(goal.metric, Named) else None
@@ -36,7 +36,7 @@ def lowered(wide: Model, source: Source, goal: Goal, options: Options) -> tuple[
         seen = observe(lab, lambda session: split(calls_of(goal.requests, lab.subject, session)))
         record = replace(record, unvaried=seen.unvaried)
         measure = _measure(lab, seen, goal)
-        return best_lowered(wide, lab, seen, measure, source, goal, options, record)
+        return best_lowered(wide, lab, seen, measure, pairing, goal, options, record)
     except NotLowered as reason:
         declined = str(reason)
     parts = parts_of(lab.view, lab.sites, {}, {site.key: declined for site in lab.sites}, "")

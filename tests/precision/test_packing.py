@@ -34,10 +34,10 @@ def test_filters_are_packed_unless_their_rounding_matters(tmp_path, last, count)
         "target": "cpu",
         "weights": "variables",
         "example_inputs": {"x": x},
-        "verify": False,
+        "verify": count == 3,
     }
     result = eqsat.optimize_file(tmp_path / "model", tmp_path / "out", **settings)
-    assert ops(result.graph_def)[PACKED] == count
+    assert ops(result.graph_def)[PACKED] == count and result.report.verified == (count == 3)
     assert any("filters" in note for note in result.notes) == (count < 3)
     served = serving_loader(tmp_path / "out")["serving_default"]
     assert np.isclose(served(x=x)["y"], serve(x)["y"], atol=1e-5).mean() > 0.999

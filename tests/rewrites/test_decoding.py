@@ -210,8 +210,7 @@ def test_a_mask_is_known_to_fit_its_ids_only_if_the_graph_demands_it(is_forced):
     graph = graph_of(function)
     result = eqsat.optimize(graph, outputs="y", verify=False).graph_def
     assert (
-        ("Greater" in body_ops(result)
-        and body_ops(result)["Greater"] > 1)
+        ("Greater" in body_ops(result) and body_ops(result)["Greater"] > 1)
         or ops(result)["Greater"] > 1
     ) != is_forced
     assert "SpreadRows" not in ops_in(result)

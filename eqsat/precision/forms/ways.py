@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from eqsat.costs.machine import PASSES
@@ -66,6 +67,8 @@ class Ways:
         """The sites that a node ends, each with whether that is with its tail."""
         self._codes: dict[Edge, dict[Code, None]] = defaultdict(dict)
         self._fused: set[str] = set()
+        self._unfusing: dict[str, float] = defaultdict(float)
+        """What the nodes behind one cost, if they are not fused into a float32 layer after all."""
         for site in self._sites.values():
             self._ends[site.body[-1]].append((site, False))
             if isinstance(site, LayerSite):
@@ -85,15 +88,19 @@ class Ways:
             yield Way(prices.of("to bfloat16", edge), _rounded, [(edge, FLOAT)])
             if edge.node in self._halves:
                 yield Way(0.0, lambda _, x: x, [(edge, HALF)])
+        elif format == HALF:
+            yield from self._in_half(edge.node)
         else:
-            yield from (self._in_half if format == HALF else self._in_float)(edge.node)
+            for way in self._in_float(edge.node):
+                yield way._replace(cost=way.cost + self._unfusing[edge.node] * bool(way.write))
 
     def _note(self, layer: LayerSite) -> None:
         view = self._view
-        for name in (*layer.body[1:], *layer.tail):
-            if view.nodes[name].op not in _FUSED:
-                break
-            self._fused.add(name)
+        steps = (*layer.body[1:], *layer.tail)
+        chain = [layer.name, *takewhile(lambda name: view.nodes[name].op in _FUSED, steps)]
+        self._fused.update(chain[1:])
+        for before, name in reversed([*pairwise(chain)]):
+            self._unfusing[before] = self._unfusing[name] + self._prices.node(name, FLOAT)
         for recipe in self._menu[layer.key]:
             if isinstance(recipe, Rounded) and recipe.form == Form.INT8:
                 self._codes[x := layer.inputs[0]][recipe.code] = None

@@ -54,7 +54,7 @@ UNDECIDED = {
 }
 """Each with the ops that it needs, and that have no meaning."""
 
-UNBOUNDED = ["split_layer", "split_biased_layer"]
+UNBOUNDED = ["split_layer", "split_biased_layer", "product_by_parts"]
 """The prover finds no bound for a part of a sum of products of two inputs."""
 
 TOO_HARD = {"cast_of_bounded", "concat_preparation", "pack_buckets", "pack_hashes"}

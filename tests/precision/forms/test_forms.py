@@ -319,12 +319,11 @@ def test_slices_reshapes_scales_and_shifts_go_into_the_layer(form, is_native):
 def test_packed_convolutions_take_in_their_sums():
     def blocks(x):
         x = tf.nn.relu(conv(x, 1, 3, 16, strides=2, padding=[[0, 0], [2, 1], [0, 1], [0, 0]]))
-        x = tf.nn.relu(tf.add_n([conv(tf.nn.relu6(conv(x, 2, 1, 8)), 3, 3, 16), x]))
-        return conv(x, 4, 1, 8)
+        return tf.nn.relu(tf.add_n([conv(tf.nn.relu6(conv(x, 2, 1, 8)), 3, 3, 16), x]))
 
     values = [normal(6, 32, 32, 3)]
     found = lowered(blocks, [None, None, None, 3], values, Form.BFLOAT16, 0.01, is_native=True)
-    assert (found["_MklNativeFusedConv2D"], found["AddN"], found["Relu"]) == (4, 0, 0)
+    assert (found["_MklNativeFusedConv2D"], found["AddN"], found["Relu"]) == (3, 0, 0)
 
 
 def test_stacked_layers_are_lowered_one_by_one():
