@@ -39,7 +39,7 @@ def _fit(operation: Operation, inputs: Sequence[Facts], output: Facts) -> bool:
         return attrs["data_format"] == "NHWC" and len(result) > 1 and result[-1:] == shapes[1]
     if op in traits.DENSE:
         (a, b), (flips_a, flips_b) = shapes, (attrs[flag] for flag in traits.FLAGS[op])
-        return a[-1 - flips_a] == b[flips_b - 2] and _broadcast([a[:-2], b[:-2]])
+        return a[-2 if flips_a else -1] == b[-1 if flips_b else -2] and _broadcast([a[:-2], b[:-2]])
     if op == "Einsum" and "." not in (labels := attrs["equation"].partition("->")[0]):
         sized = {*zip(labels.replace(",", ""), sum(shapes, ()), strict=False)}
         return len(sized) == len(dict(sized))
@@ -48,7 +48,7 @@ def _fit(operation: Operation, inputs: Sequence[Facts], output: Facts) -> bool:
     if op in traits.SLICES or op in traits.GATHERS:
         return not checks_indices(operation, inputs)
     if op in ("Fill", "Tile", "Range"):  # Their sizes are followed only if none is negative.
-        given = [item for x in inputs[op == "Tile" :][:1] for item in items_of(x)]
+        given = items_of(inputs[1 if op == "Tile" else 0])
         is_sized = items_of(inputs[1]) == result if op == "Range" else None not in given
         return is_sized and not any(isinstance(item, int) and item < 0 for item in given)
     if op == "BroadcastTo":

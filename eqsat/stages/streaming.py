@@ -4,7 +4,7 @@ It is a choice for a whole weight, which is stored once, and so no rule.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from eqsat.costs import Machine
 from eqsat.costs.streaming import LEAST_STREAMED, LONG_ROW, PANEL, panels_pay
 from eqsat.functions.loops.scan import Writer, rounds_by_node
+from eqsat.functions.loops.varying import Known
 from eqsat.graphs.edits import Nodes, control_inputs, data_inputs, needed
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
@@ -19,7 +20,6 @@ from eqsat.graphs.specialize import constant
 from eqsat.models.assembly import Flat
 from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import attr_of
-from eqsat.ops.facts import Facts
 from eqsat.ops.store import tensor_of
 from eqsat.ops.targets import TOOLS
 from eqsat.stages.context import Context
@@ -30,8 +30,6 @@ from rewrites.ops import names
 
 EMITTED = names("BatchMatMulV2 Transpose Reshape")
 FLOAT = DType("float32")
-
-Known = Mapping[Edge, Facts]
 
 
 def lay_out_weights(graph: Flat, context: Context) -> None:
@@ -57,7 +55,8 @@ def lay_out_weights(graph: Flat, context: Context) -> None:
         others = {name for name, _ in index.readers[w]} - {*uses[w]}
         if len(flags) > 1 or w.node in index.kept:
             continue
-        width = facts[w].example[not (is_turned := flags.pop())]
+        is_turned = flags.pop()
+        width = facts[w].example[0 if is_turned else 1]
         work = [(facts[Edge(name, 0)].example[0], rounds.get(name, 1)) for name in uses[w]]
         if not others and not width % PANEL and panels_pay(sizes[w], work, onednn):
             _replace(nodes, w, partial(_panels, is_turned))

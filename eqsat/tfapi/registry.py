@@ -9,7 +9,7 @@ from rewrites.language import scans
 from rewrites.language.dims import SPREAD
 from rewrites.language.lookups import LOOKUP
 
-_DEFAULTS: dict[str, dict] = {"bool": {"b": False}, "shape": {"shape": {}}}
+_DEFAULTS: dict[str, dict] = {"bool": {"b": False}, "int": {"i": 0}, "shape": {"shape": {}}}
 
 
 def _definition(name: str, inputs: list[dict], output: dict, **attrs: str) -> OpDef:
@@ -30,7 +30,9 @@ _BRANCHES = [{"type_attr": "S"}, *({**kind, "number_attr": "N"} for kind in (_IN
 _OWN = {
     definition.name: definition
     for definition in (
-        _definition(scans.STEP, [_INT], _INT, loop="string", stops="bool", may_skip="bool"),
+        _definition(
+            scans.STEP, [_INT], _INT, loop="string", stops="bool", may_skip="bool", parallel="int"
+        ),
         _definition(scans.ITEM, [_T, _INT], _T, T="type"),
         _definition(
             scans.STATE, [_T, _INT], _T, T="type", slot="int", varies="shape", is_turned="bool"

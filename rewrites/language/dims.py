@@ -122,10 +122,14 @@ def broadcast(a: Sequence[Dim], b: Sequence[Dim]) -> list[Dim | None]:
     return [_broadcast_dim(x, y) for x, y in pairs][::-1]
 
 
+def _is_or_one(size: Dim | None, other: Dim | None) -> bool:
+    return isinstance(size, Unknown) and isinstance(other, Unknown) and size == or_one(other)
+
+
 def _broadcast_dim(x: Dim, y: Dim) -> Dim | None:
-    if x == y or y in (1, or_one(x)):
+    if x == y or y == 1 or _is_or_one(y, x):
         return x
-    if x in (1, or_one(y)):
+    if x == 1 or _is_or_one(x, y):
         return y
     return x if isinstance(x, int) else y if isinstance(y, int) else None
 

@@ -17,7 +17,7 @@ a typical size for each axis that may change and -1 for the others, or an unknow
 
 Whatever does not depend on the step is outside the loop. So checks and random draws wait for the
 step, and under `may_skip`, where there may be no round, so does all that could fail. The loop waits
-for the checks in it. These ops never reach a file.
+for the checks in it, and keeps its `parallel` iterations. These ops never reach a file.
 """
 
 from rewrites.ops import names

@@ -74,7 +74,11 @@ def slice_before_elementwise(
     return rewrite.pays_if(ends_in_slices(f.output))
 
 
-@earlier(EXACT, example=case(xs=[_X, f32[3]], f="BiasAdd", **FIRST_ROW))
+@earlier(
+    EXACT,
+    example=case(xs=[_X, f32[3]], f="BiasAdd", **FIRST_ROW),
+    declines=case(xs=[_X, f32[4, 1]], f="Mul", **FIRST_ROW),
+)
 def slice_before_arithmetic(
     xs: Many, bounds: Many, f: Like = like("BiasAdd", "AddV2", "Sub", "Mul"), cut: Like = CUT
 ) -> Rewrite:

@@ -30,25 +30,26 @@ def part_taken(cut: Node, old: Value, new: Value, axis: int) -> Value | None:
     require(all(item == WHOLE for item in without(index, axis)), "it cuts another axis")
     for part, sign in ((new, -1), (old, 1)):
         if isinstance(size := part.shape[axis], int) and size:
-            halves = {0: slice(None, sign * size, 1), 1: slice(sign * size, None, 1)}
-            if taken := [(old, new)[at] for at in halves if index[axis] == halves[at]]:
-                return taken[0]
+            if index[axis] == slice(None, sign * size, 1):
+                return old
+            if index[axis] == slice(sign * size, None, 1):
+                return new
     return None
 
 
 @loops(
     EXACT,
     example=[
-        case(old=_OLD, new=_NEW, axis=1, **_cutting(slice(None, -1))),
-        case(old=_OLD, new=_NEW, axis=-2, **_cutting(slice(-1, None))),
-        case(old=_NEW, new=_OLD, axis=1, **_cutting(slice(1, None))),
+        case(old=_state(_OLD), new=_NEW, axis=1, **_cutting(slice(None, -1))),
+        case(old=_state(_OLD), new=_NEW, axis=-2, **_cutting(slice(-1, None))),
+        case(old=_state(_NEW), new=_OLD, axis=1, **_cutting(slice(1, None))),
     ],
-    declines=case(old=_NEW, new=_OLD, axis=1, **_cutting(slice(None, -1))),
+    declines=case(old=_state(_NEW), new=_OLD, axis=1, **_cutting(slice(None, -1))),
 )
 def part_of_concat(old: Tensor, new: Tensor, axis: Axis, bounds: Many, cut: Like = CUT) -> Rewrite:
     """To keep a cache's length, exporters cut off the rows that they have just appended."""
     joined = op.Concat(old, new, axis=axis)
-    return cut(joined, *bounds).to(part_taken(cut, old, new, axis))
+    return cut(joined, *bounds).to(part_taken(cut, old, new, axis)).pays_if(old.is_in_loop)
 
 
 @computed
@@ -139,7 +140,11 @@ def transpose_after_update(
     return updated.to(updated_before(write, x, permutation(p)))
 
 
-@loops(EXACT, example=case(x=_state(f32[2, 3, 4]), p=[1, 2, 0], rows=f32[3, 1, 2], axis=1))
+@loops(
+    EXACT,
+    example=case(x=_state(f32[2, 3, 4]), p=[1, 2, 0], rows=f32[3, 1, 2], axis=1),
+    declines=case(x=_state(f32[2, 3, 4]), p=[1, 2, 0], rows=f32, axis=1),
+)
 def transpose_after_append(x: Tensor, p: Const, rows: Tensor, axis: Axis) -> Rewrite:
     perm = permutation(p)
     joined = op.Concat(x, op.Transpose(rows, inverse(perm)), axis=perm[axis])

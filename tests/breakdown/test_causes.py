@@ -62,14 +62,14 @@ def test_no_precision_is_advised_against_the_flags(plain, settings):
     assert finding(plain, of("MatMul"), peak=0.8, **settings).remedy is None
 
 
-def test_no_precision_is_advised_for_a_lowered_model_or_in_a_loop(nested):
+def test_a_precision_is_advised_in_a_loop_but_not_for_a_lowered_model(nested):
     def half_lowered():
         x = x_of(4, 4)
         return tf.cast(tf.sin(tf.cast(x, tf.bfloat16)), tf.float32) @ tf.eye(4, 5)
 
     model = subject(graph_of(half_lowered))
     assert finding((model, measure([model], Options(), 0)), of("MatMul"), peak=0.8).remedy is None
-    assert finding(nested, of("MatMul", "loop"), peak=0.8).remedy is None
+    assert finding(nested, of("MatMul", "loop"), peak=0.8).remedy.startswith("--precision")
     assert finding(nested, of("MatMul", "inlined"), peak=0.8).remedy
 
 

@@ -34,13 +34,20 @@ def test_filters_are_packed_unless_their_rounding_matters(tmp_path, last, count)
         "target": "cpu",
         "weights": "variables",
         "example_inputs": {"x": x},
-        "verify": count == 3,
+        "verify": False,
     }
     result = eqsat.optimize_file(tmp_path / "model", tmp_path / "out", **settings)
-    assert ops(result.graph_def)[PACKED] == count and result.report.verified == (count == 3)
+    assert ops(result.graph_def)[PACKED] == count
     assert any("filters" in note for note in result.notes) == (count < 3)
     served = serving_loader(tmp_path / "out")["serving_default"]
     assert np.isclose(served(x=x)["y"], serve(x)["y"], atol=1e-5).mean() > 0.999
     x[0, 0, 0, 0] = np.nan
     assert np.isnan(served(x=x)["y"][0, 0, 0]).all()
     assert count < 3 or served(x=x[:, :1])["y"].shape == (2, 0, 5, 32)
+
+
+def test_packed_filters_pass_verification(tmp_path):
+    saved(tmp_path / "model", tf.tanh)
+    settings = {"target": "cpu", "weights": "variables", "input_shapes": {"x": [None, 9, 8, 32]}}
+    result = eqsat.optimize_file(tmp_path / "model", None, **settings)
+    assert ops(result.graph_def)[PACKED] == 3 and result.report.verified

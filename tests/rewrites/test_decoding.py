@@ -226,3 +226,61 @@ def test_only_the_last_position_reaches_the_output_layer():
     result = optimized(graph_of(function), ["y:0"], {"x:0": weights(2, 3, 9, 16)}).graph_def
     [cut] = (node for node in result.node if node.op == "StridedSlice")
     assert cut.input[0] == "x"
+
+
+def test_an_inner_loop_reads_the_right_tensors_of_the_outer_one():
+    def function():
+        x = x_of(None, 4)
+        first, second = x[0], (x @ weights(0, 4, 4))[0]
+
+        def outer(at, y):
+            inner = lambda n, z: (n + 1, z * tf.sin(y) + first)  # noqa: E731
+            return at + 1, tf.while_loop(lambda n, _: n * n <= at, inner, (0, y))[1] * second
+
+        return tf.while_loop(lambda at, _: at * at < 9, outer, (0, x))[1]
+
+    optimized(graph_of(function), ["y:0"], {"x:0": weights(1, 2, 4)})
+
+
+def test_a_grown_state_has_its_size_after_another_loop_is_unrolled():
+    def function():
+        x, shape = x_of(1, 4), [tf.TensorShape([None, 4])]
+        grow = lambda y: [tf.concat([y, y + 1], 0)]  # noqa: E731
+        [grown] = tf.while_loop(lambda y: tf.reduce_max(y) < 3, grow, [x], shape)
+        short = tf.while_loop(lambda at, _: at < 2, lambda at, y: (at + 1, y * y), (0, x))[1]
+        return grown[-1] * tf.cast(tf.shape(grown)[0], tf.float32) + short
+
+    optimized(graph_of(function), ["y:0"], {"x:0": np.zeros((1, 4))})
+
+
+@pytest.mark.usefixtures("either_loop")
+def test_an_assert_in_the_condition_fails_although_there_is_no_round():
+    def goes_on(y):
+        with tf.control_dependencies([tf.Assert(y < 9, ["too large"])]):
+            return y < 5
+
+    graph = graph_of(lambda: tf.while_loop(goes_on, lambda y: [y + 1], [x_of()])[0])
+    result = optimized(graph, ["y:0"], {"x:0": 1.0}).graph_def
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too large"):
+        run_served(result, x=10.0)
+
+
+@pytest.mark.usefixtures("either_loop")
+def test_rounds_that_ran_one_after_the_other_still_do():
+    def function():
+        draw = lambda y: [y + tf.random.uniform([], seed=1)]  # noqa: E731
+        return tf.while_loop(lambda y: y < 9, draw, [x_of()], parallel_iterations=1)[0]
+
+    result = eqsat.optimize(graph := graph_of(function), outputs="y", verify=False).graph_def
+    assert [n.attr["parallel_iterations"].i for n in result.node if n.op == "While"] == [1]
+    assert_served_alike(graph, result, x=0.0)
+
+
+def test_an_index_check_whose_value_a_rule_drops_fails_as_served():
+    graph = until_small(
+        lambda y, other: tf.concat([tf.gather(y, [tf.shape(other)[0]]), y[:1] / 2], 0)[-1:]
+    )
+    feeds = {"x": np.full((1, 4), 3), "other": np.zeros((0, 4))}
+    result = optimized(graph, ["y:0"], {f"{k}:0": x for k, x in feeds.items()}).graph_def
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+        run_served(result, x=feeds["x"], other=np.zeros((7, 4)))

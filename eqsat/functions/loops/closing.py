@@ -74,8 +74,7 @@ def close_loop(
     if is_unrolled := 0 < rounds * (len(scan.inner) + 1) <= MAX_UNROLLED:
         results = _unrolled(scan, rounds, writer)
     else:
-        collected = [facts[value] for value in values]
-        results, done = rolled(scan, collected, checking, writer, interface, shapes.library)
+        results, done = rolled(scan, facts, checking, writer, interface, shapes.library)
     for knot in scan.knots:
         writer.nodes[knot.name] = make_node(knot.name, "NoOp", [*done, *scan.waits])
     for end, result in zip(scan.ends, results, strict=True):

@@ -131,6 +131,7 @@ class Opener:
         visible = (name for name in before if scopes[name] == around[: len(scopes[name])])
         guards = after(name for name in visible if self._matters(before[name], facts))
         flags: dict[str, Any] = {"loop": step, "stops": bool(test), "may_skip": may_skip}
+        flags["parallel"] = loop.parallel
         writer.nodes[step] = make_node(step, STEP, [counted.edge, *guards], **flags)
         self._tie(drafted, facts, may_skip, writer)
         library = self.shapes.library

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from eqsat.functions.inline import Inliner
@@ -18,6 +19,7 @@ from eqsat.graphs.edits import (
     fresh_name,
 )
 from eqsat.graphs.names import CONTROL, Edge
+from eqsat.graphs.order import upstream
 from eqsat.ops.definitions import attr_of
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef
@@ -56,6 +58,8 @@ class Loop:
     """All that it reads or waits for."""
     parts: set[str]
     """The nodes of the graph that it consists of."""
+    parallel: int
+    """How many rounds may run at once."""
 
     @property
     def scope(self) -> str:
@@ -100,18 +104,21 @@ def read_frame(nodes: Nodes, frame: bytes, library: Library) -> Loop:
     inner = {name: node for name, node in parts.items() if node.op in plain}
     waits = [edge for node in enters for edge in edges_of(node)]
     name = frame.decode(errors="replace")
-    loop = Loop(name, variables, data_inputs(condition)[0], inner, waits, set(parts))
+    _check_test(upstream(inner.values(), condition.input))
+    parallel = attr_of(enters[0], "parallel_iterations").i
+    loop = Loop(name, variables, data_inputs(condition)[0], inner, waits, set(parts), parallel)
     return _simplified(loop, aliases, library)
+
+
+def claimed(wanted: str, taken: set[str]) -> str:
+    """A name that was not taken, and now is."""
+    taken.add(name := fresh_name(wanted, taken))
+    return name
 
 
 def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
     starts, taken = data_inputs(node), set(nodes)
-
-    def own(name: str) -> str:
-        taken.add(name := fresh_name(f"{node.name}/{name}", taken))
-        return name
-
-    currents = [Edge(own("variable"), 0) for _ in starts]
+    currents = [Edge(claimed(f"{node.name}/variable", taken), 0) for _ in starts]
     inner: Nodes = {}
     results = []
     for function in callees_of(node, ()):
@@ -119,19 +126,26 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
             raise Declined("a function of the loop has to stay as it is")
         body = inliner.flat(function, body)
         named = {name: edge.node for name, edge in zip(body.arguments, currents, strict=True)}
-        made = {name: own(name) for name in body.nodes if name not in named}
+        made = {n: claimed(f"{node.name}/{n}", taken) for n in body.nodes if n not in named}
         named |= made
         for old, new in made.items():
             reads = (Edge(named[e.node], e.port) for e in edges_of(body.nodes[old]))
             inner[new] = edited(body.nodes[old], reads, new)
             inner[new].device = inner[new].device or node.device
+        _check_test([] if results else inner.values())
         results.append([Edge(named[name], 0) for name in body.results])
     (condition, *_), followings = results
     rows = zip(node.attr["T"].list.type, starts, currents, followings, strict=True)
     variables = [Variable(*row, (Edge(node.name, port),)) for port, row in enumerate(rows)]
     waits = starts + control_inputs(node)
-    loop = Loop(node.name, variables, condition, inner, waits, {node.name})
+    parallel = attr_of(node, "parallel_iterations").i
+    loop = Loop(node.name, variables, condition, inner, waits, {node.name}, parallel)
     return _simplified(loop, {}, inliner.library)
+
+
+def _check_test(nodes: Iterable[NodeDef]) -> None:
+    """Of the condition, which runs once more than the body."""
+    require(all(is_pure(n.op) or n.op in _RELAYS for n in nodes), "its condition is not pure")
 
 
 def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop:

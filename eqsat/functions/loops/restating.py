@@ -27,7 +27,7 @@ LEAST_STATE = 2**12
 TURNED = "is_turned"
 """A state is turned once at most, whether or not the rules then cancel the transposes."""
 
-_WRITES = names("ConcatV2 TensorStridedSliceUpdate XlaDynamicUpdateSlice")
+_ADDING_ROWS = names("ConcatV2 TensorStridedSliceUpdate XlaDynamicUpdateSlice")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def stacked(graph: Index, state: str, following: Edge, facts: Known) -> Change |
 
 def turned(graph: Index, state: str, following: Edge, facts: Known) -> Change | None:
     """For a state to which a round adds rows, and that it then reads only in another layout."""
-    if graph.nodes[following.node].op not in _WRITES or TURNED in graph.nodes[state].attr:
+    if graph.nodes[following.node].op not in _ADDING_ROWS or TURNED in graph.nodes[state].attr:
         return None
     if _readers(graph, Edge(state, 0)) != [following.node]:
         return None

@@ -1,9 +1,9 @@
 """A scan as a While."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from eqsat.functions.arguments import COPIED_BYTES
+from eqsat.functions.arguments import BOUND, COPIED_BYTES
 from eqsat.functions.bodies import Body, returning
 from eqsat.functions.library import Library, State
 from eqsat.functions.loops.in_place import writing_last
@@ -14,22 +14,26 @@ from eqsat.graphs.edits import (
     data_inputs,
     edges_of,
     edited,
+    fresh_name,
     make_node,
     type_list,
 )
 from eqsat.graphs.encoding import node_bytes
+from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import placeholder
-from eqsat.ops.definitions import input_dtypes
+from eqsat.ops.attrs import encode
+from eqsat.ops.definitions import attr_of, input_dtypes
 from eqsat.ops.facts import Facts
+from eqsat.ops.operations import MARK
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import AttrValue, NodeDef, tf
 from rewrites.language.scans import FINAL, ITEM, STACK, STATE
 
 INT32, VARIANT, BOOL = (dtype.as_datatype_enum for dtype in (tf.int32, tf.variant, tf.bool))
 
-_CARRIED_AS = {tf.qint8: tf.int8, tf.quint8: tf.uint8, tf.qint32: tf.int32}
+_CARRIED_AS = {tf.as_dtype(f"q{name}"): tf.as_dtype(name) for name in ("int8", "uint8", "int32")}
 """NextIteration has no kernel for these."""
 
 
@@ -41,18 +45,21 @@ class Carried(NamedTuple):
 
 def rolled(
     scan: Scan,
-    values: Sequence[Facts],
+    facts: Mapping[Edge, Facts],
     checks: Sequence[str],
     outside: Writer,
     interface: Interface,
     library: Library,
 ) -> tuple[list[Edge], list[Edge]]:
-    """What each of the scan's ends comes to, given the facts of what it collects; then its end."""
+    """What each of the scan's ends comes to, and the edge that waits for the loop."""
     impure = {name for name, node in scan.inner.items() if not is_pure(node.op)}
-    inside = Writer({}, "round")
+    scopes = {name.partition("/")[0] for name in outside.nodes}
+    inside, readers = Writer({}, fresh_name("round", scopes)), Index(scan.inner).readers
     for name, node in scan.inner.items():
         kept = (e for e in edges_of(node) if e.port != CONTROL or e.node in impure)
         inside.nodes[name] = edited(node, kept)
+        if name in checks and name not in impure and not readers[Edge(name, 0)]:
+            inside.nodes[name].attr[MARK].b = True  # The runtime would drop it.
     inside.nodes.update(writing_last(inside.nodes, {*scan.followings}))
     step = Edge(scan.step.name, 0)
     inside.nodes[step.node] = scan.step
@@ -72,19 +79,25 @@ def rolled(
             inputs = [*data_inputs(node), inside.constant(0)]
             inside.nodes[name] = make_node(name, "GatherV2", inputs, node.device, **types)
     shapes = {}
-    for end, facts in zip(scan.ends, values, strict=True):
+    for end in scan.ends:
         if end.op != FINAL:
-            sizes = [dim if isinstance(dim, int) else -1 for dim in facts.shape or ()]
-            shapes[end.name] = outside.constant(-1 if facts.shape is None else sizes)
+            sizes = _sizes(facts[data_inputs(end)[0]])
+            shapes[end.name] = outside.constant(-1 if sizes is None else sizes)
             carried[end.name] = _list(end, scan, shapes[end.name], inside, outside)
     _capture({count: limit}, carried, inside, outside, interface.opaque)
     body = _function(carried, inside, [(v.following, v.dtype) for v in carried.values()], checks)
     functions = {"cond": _condition(carried, step, limit, scan.goes_on), "body": body}
     is_stateless = all(library.state(node) == State.PURE for node in scan.inner.values())
+    # Without these, TensorFlow takes each output to have the shape of its start.
+    held = (Edge(name, 0) if name in scan.inner else v.start for name, v in carried.items())
+    declared = [_sizes(facts.get(edge, Facts())) for edge in held]
+    declared[: 1 + BOUND] = [], []
     loop = outside.add(
         "StatelessWhile" if is_stateless else "While",
         [*(variable.start for variable in carried.values()), *scan.waits],
         T=type_list(variable.dtype for variable in carried.values()),
+        output_shapes=encode(declared, "list(shape)"),
+        parallel_iterations=max(attr_of(scan.step, "parallel").i, 1),
         _lower_using_switch_merge=True,
         **{k: AttrValue(func={"name": library.add(f, f"scan_{k}")}) for k, f in functions.items()},
     )
@@ -100,6 +113,11 @@ def rolled(
         )
         results.append(rows if end.op == STACK else _last(rows, dtype, outside))
     return results, after([loop.node])
+
+
+def _sizes(facts: Facts) -> list[int] | None:
+    shape = facts.shape
+    return None if shape is None else [dim if isinstance(dim, int) else -1 for dim in shape]
 
 
 def _last(rows: Edge, dtype: AttrValue, outside: Writer) -> Edge:
