@@ -16,6 +16,7 @@ from eqsat.graphs.edits import (
     data_inputs,
     edges_of,
     edited,
+    feeding,
     fresh_name,
     identity,
     needed,
@@ -25,12 +26,13 @@ from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import Edge
 from eqsat.ops.attrs import dtype_enum
 from eqsat.ops.operations import MARK
+from eqsat.ops.purity import is_pure
 from eqsat.ops.targets import is_available
 from eqsat.options import Options
 from eqsat.shields.mended import Mended
 from eqsat.shields.occurrences import Graph
 from eqsat.tfapi import GraphDef, NodeDef
-from rewrites.ops import VARIABLES, WHILES
+from rewrites.ops import INDEX_CHECKS, VARIABLES, WHILES
 from rewrites.runtime.entries import Mark, Outcome, RuntimeRewrite
 from rewrites.runtime.hazards import HAZARDS
 
@@ -57,6 +59,8 @@ class Exposure:
     kept: set[RuntimeRewrite] = field(default_factory=set)
     inner: list[tuple[RuntimeRewrite, str]] = field(default_factory=list)
     """Those of the functions that have since become a part of it."""
+    unread: Collection[str] = ()
+    """Its index checks that the runtime drops."""
 
     def keeps(self, entry: RuntimeRewrite, root: str) -> bool:
         """A node that a rule has made may stand for any that the original had."""
@@ -87,7 +91,8 @@ class Shielder:
         if not self.library.functions:  # Outside functions, the runtime keeps a StopGradient.
             hidden |= {name for name, node in nodes.items() if node.op == "StopGradient"}
         roots = _roots(Graph(nodes, interface, self._shapes, hidden), _WRONG)
-        return Exposure(roots, set(nodes), _INHERITED if self._options.level < 2 else ())
+        heritable = _INHERITED if self._options.level < 2 else ()
+        return Exposure(roots, set(nodes), heritable, unread=_unread_checks(nodes, interface))
 
     def note_inner(self, before: Exposure, old: Nodes, new: Nodes, interface: Interface) -> None:
         """Before any rule sees the nodes that an opened loop or a taken branch has brought."""
@@ -99,7 +104,7 @@ class Shielder:
     def shielded(self, nodes: Nodes, interface: Interface, before: Exposure) -> Nodes:
         """The graph with a shield on each hazard. Its bits are the same, and its nodes in order."""
         graph = Graph(nodes, interface, self._shapes)
-        marks: set[str] = set()
+        marks = _unread_checks(nodes, interface).difference(before.unread)
         barriers: dict[str, dict[int, _Copy]] = defaultdict(dict)
         runtime, target = Machine.of(self._options).runtime, self._options.target
         for entry in _SHIELDED:
@@ -159,6 +164,16 @@ class Shielder:
             kept.append(body.for_any_caller(nodes))
         is_same = all(new.nodes == old.nodes for new, old in zip(kept, bodies, strict=True))
         return node if is_same else retargeted(node, kept, self.library)
+
+
+def _unread_checks(nodes: Nodes, interface: Interface) -> set[str]:
+    """The index checks that the runtime would drop, since only control edges hold them."""
+    if not any(node.input and node.input[-1][0] == "^" for node in nodes.values()):
+        return set()
+    effects = (name for name, node in nodes.items() if not is_pure(node.op))
+    read = feeding(nodes, [*interface.names, *effects])
+    unread = (node for node in nodes.values() if node.op in INDEX_CHECKS and node.name not in read)
+    return {node.name for node in unread if MARK not in node.attr}
 
 
 def _roots(graph: Graph, entries: Sequence[RuntimeRewrite]) -> _Roots:

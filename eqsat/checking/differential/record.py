@@ -57,6 +57,8 @@ class Recording:
     """From which the inputs were drawn."""
     seconds: float = PATIENCE * SECONDS
     """The deadline of a small model that makes these calls again."""
+    convolves: bool = False
+    """On an empty batch, oneDNN then gives outputs of any empty shape."""
 
     @cached_property
     def typical(self) -> dict[tuple[str, str], float]:

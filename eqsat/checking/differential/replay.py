@@ -128,7 +128,7 @@ def compare_answers(
         jump = (jumps or {}).get(key, 0)
         if key not in got:
             found = Comparison("has no value in the second model")
-        elif jump == math.inf:
+        elif jump == math.inf or (recording.convolves and _have_no_rows(want[key], got[key])):
             continue
         else:
             found = compare(
@@ -143,3 +143,7 @@ def compare_answers(
             mismatches.append(Mismatch(index, f"output {key!r} {found.problem}", key, found.error))
         largest = max(largest, found.error or 0)
     return mismatches, largest
+
+
+def _have_no_rows(want: np.ndarray, got: np.ndarray) -> bool:
+    return want.dtype == got.dtype and want.shape[:1] == got.shape[:1] == (0,)

@@ -32,7 +32,7 @@ from eqsat.running.randomness import repeatable
 from eqsat.running.session import PATIENCE, SECONDS, Failure, Session, Subject, patience
 from eqsat.running.tables import Tables
 from eqsat.tfapi import tf
-from rewrites.ops import PLACEHOLDERS
+from rewrites.ops import CONVOLUTIONS, PLACEHOLDERS
 
 SPARED = "; the first model is large, and was served on one of them"
 
@@ -102,7 +102,8 @@ def record_first(servers: Servers, standard: Standard, tables: Tables) -> Judge 
     sampling = replace(standard.sampling, single=schedule.has_single_rows)
     recording = record(first, original, coverage, domains, sampling, standard.tolerance.level)
     seconds = PATIENCE * SECONDS if schedule.crawls else patience(original.slowest)
-    recording = replace(recording, domains=domains, seconds=seconds)
+    convolves = schedule.written_with_onednn and not CONVOLUTIONS.isdisjoint(first.ops)
+    recording = replace(recording, domains=domains, seconds=seconds, convolves=convolves)
     if schedule.is_large or original.failure:
         original.close()
     return Judge(recording, first, Rounding(recording, original))

@@ -19,14 +19,12 @@ from eqsat.graphs.edits import (
     type_list,
 )
 from eqsat.graphs.encoding import node_bytes
-from eqsat.graphs.index import Index
 from eqsat.graphs.interface import Interface
 from eqsat.graphs.names import CONTROL, Edge
 from eqsat.graphs.specialize import placeholder
 from eqsat.ops.attrs import encode
 from eqsat.ops.definitions import attr_of, input_dtypes
 from eqsat.ops.facts import Facts
-from eqsat.ops.operations import MARK
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import AttrValue, NodeDef, tf
 from rewrites.language.scans import FINAL, ITEM, STACK, STATE
@@ -54,12 +52,10 @@ def rolled(
     """What each of the scan's ends comes to, and the edge that waits for the loop."""
     impure = {name for name, node in scan.inner.items() if not is_pure(node.op)}
     scopes = {name.partition("/")[0] for name in outside.nodes}
-    inside, readers = Writer({}, fresh_name("round", scopes)), Index(scan.inner).readers
+    inside = Writer({}, fresh_name("round", scopes))
     for name, node in scan.inner.items():
         kept = (e for e in edges_of(node) if e.port != CONTROL or e.node in impure)
         inside.nodes[name] = edited(node, kept)
-        if name in checks and name not in impure and not readers[Edge(name, 0)]:
-            inside.nodes[name].attr[MARK].b = True  # The runtime would drop it.
     inside.nodes.update(writing_last(inside.nodes, {*scan.followings}))
     step = Edge(scan.step.name, 0)
     inside.nodes[step.node] = scan.step

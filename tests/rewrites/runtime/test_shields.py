@@ -14,6 +14,7 @@ from rewrites.runtime import activations, folding, norms
 from rewrites.runtime.fusions import FUSIONS
 from rewrites.runtime.hazards import HAZARDS
 from tests.examples import feeds_of, graph_of
+from tests.graph_making import ops, run_served, x_of
 from tests.rewrites.runtime.examples import example_of
 from tests.rewrites.runtime.serving import RUNTIMES, agree, run, served
 
@@ -218,3 +219,15 @@ def test_a_shielded_model_converts_to_tflite(tmp_path):
     content = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "out")).convert()
     serve = tf.lite.Interpreter(model_content=content).get_signature_runner()
     assert serve(x=X)["y"].tolist() == [1.5, -2, 4.5]
+
+
+@pytest.mark.parametrize("level", [1, 2])
+def test_an_index_check_whose_value_is_no_longer_read_fails_as_served(level):
+    def function():
+        x, at = x_of(3), x_of(dtype=tf.int32, name="at")
+        return 2 * tf.stack([tf.gather(x, at), x[0]])[1]
+
+    result = eqsat.optimize(graph_of(function), outputs="y", level=level, verify=False).graph_def
+    assert "Pack" not in ops(result) and run_served(result, x=[1, 2, 3], at=2) == 2
+    with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
+        run_served(result, x=[1, 2, 3], at=3)
