@@ -40,7 +40,7 @@ def note_spreading(graph: Flat, context: Context) -> None:
     facts = context.shapes.facts(nodes, interface.feeds)
     feeds = (edge for edge in interface.feeds if nodes[edge.node].op == "Placeholder")
     sizes = ((edge, facts[edge].shape) for edge in feeds)
-    batches = {shape[0]: edge for edge, shape in sizes if shape and not isinstance(shape[0], int)}
+    batches: dict[Dim, Edge] = {s[0]: edge for edge, s in sizes if s and not isinstance(s[0], int)}
     every = (needed(nodes, [edge.node]).keys() for edge in interface.fetches)
     always = set(nodes).intersection(*every) - in_v1_flow(nodes) if len(batches) > 1 else set()
     met = (pair for pair in _broadcast(nodes, always, facts) if batches.keys() >= {*pair})

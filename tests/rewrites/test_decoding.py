@@ -284,3 +284,14 @@ def test_an_index_check_whose_value_a_rule_drops_fails_as_served():
     result = optimized(graph, ["y:0"], {f"{k}:0": x for k, x in feeds.items()}).graph_def
     with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
         run_served(result, x=feeds["x"], other=np.zeros((7, 4)))
+
+
+@pytest.mark.usefixtures("either_loop")
+def test_an_index_that_only_an_unused_state_reads_is_not_checked():
+    def function():
+        x = x_of(2)
+        body = lambda at, unused: (at + 1, unused + x[at])  # noqa: E731
+        return tf.while_loop(lambda at, _: at * at < 25, body, (0, 0.0))[0]
+
+    result = eqsat.optimize(graph := graph_of(function), outputs="y", verify=False).graph_def
+    assert_served_alike(graph, result, x=[1, 2])

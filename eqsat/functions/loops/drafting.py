@@ -7,11 +7,9 @@ from eqsat.graphs.copies import origin
 from eqsat.graphs.edits import Nodes, after, control_inputs, data_inputs, edges_of, make_node
 from eqsat.graphs.index import Index
 from eqsat.graphs.names import Edge
-from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef, tf
 from rewrites.language import Declined, require
 from rewrites.language.scans import ITEM, STATE
-from rewrites.ops import INDEX_CHECKS
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ def draft(loop: Loop, graph: Index, step: Edge, *, has_lists: bool) -> Draft:
     The lists become rows and stacks if it `has_lists`, and are otherwise states like any.
     """
     nodes, result = graph.nodes, Draft(step)
-    pending = after(n for n, x in loop.inner.items() if x.op in INDEX_CHECKS or not is_pure(x.op))
+    pending = after(loop.awaited)
     variables = {v.current: v for v in loop.variables}
     for v in loop.variables:
         if v.dtype != tf.variant or not has_lists:

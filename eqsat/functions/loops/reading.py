@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from eqsat.functions.inline import Inliner
@@ -19,12 +19,22 @@ from eqsat.graphs.edits import (
     fresh_name,
 )
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.graphs.order import upstream
+from eqsat.graphs.order import reached, upstream
 from eqsat.ops.definitions import attr_of
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef
 from rewrites.language import Declined, require
-from rewrites.ops import CALLS, CASES, DRAWS, IFS, NUMERIC_CHECKS, VARIABLE_READS, WHILES, names
+from rewrites.ops import (
+    CALLS,
+    CASES,
+    DRAWS,
+    IFS,
+    INDEX_CHECKS,
+    NUMERIC_CHECKS,
+    VARIABLE_READS,
+    WHILES,
+    names,
+)
 
 LIST_OPS = frozenset(
     {"TensorListGetItem", "TensorListSetItem", "TensorListFromTensor", "TensorListReserve"}
@@ -60,6 +70,8 @@ class Loop:
     """The nodes of the graph that it consists of."""
     parallel: int
     """How many rounds may run at once."""
+    awaited: Sequence[str] = ()
+    """The checks and impure nodes that run whether or not their values are needed."""
 
     @property
     def scope(self) -> str:
@@ -120,7 +132,7 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
     starts, taken = data_inputs(node), set(nodes)
     currents = [Edge(claimed(f"{node.name}/variable", taken), 0) for _ in starts]
     inner: Nodes = {}
-    results = []
+    results: list[list[Edge]] = []
     for function in callees_of(node, ()):
         if not (body := inliner.library.body(function)):
             raise Declined("a function of the loop has to stay as it is")
@@ -173,7 +185,17 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop
     reads += [edge for node in inner.values() for edge in data_inputs(node)]
     wiring = {edge for edge in reads if edge.node in loop.parts and edge.node not in inner}
     require(wiring <= {v.current for v in variables}, "the loop is not of the usual form")
-    return replace(loop, variables=variables, condition=condition, inner=inner)
+    behind = _behind_controls(loop.inner)
+    checks = (name for name, x in inner.items() if x.op in INDEX_CHECKS or not is_pure(x.op))
+    held = [name for name in checks if name in behind]
+    return replace(loop, variables=variables, condition=condition, inner=inner, awaited=held)
+
+
+def _behind_controls(nodes: Nodes) -> set[str]:
+    def sources(name: str) -> list[str]:
+        return [edge.node for edge in edges_of(nodes[name])] if name in nodes else []
+
+    return reached((e.node for node in nodes.values() for e in control_inputs(node)), sources)
 
 
 def _awaited(nodes: Nodes) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ from rewrites.runtime import activations, folding, norms
 from rewrites.runtime.fusions import FUSIONS
 from rewrites.runtime.hazards import HAZARDS
 from tests.examples import feeds_of, graph_of
-from tests.graph_making import ops, run_served, x_of
+from tests.graph_making import build, ops, run_served, x_of
 from tests.rewrites.runtime.examples import example_of
 from tests.rewrites.runtime.serving import RUNTIMES, agree, run, served
 
@@ -227,7 +227,8 @@ def test_an_index_check_whose_value_is_no_longer_read_fails_as_served(level):
         x, at = x_of(3), x_of(dtype=tf.int32, name="at")
         return 2 * tf.stack([tf.gather(x, at), x[0]])[1]
 
-    result = eqsat.optimize(graph_of(function), outputs="y", level=level, verify=False).graph_def
+    graph = build(lambda: tf.identity(function(), "y"))
+    result = eqsat.optimize(graph, outputs="y", level=level, verify=False).graph_def
     assert "Pack" not in ops(result) and run_served(result, x=[1, 2, 3], at=2) == 2
     with pytest.raises(tf.errors.InvalidArgumentError, match="is not in"):
         run_served(result, x=[1, 2, 3], at=3)
