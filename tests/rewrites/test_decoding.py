@@ -293,5 +293,4 @@ def test_an_index_that_only_an_unused_state_reads_is_not_checked():
         body = lambda at, unused: (at + 1, unused + x[at])  # noqa: E731
         return tf.while_loop(lambda at, _: at * at < 25, body, (0, 0.0))[0]
 
-    result = eqsat.optimize(graph := graph_of(function), outputs="y", verify=False).graph_def
-    assert_served_alike(graph, result, x=[1, 2])
+    optimized(graph_of(function), ["y:0"], {"x:0": [1, 2]})

@@ -52,7 +52,7 @@ def draft(loop: Loop, graph: Index, step: Edge, *, has_lists: bool) -> Draft:
             require(into == v.current, "a list is not simply written")
             reserve = expect(nodes, v.start, "TensorListReserve")
             result.outputs.append(Output(reserve, write, stack, waits))
-            pending += given
+            pending += [*given, *after(v.awaited)]
     pending.append(loop.condition)  # It is taken first.
     while pending:
         edge = pending.pop()
@@ -65,7 +65,7 @@ def draft(loop: Loop, graph: Index, step: Edge, *, has_lists: bool) -> Draft:
             attrs = {"T": tf.DType(v.dtype), "slot": len(result.states)}
             result.inner[edge.node] = make_node(edge.node, STATE, [v.start, step], **attrs)
             result.states.append(v)
-            pending.append(v.following)
+            pending += [v.following, *after(v.awaited)]
         elif node := loop.inner.get(edge.node):
             result.inner[edge.node] = node = _reading_rows(node, nodes) if has_lists else node
             pending += edges_of(node)

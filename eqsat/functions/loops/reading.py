@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
+from eqsat.functions.staying import LOWERED_FLOW
 from eqsat.graphs.calls import callees_of
 from eqsat.graphs.copies import origins
 from eqsat.graphs.edits import (
@@ -53,6 +54,8 @@ class Variable:
     """What the body and the condition read. No node has this name."""
     following: Edge
     exits: tuple[Edge, ...]
+    awaited: Sequence[str] = ()
+    """The checks and impure nodes that run if it is needed."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Loop:
     parallel: int
     """How many rounds may run at once."""
     awaited: Sequence[str] = ()
-    """The checks and impure nodes that run whether or not their values are needed."""
+    """Those that run in any case."""
 
     @property
     def scope(self) -> str:
@@ -129,12 +132,12 @@ def claimed(wanted: str, taken: set[str]) -> str:
 
 
 def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
-    starts, taken = data_inputs(node), set(nodes)
+    starts, taken, library = data_inputs(node), set(nodes), inliner.library
     currents = [Edge(claimed(f"{node.name}/variable", taken), 0) for _ in starts]
     inner: Nodes = {}
     results: list[list[Edge]] = []
     for function in callees_of(node, ()):
-        if not (body := inliner.library.body(function)):
+        if not (body := library.body(function)):
             raise Declined("a function of the loop has to stay as it is")
         body = inliner.flat(function, body)
         named = {name: edge.node for name, edge in zip(body.arguments, currents, strict=True)}
@@ -151,8 +154,11 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
     variables = [Variable(*row, (Edge(node.name, port),)) for port, row in enumerate(rows)]
     waits = starts + control_inputs(node)
     parallel = attr_of(node, "parallel_iterations").i
-    loop = Loop(node.name, variables, condition, inner, waits, {node.name}, parallel)
-    return _simplified(loop, {}, inliner.library)
+    # Once the loop is lowered, an effect that its body does not list runs only if it is needed.
+    is_lowered = LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
+    ends = [named[body.done]] * bool(library.functions[function].control_ret or not is_lowered)
+    loop = Loop(node.name, variables, condition, inner, waits, {node.name}, parallel, ends)
+    return _simplified(loop, {}, library)
 
 
 def _check_test(nodes: Iterable[NodeDef]) -> None:
@@ -166,7 +172,7 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop
     inner = {name: node for name, node in loop.inner.items() if node.op not in _RELAYS}
     for node in (*inner.values(), *library.nodes_within(inner.values())):
         require(is_pure(node.op) or node.op in _HARMLESS, f"the loop holds a {node.op}")
-    awaited = _awaited(loop.inner)
+    waits = _awaited(loop.inner)
     fixed = {
         v.current: v.start
         for v in loop.variables
@@ -178,24 +184,31 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop
         return fixed.get(edge, edge)
 
     for name, node in inner.items():
-        inner[name] = edited(node, [*map(source_of, data_inputs(node)), *after(awaited[name])])
-    variables = [replace(v, following=source_of(v.following)) for v in loop.variables]
+        inner[name] = edited(node, [*map(source_of, data_inputs(node)), *after(waits[name])])
+    variables = [
+        replace(
+            v,
+            following=source_of(v.following),
+            awaited=_checks_behind([v.following.node], loop.inner),
+        )
+        for v in loop.variables
+    ]
     condition = source_of(loop.condition)
     reads = [condition, *(v.following for v in variables)]
     reads += [edge for node in inner.values() for edge in data_inputs(node)]
     wiring = {edge for edge in reads if edge.node in loop.parts and edge.node not in inner}
     require(wiring <= {v.current for v in variables}, "the loop is not of the usual form")
-    behind = _behind_controls(loop.inner)
-    checks = (name for name, x in inner.items() if x.op in INDEX_CHECKS or not is_pure(x.op))
-    held = [name for name in checks if name in behind]
+    awaited = [*loop.awaited, *(v.following.node for v in loop.variables if v.current in fixed)]
+    held = _checks_behind(awaited, loop.inner)
     return replace(loop, variables=variables, condition=condition, inner=inner, awaited=held)
 
 
-def _behind_controls(nodes: Nodes) -> set[str]:
+def _checks_behind(roots: Iterable[str], nodes: Nodes) -> list[str]:
     def sources(name: str) -> list[str]:
         return [edge.node for edge in edges_of(nodes[name])] if name in nodes else []
 
-    return reached((e.node for node in nodes.values() for e in control_inputs(node)), sources)
+    ops = {name: nodes[name].op for name in sorted(reached(roots, sources)) if name in nodes}
+    return [n for n, op in ops.items() if op in INDEX_CHECKS or not (is_pure(op) or op in _RELAYS)]
 
 
 def _awaited(nodes: Nodes) -> dict[str, list[str]]:
