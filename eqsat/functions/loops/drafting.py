@@ -45,6 +45,8 @@ def draft(loop: Loop, graph: Index, step: Edge, *, has_lists: bool) -> Draft:
     for v in loop.variables:
         if v.dtype != tf.variant or not has_lists:
             pending += [v.current] * any(graph.readers[e] or e.node in graph.named for e in v.exits)
+            if any(nodes[e.node].op == "Exit" and e.node in graph.kept for e in v.exits):
+                pending += after(v.awaited)
             continue
         for stack, waits in _stacks(v, graph, result.copies):
             write = expect(loop.inner, v.following, "TensorListSetItem")

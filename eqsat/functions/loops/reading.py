@@ -149,6 +149,7 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
             inner[new].device = inner[new].device or node.device
         _check_test([] if results else inner.values())
         results.append([Edge(named[name], 0) for name in body.results])
+        done = named[body.done]
     (condition, *_), followings = results
     rows = zip(node.attr["T"].list.type, starts, currents, followings, strict=True)
     variables = [Variable(*row, (Edge(node.name, port),)) for port, row in enumerate(rows)]
@@ -156,7 +157,7 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
     parallel = attr_of(node, "parallel_iterations").i
     # Once the loop is lowered, an effect that its body does not list runs only if it is needed.
     is_lowered = LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
-    ends = [named[body.done]] * bool(library.functions[function].control_ret or not is_lowered)
+    ends = [done] * bool(library.functions[function].control_ret or not is_lowered)
     loop = Loop(node.name, variables, condition, inner, waits, {node.name}, parallel, ends)
     return _simplified(loop, {}, library)
 
@@ -185,14 +186,10 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop
 
     for name, node in inner.items():
         inner[name] = edited(node, [*map(source_of, data_inputs(node)), *after(waits[name])])
-    variables = [
-        replace(
-            v,
-            following=source_of(v.following),
-            awaited=_checks_behind([v.following.node], loop.inner),
-        )
-        for v in loop.variables
-    ]
+    variables = []
+    for v in loop.variables:
+        own = _checks_behind([v.following.node], loop.inner)
+        variables.append(replace(v, following=source_of(v.following), awaited=own))
     condition = source_of(loop.condition)
     reads = [condition, *(v.following for v in variables)]
     reads += [edge for node in inner.values() for edge in data_inputs(node)]
