@@ -24,7 +24,7 @@ def verify(
     """Run both models. The footprint and the race are those of the first MetaGraph."""
     standard = Standard(
         Tolerance(options.level),
-        replace(Sampling.of(options), vast=True),
+        replace(Sampling.of(options), vast=True, is_brief=True),
         options.allow_outside,
         every_failure=False,  # No level promises to keep an error of shapes.
     )

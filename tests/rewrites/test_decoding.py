@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 import eqsat
+from eqsat.checking.inputs import effort
 from eqsat.costs import streaming
 from tests.decoders import CACHES, Decoder, prompts
 from tests.graph_making import (
@@ -294,3 +295,11 @@ def test_an_index_that_only_an_unused_state_reads_is_not_checked():
         return tf.while_loop(lambda at, _: at * at < 25, body, (0, 0.0))[0]
 
     optimized(graph_of(function), ["y:0"], {"x:0": [1, 2]})
+
+
+def test_verifying_a_large_decoder_takes_a_few_requests_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(effort, "LARGE_WEIGHTS", 1000)
+    monkeypatch.setattr(effort, "LOOPED_WEIGHTS", 1000)
+    source = Decoder("padded", length=3).save(tmp_path / "source")
+    report = eqsat.optimize_file(source, None, example_inputs=prompts(6)).report
+    assert report.verified and report.verdict.notes[0].startswith("only 4 of 6 requests were run")

@@ -1,5 +1,6 @@
 """Running the original on inputs with teeth, and keeping what it answered."""
 
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from itertools import chain, takewhile, zip_longest
 import numpy as np
 
 from eqsat.checking.differential.coverage import Coverage
-from eqsat.checking.inputs.effort import Effort, effort_for, is_small
+from eqsat.checking.inputs.effort import Effort, effort_for, is_small, most_examples
 from eqsat.checking.inputs.feeds import Domains, Sampling
 from eqsat.checking.inputs.leeway import explore
 from eqsat.checking.inputs.plan import (
@@ -145,11 +146,12 @@ def record(
         if stateful:
             places: dict[object, int] = {r: at for at, r in enumerate(sampling.examples)}
             given.sort(key=lambda call: places[call[1].request])
-        size = 0
+        size, most = 0, most_examples(subject.flows.values()) if sampling.is_brief else math.inf
         for at, (name, probe) in enumerate(given):
-            if size >= MOST_BYTES and name in latest:
+            if (size >= MOST_BYTES or at >= most) and name in latest:
                 run, known = (len({p.request for _, p in of}) for of in (given[:at], given))
                 limit = f"their answers fill {MOST_BYTES // 10**6} MB"
+                limit = "the model is large and has a loop" if at >= most else limit
                 notes.append(f"only {run} of {known} requests were run, since {limit}")
                 return
             yield name, probe

@@ -40,7 +40,9 @@ class Schedule:
         is_public = not any(op[0] == "_" for subject in subjects for op in subject.ops)
         is_free = tolerance is not None and not tolerance.same_bits and is_public
         slow = [subject for subject in subjects if may_crawl(subject.flows.values(), served=True)]
-        return cls(subjects, large, uses_onednn() and is_free and (large or crawls), crawls, slow)
+        # Eigen is many times slower on a decoder's few rows by transposed weights.
+        is_quicker = crawls or (large and not any(flow.loop_conditions for flow in flows))
+        return cls(subjects, large, uses_onednn() and is_free and is_quicker, crawls, slow)
 
     @property
     def written_with_onednn(self) -> bool:

@@ -13,6 +13,8 @@ LIGHT_WORK, HEAVY_WORK = 3_000_000, 30_000_000
 """The elements that a call of one row reads."""
 LARGE_WEIGHTS = 5_000_000
 CRAWLING_WEIGHTS = 500_000
+LOOPED_WEIGHTS, LEAST_EXAMPLES = 400_000_000, 4
+"""The weights of a model with a loop, times the examples that a brief check runs."""
 
 
 class Effort(Enum):
@@ -34,6 +36,12 @@ def effort_for(flow: Flow, input_elements: int) -> Effort:
 def is_large(flows: Iterable[Flow]) -> bool:
     """Whether another copy of the model would matter."""
     return any(_weights(flow) > LARGE_WEIGHTS for flow in flows)
+
+
+def most_examples(flows: Iterable[Flow]) -> float:
+    """For a brief check. A decoder's one request tries its layers in each of its rounds."""
+    weights = max((_weights(flow) for flow in flows if flow.loop_conditions), default=0)
+    return max(LOOPED_WEIGHTS // weights, LEAST_EXAMPLES) if weights > LARGE_WEIGHTS else math.inf
 
 
 def may_crawl(flows: Iterable[Flow], *, served: bool = False) -> bool:

@@ -40,6 +40,8 @@ class Sampling:
     """Also values near the largest float, which only a level's promise makes worth trying."""
     single: bool = True
     """Also made-up batches of one."""
+    is_brief: bool = False
+    """A large model with a loop gets only a few of the examples."""
 
     @classmethod
     def of(cls, options: Options) -> "Sampling":
