@@ -40,8 +40,8 @@ def is_large(flows: Iterable[Flow]) -> bool:
 
 def most_examples(flows: Iterable[Flow]) -> float:
     """For a brief check. A decoder's one request tries its layers in each of its rounds."""
-    weights = max((_weights(flow) for flow in flows if flow.loop_conditions), default=0)
-    return max(LOOPED_WEIGHTS // weights, LEAST_EXAMPLES) if weights > LARGE_WEIGHTS else math.inf
+    looped = [_weights(flow) for flow in flows if flow.loop_conditions and is_large([flow])]
+    return max(LOOPED_WEIGHTS // max(looped), LEAST_EXAMPLES) if looped else math.inf
 
 
 def may_crawl(flows: Iterable[Flow], *, served: bool = False) -> bool:
