@@ -20,7 +20,7 @@ from eqsat.graphs.edits import (
     fresh_name,
 )
 from eqsat.graphs.names import CONTROL, Edge
-from eqsat.graphs.order import reached, upstream
+from eqsat.graphs.order import upstream
 from eqsat.ops.definitions import attr_of
 from eqsat.ops.purity import is_pure
 from eqsat.tfapi import NodeDef
@@ -201,10 +201,7 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop
 
 
 def _checks_behind(roots: Iterable[str], nodes: Nodes) -> list[str]:
-    def sources(name: str) -> list[str]:
-        return [edge.node for edge in edges_of(nodes[name])] if name in nodes else []
-
-    ops = {name: nodes[name].op for name in sorted(reached(roots, sources)) if name in nodes}
+    ops = dict(sorted((node.name, node.op) for node in upstream(nodes.values(), roots)))
     return [n for n, op in ops.items() if op in INDEX_CHECKS or not (is_pure(op) or op in _RELAYS)]
 
 
