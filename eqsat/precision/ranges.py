@@ -9,6 +9,8 @@ Slot = tuple[str, bool]
 
 MOST_CLIPPED = 0.02**2
 """Of a tensor's squares. Clipping less than that is a fair price for finer steps."""
+HEADROOM = 1.25
+"""A single channel exceeds its observed range much more often than a whole tensor does."""
 FEW_ROWS = 64
 MANY_ROWS = 1000
 """What so many rows have not shown is too rare to matter."""

@@ -12,7 +12,8 @@ from eqsat.precision.forms.moves import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph
-from eqsat.precision.ranges import FEW_ROWS, Range, Slot
+from eqsat.precision.outliers import narrowed, with_excess
+from eqsat.precision.ranges import FEW_ROWS, HEADROOM, Range, Slot
 from eqsat.precision.weights import by_inputs, by_taps, finest_scales
 
 EVENINGS = ((0.5, 0.0), (0.5, 0.5), (0.75, 0.25), (1.0, 0.0))
@@ -21,8 +22,6 @@ ORDINARY = (0.9, 0.98)
 """Or so many of the channels share one step, and only the others get coarser ones."""
 LEAST_GAIN = 0.8
 """Of the squared error. Uneven steps cost a product."""
-HEADROOM = 1.25
-"""A single channel exceeds its observed range much more often than a whole tensor does."""
 COLUMNS = 2048
 MOST_WEIGHT = 2**29 / 255
 """Of a column together. Rounding may double it, and its sum and bias must fit in an int32."""
@@ -59,19 +58,30 @@ def int8_recipes(
     ranges = {slot: seen for slot, seen in ranges.items() if seen.is_usable}
     layers = [layer for layer in layers if (layer.key, False) in ranges]
     by_key = {layer.key: layer for layer in layers}
-    codes: dict[Slot, Code] = {}
+    codes, finer = dict[Slot, Code](), dict[str, Code]()
     for family in _families(view, [a for a in layers if ranges[a.key, False].is_finite], ranges):
         profile = _profile(family)
         for tensor in family:
             codes |= dict.fromkeys(tensor.slots, tensor.code(profile))
+            finer |= _without_outliers(tensor)
     recipes: dict[str, list[Rounded]] = {}
     for key, layer in by_key.items():
         seen, recipes[key] = ranges[key, False], []
-        if code := codes.get((key, False)):
+        for code in filter(None, (codes.get((key, False)), finer.get(key))):
             recipes[key].append(_rounded(Form.INT8, layer, code, seen, codes.get((key, True))))
         if layer.is_pointwise:
             recipes[key].append(_by_row(layer, seen))
     return recipes
+
+
+def _without_outliers(tensor: _Tensor) -> dict[str, Code]:
+    """A second code for the layers that can read spare channels, by their keys."""
+    readers = [layer for layer in tensor.readers if layer.is_pointwise]
+    if not (found := readers and narrowed(tensor.seen)):
+        return {}
+    narrow = _Tensor((), found[0], readers, np.inf)
+    code = with_excess(narrow.code(_profile([narrow])), tensor.seen, found[1])
+    return {layer.key: code for layer in readers}
 
 
 def _by_row(layer: LayerSite, seen: Range) -> Rounded:
@@ -155,15 +165,15 @@ def _rounded(
     form: Form, layer: LayerSite, code: Code, seen: Range, summand: Code | None = None
 ) -> Rounded:
     """A part of the columns at a time, which fits in the caches."""
-    matrix, steps, mean = layer.matrix, code.steps.astype(np.float32), seen.mean / code.steps
+    matrix, steps, mean = layer.matrix, code.steps.astype(np.float32), code.in_steps(seen.mean)
     rounding: Callable[[np.ndarray], np.ndarray] = by_taps
     if code.dtype == UNSIGNED and seen.sample and len(matrix) == 1 and not len(steps) % 2:
-        rounding = by_inputs(np.concatenate(seen.sample) / steps)
+        rounding = by_inputs(code.in_steps(np.concatenate(seen.sample)))
     # Without VNNI the kernel halves the weights of a signed input, which even ones survive.
     unit = 2 if code.dtype == SIGNED else 1
 
     def part(start: int) -> tuple[np.ndarray, ...]:
-        exact = matrix[..., start : start + COLUMNS] * steps[:, None]
+        exact = code.for_steps(matrix[..., start : start + COLUMNS])
         exact = exact.swapaxes(1, 2) if layer.is_depthwise else exact
         scales = finest_scales(exact, code, layer.is_depthwise)
         scales = np.maximum(scales, np.abs(exact).sum((0, 1)) / MOST_WEIGHT)
@@ -171,7 +181,7 @@ def _rounded(
         weights = unit * rounding(exact / (unit * scales))
         lost = (exact - weights * scales).sum(0)
         drift = lost[0] * mean if layer.is_depthwise else mean @ lost
-        offset = code.zero * weights.sum((0, 1), float) * scales
+        offset = code.zero * weights[:, : len(steps)].sum((0, 1), float) * scales
         return weights.astype(np.int8), scales.astype(float), offset, drift
 
     parts = zip(*map(part, range(0, matrix.shape[2], COLUMNS)), strict=True)

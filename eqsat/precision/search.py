@@ -17,6 +17,7 @@ from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Answer, Measure
 from eqsat.precision.settings import Goal
 from eqsat.precision.trials import trying
+from eqsat.precision.witnesses import witnessed_error, witnesses_of
 from eqsat.progress import counted
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ RANKING_SECONDS = 6
 """By estimate. Each form is tried on as many requests as that allows."""
 MOST_RANKING_CALLS = 8
 
-PRICES = [2 ** (step / 4) for step in range(-40, 88)]
+PRICES = [2 ** (step / 4) for step in range(-36, 92)]
 """Of all harm together, against what the float32 graph costs."""
 DOUBT = 0.85
 FULL = 0.93
@@ -43,6 +44,7 @@ class Search:
         self._entries = offers.unlike_entries
         self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
         self._worst: list[Invocation] = []
+        self._witnesses = witnesses_of(lab, seen)
 
     def fastest(self, without: Container[str] = ()) -> Plan:
         """Whatever its error."""
@@ -51,9 +53,7 @@ class Search:
 
     def plan(self, load: float, without: Container[str]) -> Plan:
         """One that takes at most this share of the budget, and leaves these sites alone."""
-        with trying(
-            self._lab, self._offers.menu
-        ) as self._trial:  # No other session needs its room.
+        with trying(self._lab, self._offers.menu, self._witnesses) as self._trial:
             return self._plan(load, without)
 
     def _plan(self, load: float, without: Container[str]) -> Plan:
@@ -134,12 +134,17 @@ class Search:
                 return (error := score_error(pairs)), error
             answers = self._answers(plan, calls)
             own, plain = self._measure.score(answers).error, self._measure.of_floats
+            if self._witnesses:
+                return witnessed_error((exact[c], got) for c, _, got in answers), own
             return own if plain is self._measure else plain.score(answers).error, own
 
         calls = self._ranking_calls(2 * len(self._offers.menu))
         if by_scores := self._lab.picks and not self._measure.of_floats.counts:
             exact = {call: self._trial({}, scoring(call)) for call in calls}
-        return harms_of(self._offers.menu, errors, self._budget)
+        elif self._witnesses:
+            exact = {call: self._trial({}, call) for call in calls}
+        load, is_erratic = self.load(self.fastest()), bool(self._witnesses and not by_scores)
+        return harms_of(self._offers.menu, errors, self._budget, load, is_erratic=is_erratic)
 
     def _ranking_calls(self, trials: int) -> list[Invocation]:
         """Only a held-out one shows what clipping costs. More would no longer be held out."""

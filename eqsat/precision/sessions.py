@@ -13,6 +13,9 @@ from eqsat.running.session import Failure, Outcome, Session, Subject
 from eqsat.running.workers import hired
 from eqsat.tfapi.runtime import uses_onednn
 
+THREADS = 2
+"""The same on every machine, since sums round by how they are split."""
+
 
 class NotLowered(EqsatError):
     """The float32 result stays. The message says why."""
@@ -24,7 +27,7 @@ def session_of(
 ) -> Iterator[Session]:
     with (
         hired(uses_onednn() if onednn is None else onednn, subject.all_ops) as worker,
-        Session(subject, worker.runtime, served=as_served) as session,
+        Session(subject, worker.runtime, served=as_served, threads=THREADS) as session,
     ):
         if failure := session.start():
             raise NotLowered(f"the model does not load: {failure.message}")

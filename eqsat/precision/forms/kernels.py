@@ -4,7 +4,7 @@
 times as long as float32, so dense layers then run as convolutions.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 
 import numpy as np
@@ -24,8 +24,16 @@ SUMS = DType("qint32")
 
 def quantized(draft: Draft, code: Code, x: Edge) -> Edge:
     if code.is_even:
-        return _bytes(draft, x, code, float(code.steps[0]))
-    return _bytes(draft, draft.op("Mul", x, 1 / code.steps, T=FLOAT), code, 1.0)
+        own = _bytes(draft, x, code, float(code.steps[0]))
+    else:
+        own = _bytes(draft, draft.op("Mul", x, 1 / code.steps, T=FLOAT), code, 1.0)
+    if not code.excess:
+        return own
+    (channels, steps, starts), last = code.excess, draft.constant(-1, INT)
+    types = {"Tparams": FLOAT, "Tindices": INT, "Taxis": INT}
+    x = draft.op("GatherV2", x, draft.constant(channels, INT), last, **types)
+    x = draft.op("Sub", draft.op("Mul", x, 1 / steps, T=FLOAT), starts, T=FLOAT)
+    return draft.op("ConcatV2", own, _bytes(draft, x, Code(steps), 1.0), last, T=UNSIGNED, N=2)
 
 
 def _bytes(draft: Draft, x: Edge, code: Code, step: float) -> Edge:
@@ -70,6 +78,7 @@ def widened(
     draft: Draft, layer: LayerSite, recipe: Rounded, dtype: DType, has_tail: bool, x: Edge
 ) -> Edge:
     """From bytes to floats. Only a product has a tail here, or gives bfloat16."""
+    layer = replace(layer, spare=recipe.code.spare)
     bias = _bias(layer, recipe) - recipe.offset
     return _floats(draft, layer, recipe, x, recipe.scales, bias, dtype, has_tail)
 
@@ -102,6 +111,7 @@ def chained(
     summand: Edge | None = None,
 ) -> Edge:
     """From bytes to bytes."""
+    layer = replace(layer, spare=recipe.code.spare)
     bias, scales = _bias(layer, recipe) - recipe.offset, recipe.scales
     steps, activation = layer.body + layer.tail * has_tail, None
     if has_tail and not _saturates(layer, code):
@@ -149,8 +159,10 @@ def _floats(
 
 
 def weights_of(draft: Draft, layer: LayerSite, recipe: Rounded, rank: int) -> Edge:
-    shape = layer.filter_shape[-rank:]
-    return draft.once((recipe, rank), lambda: draft.constant(recipe.weights.reshape(shape), SIGNED))
+    """Those of a product are transposed if lookups read them, which then find whole rows."""
+    weights = recipe.weights.reshape(replace(layer, spare=recipe.code.spare).filter_shape[-rank:])
+    weights = weights.T if rank == 2 and layer.is_table else weights
+    return draft.once((recipe, rank), lambda: draft.constant(weights, SIGNED))
 
 
 def _multiplied(
@@ -181,6 +193,7 @@ def _multiplied(
         T2=SIGNED,
         Tbias=FLOAT,
         Tout=result,
+        transpose_b=layer.is_table,
         fused_ops=[
             "BiasAdd",
             *filter(None, [activation]),

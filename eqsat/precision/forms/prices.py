@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eqsat.costs import CostModel
 from eqsat.costs.machine import PASSES
 from eqsat.graphs.names import Edge
-from eqsat.precision.forms.recipes import Form, Recipe
+from eqsat.precision.forms.recipes import Code, Form, Recipe, Rounded
 from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site, Use
 from eqsat.precision.forms.view import FloatGraph
 from rewrites import ops as traits
@@ -80,6 +80,8 @@ class Prices:
         if form == Form.BFLOAT16 and not (recipe.is_native or self._costs.machine.onednn):
             dtype = Form.FLOAT32  # Eigen widens it.
         time = self._costs.layer(multiplications(site, shapes), weights, dtype)
+        if isinstance(recipe, Rounded):
+            time *= 1 + recipe.code.spare / len(recipe.code.steps)
         if form == Form.INT8_BY_ROW:
             time += 4 * self.of("float32 arithmetic", site.inputs[0]) + 6 * PASSES["call"]
             time += 2 * self.of("float32 arithmetic", Edge(site.name, 0))
@@ -96,6 +98,13 @@ class Prices:
         passes += ["float32 arithmetic"] * (form == Form.INT8_BY_ROW)
         time = sum(PASSES["call"] + PASSES[kind] * picked for kind in passes)
         return time + self.of("to float32", Edge(lookup.name, 0)) * (form == Form.INT8)
+
+    def excess(self, edge: Edge, code: Code) -> float:
+        """Of the spare channels of a tensor in bytes."""
+        if not code.excess:
+            return 0.0
+        picked = self._sizes[edge.node] * code.spare / len(code.steps)
+        return 4 * PASSES["call"] + PASSES["picking"] * picked + self.of("int8 move", edge)
 
     def node(self, name: str, dtype: str) -> float:
         op, inputs = self._view.nodes[name].op, self._view.inputs[name]

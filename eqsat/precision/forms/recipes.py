@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ class Form(StrEnum):
     BFLOAT16 = "bfloat16"
 
 
+class Excess(NamedTuple):
+    """Spare channels. The byte of each is `x / step - start`, for the value `x` of its channel."""
+
+    channels: np.ndarray
+    steps: np.ndarray
+    starts: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Code:
     """The byte `q` of a channel stands for `(q - zero) * step`."""
@@ -25,6 +34,29 @@ class Code:
     steps: np.ndarray
     zero: int = 0
     dtype: DType = UNSIGNED
+    excess: Excess | None = None
+    """Its bytes follow the others, and carry what those lose by saturating."""
+
+    @property
+    def spare(self) -> int:
+        return len(self.excess.channels) if self.excess else 0
+
+    def in_steps(self, values: np.ndarray) -> np.ndarray:
+        """What the bytes of these rows are to stand for."""
+        own = values / self.steps.astype(values.dtype)
+        if not self.excess:
+            return own
+        channels, steps, starts = self.excess
+        beyond = (values[..., channels] / steps - starts).clip(0, 255).astype(values.dtype)
+        return np.concatenate([own.clip(-self.zero, 255 - self.zero), beyond], -1)
+
+    def for_steps(self, matrix: np.ndarray) -> np.ndarray:
+        """The weights by which those give the same product."""
+        own = matrix * self.steps.astype(np.float32)[:, None]
+        if not self.excess:
+            return own
+        channels, steps, _ = self.excess
+        return np.concatenate([own, matrix[:, channels] * steps.astype(np.float32)[:, None]], 1)
 
     @property
     def is_even(self) -> bool:

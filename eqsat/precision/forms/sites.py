@@ -83,6 +83,10 @@ class LayerSite(Site):
     summand: Edge | None = None
     activation: str | None = None
     """As oneDNN's kernels call it."""
+    is_table: bool = False
+    """Lookups read its weights too."""
+    spare: int = 0
+    """Channels that its input has beyond those of its weights, once it is in bytes."""
 
     @property
     def filter_shape(self) -> tuple[int, ...]:
@@ -90,7 +94,8 @@ class LayerSite(Site):
         shape = self.weights.shape
         if self.is_depthwise:
             return shape
-        return (*(shape[:3] if self.window else (1, 1, shape[self.is_transposed - 2])), self.width)
+        *taps, depth = shape[:3] if self.window else (1, 1, shape[self.is_transposed - 2])
+        return (*taps, depth + self.spare, self.width)
 
     @property
     def matrix(self) -> np.ndarray:

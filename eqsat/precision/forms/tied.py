@@ -16,25 +16,36 @@ def read_from_layer(draft: Draft, lookup: Lookup, recipe: Recipe, ids: Edge) -> 
     assert layer
     index, depth = view.attr(lookup.name, "Tindices"), layer.filter_shape[2]
     flat = draft.op("Reshape", ids, draft.constant([-1], INT), T=index)
+    swap = draft.constant([1, 0], INT)
 
-    def picked(table: Edge, dtype: DType, rank: int) -> Edge:
-        operands = [table, flat, draft.constant(rank - 1, INT), *view.awaited([lookup.name])]
+    def picked(table: Edge, dtype: DType, axis: int) -> Edge:
+        operands = [table, flat, draft.constant(axis, INT), *view.awaited([lookup.name])]
         return draft.op("GatherV2", *operands, Tparams=dtype, Tindices=index, Taxis=INT)
+
+    def columns(table: Edge, dtype: DType, rank: int, height: int) -> Edge:
+        y = reshaped(draft, picked(table, dtype, rank - 1), draft.constant([height, -1], INT), dtype)
+        return draft.op("Transpose", y, swap, T=dtype)
 
     if isinstance(recipe, Rounded):
         rank = 2 if kernels.is_product(layer, recipe) else 4
-        y = picked(kernels.weights_of(draft, layer, recipe, rank), SIGNED, rank)
-        y = draft.cast(draft.op("Bitcast", y, T=SIGNED, type=_BYTE), _BYTE, FLOAT)
-        scales = draft.once((recipe, "scales"), lambda: draft.constant(recipe.scales))
-        y = draft.op("Mul", y, picked(scales, FLOAT, 1), T=FLOAT)
-        y = draft.op("Mul", y, 1 / recipe.code.steps[:, None], T=FLOAT)
+        table = draft.op(
+            "Bitcast", kernels.weights_of(draft, layer, recipe, rank), T=SIGNED, type=_BYTE
+        )
+        height = depth + recipe.code.spare
+        y = picked(table, _BYTE, 0) if rank == 2 else columns(table, _BYTE, rank, height)
+        if height > depth:
+            corner, sizes = draft.constant([0, 0], INT), draft.constant([-1, depth], INT)
+            y = draft.op("Slice", y, corner, sizes, T=_BYTE, Index=INT)
+        scales = draft.once((recipe, "scales"), lambda: draft.constant(recipe.scales[:, None]))
+        y = draft.op("Mul", draft.cast(y, _BYTE, FLOAT), picked(scales, FLOAT, 0), T=FLOAT)
+        y = draft.op("Mul", y, 1 / recipe.code.steps, T=FLOAT)
     else:
-        y = draft.cast(picked(halves.weights_of(draft, layer, recipe, 2), HALF, 2), HALF, FLOAT)
+        y = columns(halves.weights_of(draft, layer, recipe, 2), HALF, 2, depth)
+        y = draft.cast(y, HALF, FLOAT)
     if layer.is_centred:
-        y = draft.op("AddV2", y, lookup.table.array.mean(lookup.axis)[:, None], T=FLOAT)
-    sizes = [draft.constant([depth], INT), draft.op("Shape", ids, T=index)]
-    if not lookup.axis:
-        y = reshaped(draft, y, draft.constant([depth, -1], INT), FLOAT)
-        y, sizes = draft.op("Transpose", y, draft.constant([1, 0], INT), T=FLOAT), sizes[::-1]
-    shape = draft.op("ConcatV2", *sizes, draft.constant(0, INT), T=INT, N=2)
+        y = draft.op("AddV2", y, lookup.table.array.mean(lookup.axis), T=FLOAT)
+    parts = [draft.op("Shape", ids, T=index), draft.constant([depth], INT)]
+    if lookup.axis:
+        y, parts = draft.op("Transpose", y, swap, T=FLOAT), parts[::-1]
+    shape = draft.op("ConcatV2", *parts, draft.constant(0, INT), T=INT, N=2)
     return reshaped(draft, y, shape, FLOAT)

@@ -102,7 +102,7 @@ class Ways:
         for before, name in reversed([*pairwise(chain)]):
             self._unfusing[before] = self._unfusing[name] + self._prices.node(name, FLOAT)
         for recipe in self._menu[layer.key]:
-            if isinstance(recipe, Rounded) and recipe.form == Form.INT8:
+            if isinstance(recipe, Rounded) and recipe.form == Form.INT8 and not recipe.code.excess:
                 self._codes[x := layer.inputs[0]][recipe.code] = None
                 while is_move(view, x.node):
                     self._codes[x := view.inputs[x.node][0]][recipe.code] = None
@@ -145,7 +145,9 @@ class Ways:
         view, prices, name = self._view, self._prices, edge.node
         cost = prices.of("to int8", edge)
         cost += 0 if code.is_even else prices.of("float32 arithmetic", edge)
-        yield Way(cost, _with(kernels.quantized, code), [(edge, FLOAT)])
+        yield Way(cost + prices.excess(edge, code), _with(kernels.quantized, code), [(edge, FLOAT)])
+        if code.excess:
+            return
         if is_move(view, name) and not (view.nodes[name].op == "Pad" and code.zero):
             x, *others = view.inputs[name]
             write = _with(moved, name, code.dtype)
