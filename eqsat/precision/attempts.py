@@ -71,7 +71,7 @@ def best_lowered(
     search = Search(lab, offers, seen, measure, goal)
     load, without = FIRST_LOAD, frozenset[str]()
     fallbacks = [tables, frozenset(offers.menu) - tables]
-    if fastest := search.fastest():
+    if fastest := search.fastest:
         reasons = reasons | dict.fromkeys(fastest, HARMFUL)
     else:
         declined = ""

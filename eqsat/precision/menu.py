@@ -70,7 +70,8 @@ class Offers:
     def holding(self, step: Step) -> float:
         """What the bytes of a form are worth, in microseconds."""
         key, recipe = step
-        return self._held.get(key, 0) * {Form.FLOAT32: 1, Form.BFLOAT16: 0.5}.get(recipe.form, 0.25)
+        share = {Form.FLOAT32: 1, Form.BFLOAT16: 0.5}.get(recipe.form, 0.25)
+        return self._held.get(key, 0) * share * recipe.growth
 
     def mix_of(self, view: FloatGraph, sites: Sequence[Site], menu: Menu) -> Mix:
         """Tables alone need no kernel of oneDNN's, and get none."""

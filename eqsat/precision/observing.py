@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -125,20 +125,25 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
     if isinstance(site, LayerSite):
         for x, width in ((site.inputs[0], site.filter_shape[2]), (site.summand, site.width)):
             if x:
-                values = gathered(draft, x, FLOAT, site.name)
-                rows = draft.op("Reshape", values, draft.constant([-1, width], INT), T=FLOAT)
-                finite = draft.op("IsFinite", rows, T=FLOAT)
-                rows = draft.op(
-                    "Select", finite, rows, draft.op("ZerosLike", rows, T=FLOAT), T=FLOAT
-                )
-                squares, axis = draft.op("Square", rows, T=FLOAT), draft.constant(0, INT)
-                taken = (("Min", rows), ("Max", rows), ("Sum", rows), ("Sum", squares))
-                figures = [draft.op(op, values, axis, T=FLOAT) for op, values in taken]
-                finite = draft.op("All", finite, draft.constant([0, 1], INT))
-                probes.append([draft.op("Shape", rows, T=FLOAT), finite, *figures])
+                key = x, width, lab.view.scopes[site.name]
+                rows, *figures = draft.once(key, partial(_figures, draft, site, x, width))
                 if x is site.inputs[0] and site.is_pointwise and width <= WIDEST_SAMPLE:
-                    probes[-1].append(_sampled(draft, rows))
+                    figures.append(_sampled(draft, rows))
+                probes.append(figures)
     return probes
+
+
+def _figures(draft: Draft, site: Site, x: Edge, width: int) -> list[Edge]:
+    """After the rows of a tensor, with zeros for what is not finite."""
+    values = gathered(draft, x, FLOAT, site.name)
+    rows = draft.op("Reshape", values, draft.constant([-1, width], INT), T=FLOAT)
+    finite = draft.op("IsFinite", rows, T=FLOAT)
+    rows = draft.op("Select", finite, rows, draft.op("ZerosLike", rows, T=FLOAT), T=FLOAT)
+    squares, axis = draft.op("Square", rows, T=FLOAT), draft.constant(0, INT)
+    taken = (("Min", rows), ("Max", rows), ("Sum", rows), ("Sum", squares))
+    figures = [draft.op(op, values, axis, T=FLOAT) for op, values in taken]
+    finite = draft.op("All", finite, draft.constant([0, 1], INT))
+    return [rows, draft.op("Shape", rows, T=FLOAT), finite, *figures]
 
 
 def _runs(sizes: np.ndarray, count: int) -> list[Shapes]:

@@ -36,8 +36,9 @@ def narrowed(seen: Range) -> tuple[Range, np.ndarray] | None:
 def with_excess(code: Code, seen: Range, counts: np.ndarray) -> Code:
     """The spare channels of an end follow each other, from where the code saturates."""
     ends = np.repeat(np.arange(len(counts)), counts)
-    places, (is_low, channels) = np.arange(len(ends)) - ends.searchsorted(ends), np.divmod(
-        ends, len(seen.low)
+    places, (is_low, channels) = (
+        np.arange(len(ends)) - ends.searchsorted(ends),
+        np.divmod(ends, len(seen.low)),
     )
     signs, own = 1 - 2 * is_low, code.steps[channels]
     starts = np.where(is_low, code.zero, 255 - code.zero) * own

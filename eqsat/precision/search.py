@@ -2,8 +2,9 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import islice
 from math import inf
 
 from eqsat.precision.forms.lowering import Choice
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 RANKING_SECONDS = 6
 """By estimate. Each form is tried on as many requests as that allows."""
-MOST_RANKING_CALLS = 8
+MOST_RANKING_CALLS, WORST_CALLS = 8, 2
 
 PRICES = [2 ** (step / 4) for step in range(-36, 92)]
 """Of all harm together, against what the float32 graph costs."""
@@ -45,9 +46,10 @@ class Search:
         self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
         self._worst: list[Invocation] = []
         self._witnesses = witnesses_of(lab, seen)
-
-    def fastest(self, without: Container[str] = ()) -> Plan:
+        self.fastest = self._fastest(())
         """Whatever its error."""
+
+    def _fastest(self, without: Container[str]) -> Plan:
         menu = self._offers.menu
         return self._cheapest({(key, r): 0.0 for key in menu for r in menu[key]}, without).plan
 
@@ -57,7 +59,7 @@ class Search:
             return self._plan(load, without)
 
     def _plan(self, load: float, without: Container[str]) -> Plan:
-        if self.load(tried := self.fastest(without)) <= load:
+        if self.load(tried := self._fastest(without) if without else self.fastest) <= load:
             return tried
         harms, whole = self._harms, self._offers.whole
 
@@ -94,7 +96,7 @@ class Search:
             calls = [call for call in self._seen.held_out if call.entry in self._entries]
             found = self._measure.score(answers := self._answers(plan, calls))
             if not self._worst and found.load(self._budget) > 1:
-                self._worst = [self._most_harmed(answers)]
+                self._worst = [*islice(self._most_harmed(answers), WORST_CALLS)]
             log.info(
                 "%d lowered sites: an error of %.3g, up to %.3g",
                 len(plan),
@@ -104,12 +106,13 @@ class Search:
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
-    def _most_harmed(self, answers: Sequence[Answer]) -> Invocation:
+    def _most_harmed(self, answers: Sequence[Answer]) -> Iterator[Invocation]:
         """Found by halves, so that a request with a tiny answer does not win for that."""
-        while len(answers) > 1:
-            halves = answers[::2], answers[1::2]
-            answers = max(halves, key=lambda half: self._measure.score(half).error)
-        return answers[0][0]
+        while own := answers:
+            while len(own) > 1:
+                own = max(own[::2], own[1::2], key=lambda half: self._measure.score(half).error)
+            yield own[0][0]
+            answers = [answer for answer in answers if answer is not own[0]]
 
     def _cheapest(self, prices: Mapping[Step, float], without: Container[str]) -> Choice:
         """Of the forms that have a price, which is no part of the cost."""
@@ -143,11 +146,11 @@ class Search:
             exact = {call: self._trial({}, scoring(call)) for call in calls}
         elif self._witnesses:
             exact = {call: self._trial({}, call) for call in calls}
-        load, is_erratic = self.load(self.fastest()), bool(self._witnesses and not by_scores)
+        load, is_erratic = self.load(self.fastest), bool(self._witnesses and not by_scores)
         return harms_of(self._offers.menu, errors, self._budget, load, is_erratic=is_erratic)
 
     def _ranking_calls(self, trials: int) -> list[Invocation]:
-        """Only a held-out one shows what clipping costs. More would no longer be held out."""
+        """Only held-out ones show what clipping costs. More of them would no longer be held out."""
         calls = [*self._worst, *self._seen.calibrating]
         seconds = trials * max(self._offers.mix.microseconds, 1) / 1e6
         count = min(int(RANKING_SECONDS / seconds), MOST_RANKING_CALLS)

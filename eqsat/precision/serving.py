@@ -1,17 +1,17 @@
 """A model of lower precision as it will be served: its error, and its speed against float32."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
 
 import numpy as np
 
 from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Measure, Outputs, Score, agree_in_nans, is_float
-from eqsat.precision.sessions import NotLowered, session_of
+from eqsat.precision.sessions import NotLowered, session_of, worker_for
 from eqsat.progress import counted
 from eqsat.running import Feeds
 from eqsat.running.kernels import clock
-from eqsat.running.race import Race, Untimed
+from eqsat.running.race import Heat, Race, Untimed
 from eqsat.running.session import Failure, Session, Subject
 from eqsat.running.state import changes_state
 
@@ -93,17 +93,19 @@ def _middling(calls: Sequence[Invocation]) -> dict[str, Feeds]:
 
 def speedup(wide: Subject, lowered: Subject, calls: Sequence[Invocation], threads: int) -> float:
     """Of the entry that gains the least."""
-    race = Race(SECONDS, clock=clock(threads))
-    sessions = [Session(subject, served=True, threads=threads) for subject in (wide, lowered)]
-    ratios = []
-    for entry, feeds in _middling(calls).items():
-        found: list[float] = []
+    race, subjects = Race(SECONDS, clock=clock(threads)), (wide, lowered)
+    with worker_for(*subjects) as worker:
+        sessions = [Session(s, worker.runtime, served=True, threads=threads) for s in subjects]
         try:
-            for before, after in race.run(sessions, entry, feeds):
-                found.append(median(before.ratios(after)))
-                if min(found) > CLEAR:
-                    break
+            return min(_ratio(race.run(sessions, *call)) for call in _middling(calls).items())
         except Untimed as error:
             raise NotLowered(f"a form was given up as it was timed: {error}") from None
-        ratios.append(median(found))
-    return min(ratios)
+
+
+def _ratio(heats: Iterable[Heat]) -> float:
+    found: list[float] = []
+    for before, after in heats:
+        found.append(median(before.ratios(after)))
+        if min(found) > CLEAR:
+            break
+    return median(found)

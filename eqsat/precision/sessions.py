@@ -10,9 +10,10 @@ from eqsat.precision.requests import Invocation
 from eqsat.precision.scoring import Outputs
 from eqsat.precision.state import RESTORE
 from eqsat.running.session import Failure, Outcome, Session, Subject
-from eqsat.running.workers import hired
-from eqsat.tfapi.runtime import uses_onednn
+from eqsat.running.workers import Worker, hired, stop_idle
+from eqsat.tfapi.runtime import Runtime, uses_onednn
 
+LARGE_BYTES = 30_000_000
 THREADS = 2
 """The same on every machine, since sums round by how they are split."""
 
@@ -22,11 +23,22 @@ class NotLowered(EqsatError):
 
 
 @contextmanager
+def worker_for(*subjects: Subject, onednn: bool | None = None) -> Iterator[Worker]:
+    """A large model leaves no room for the idle one of the other setting, which is seldom used."""
+    onednn = uses_onednn() if onednn is None else onednn
+    if onednn == uses_onednn() and max(subject.size for subject in subjects) > LARGE_BYTES:
+        stop_idle([not onednn])
+        Runtime().trim()
+    with hired(onednn, {op for subject in subjects for op in subject.all_ops}) as worker:
+        yield worker
+
+
+@contextmanager
 def session_of(
     subject: Subject, *, as_served: bool, onednn: bool | None = None
 ) -> Iterator[Session]:
     with (
-        hired(uses_onednn() if onednn is None else onednn, subject.all_ops) as worker,
+        worker_for(subject, onednn=onednn) as worker,
         Session(subject, worker.runtime, served=as_served, threads=THREADS) as session,
     ):
         if failure := session.start():

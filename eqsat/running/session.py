@@ -109,15 +109,20 @@ class Subject:
         return {node.op for node in self.graph.node} - functions | self.ops
 
     @cached_property
-    def extra_seconds(self) -> int:
-        """By which its size puts off each of its deadlines."""
-        model, nodes = self.model, [*all_nodes(self.graph)]
+    def size(self) -> int:
+        """About how many bytes its constants, variables and assets have."""
+        model, nodes = self.model, all_nodes(self.graph)
         shapes = (node.attr["value"].tensor.tensor_shape for node in nodes if "value" in node.attr)
         size = sum(4 * abs(math.prod(dim.size for dim in shape.dim)) for shape in shapes)
         files = [*model.path.glob("assets/**/*")] if model.is_saved_model and model.path else []
         size += stored_bytes(model.checkpoint) if model.checkpoint else 0
-        size += sum(file.stat().st_size for file in files if file.is_file())
-        return int(SECONDS_A_NODE * len(nodes) + SECONDS_A_MEGABYTE * min(size, 2**30) / 1e6)
+        return size + sum(file.stat().st_size for file in files if file.is_file())
+
+    @cached_property
+    def extra_seconds(self) -> int:
+        """By which its size puts off each of its deadlines."""
+        nodes = sum(1 for _ in all_nodes(self.graph))
+        return int(SECONDS_A_NODE * nodes + SECONDS_A_MEGABYTE * min(self.size, 2**30) / 1e6)
 
     def fetching(self, name: str, fetches: Mapping[str, Edge]) -> "Subject":
         entry = replace(self.entries[name], fetches=fetches)

@@ -6,7 +6,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -163,8 +163,8 @@ def hired(onednn: bool, ops: Collection[str]) -> Iterator[Worker]:
 
 
 @atexit.register
-def _stop_all() -> None:
-    for onednn in (True, False):
+def stop_idle(settings: Iterable[bool] = (True, False)) -> None:
+    for onednn in settings:
         for worker in _idle.get((os.getpid(), onednn), ()):
             worker.stop()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eqsat.costs import CostModel
 from eqsat.costs.machine import PASSES
 from eqsat.graphs.names import Edge
-from eqsat.precision.forms.recipes import Code, Form, Recipe, Rounded
+from eqsat.precision.forms.recipes import Code, Form, Recipe
 from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site, Use
 from eqsat.precision.forms.view import FloatGraph
 from rewrites import ops as traits
@@ -79,9 +79,7 @@ class Prices:
         weights = prod(site.filter_shape) if isinstance(site, LayerSite) else 0
         if form == Form.BFLOAT16 and not (recipe.is_native or self._costs.machine.onednn):
             dtype = Form.FLOAT32  # Eigen widens it.
-        time = self._costs.layer(multiplications(site, shapes), weights, dtype)
-        if isinstance(recipe, Rounded):
-            time *= 1 + recipe.code.spare / len(recipe.code.steps)
+        time = self._costs.layer(multiplications(site, shapes), weights, dtype) * recipe.growth
         if form == Form.INT8_BY_ROW:
             time += 4 * self.of("float32 arithmetic", site.inputs[0]) + 6 * PASSES["call"]
             time += 2 * self.of("float32 arithmetic", Edge(site.name, 0))

@@ -76,6 +76,11 @@ class Recipe:
     is_native: bool = field(default=False, kw_only=True)
     """It may use those kernels of oneDNN's that need AVX-512."""
 
+    @property
+    def growth(self) -> float:
+        """Times as many weights as the site has."""
+        return 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Rounded(Recipe):
@@ -93,6 +98,10 @@ class Rounded(Recipe):
     summand: Code | None = None
     centre: np.ndarray | None = None
     """Is taken from the input before a row is scaled. The drift makes up for that too."""
+
+    @property
+    def growth(self) -> float:
+        return 1 + self.code.spare / len(self.code.steps)
 
 
 WIDE = Recipe(Form.FLOAT32)

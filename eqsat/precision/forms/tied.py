@@ -23,7 +23,9 @@ def read_from_layer(draft: Draft, lookup: Lookup, recipe: Recipe, ids: Edge) -> 
         return draft.op("GatherV2", *operands, Tparams=dtype, Tindices=index, Taxis=INT)
 
     def columns(table: Edge, dtype: DType, rank: int, height: int) -> Edge:
-        y = reshaped(draft, picked(table, dtype, rank - 1), draft.constant([height, -1], INT), dtype)
+        y = reshaped(
+            draft, picked(table, dtype, rank - 1), draft.constant([height, -1], INT), dtype
+        )
         return draft.op("Transpose", y, swap, T=dtype)
 
     if isinstance(recipe, Rounded):
@@ -36,8 +38,9 @@ def read_from_layer(draft: Draft, lookup: Lookup, recipe: Recipe, ids: Edge) -> 
         if height > depth:
             corner, sizes = draft.constant([0, 0], INT), draft.constant([-1, depth], INT)
             y = draft.op("Slice", y, corner, sizes, T=_BYTE, Index=INT)
-        scales = draft.once((recipe, "scales"), lambda: draft.constant(recipe.scales[:, None]))
-        y = draft.op("Mul", draft.cast(y, _BYTE, FLOAT), picked(scales, FLOAT, 0), T=FLOAT)
+        scales = draft.once((recipe, "scales"), lambda: draft.constant(recipe.scales))
+        scales = draft.op("ExpandDims", picked(scales, FLOAT, 0), draft.constant(1, INT), T=FLOAT)
+        y = draft.op("Mul", draft.cast(y, _BYTE, FLOAT), scales, T=FLOAT)
         y = draft.op("Mul", y, 1 / recipe.code.steps, T=FLOAT)
     else:
         y = columns(halves.weights_of(draft, layer, recipe, 2), HALF, 2, depth)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from eqsat.tfapi import NodeDef, TensorProto, tf
 from rewrites.language import DType
 from rewrites.language.dims import Shape
 from rewrites.ops import COPIES
+
+Made = TypeVar("Made")
 
 FLOAT, INT = DType("float32"), DType("int32")
 NARROW = "narrow"
@@ -117,7 +119,7 @@ class Draft:
     def __init__(self, view: FloatGraph) -> None:
         self.view, self.nodes = view, dict(view.nodes)
         self._scope = self._device = ""
-        self._made: dict[object, Edge] = {}
+        self._made: dict[object, Any] = {}
 
     def beside(self, name: str) -> None:
         self._scope, self._device = f"{name}/{NARROW}", self.view.nodes[name].device
@@ -140,10 +142,11 @@ class Draft:
         tensor = tensor_of(Constant.of_array(array, DType(dtype)))
         return insert(self.nodes, constant(self._name("Const"), tensor, self._device))
 
-    def once(self, key: object, make: Callable[[], Edge]) -> Edge:
+    def once(self, key: object, make: Callable[[], Made]) -> Made:
         if key not in self._made:
             self._made[key] = make()
-        return self._made[key]
+        made: Made = self._made[key]
+        return made
 
     def cast(self, x: Edge, source: str, target: str) -> Edge:
         return self.op("Cast", x, SrcT=DType(source), DstT=DType(target))

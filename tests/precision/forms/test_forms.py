@@ -11,7 +11,7 @@ from eqsat.costs.machine import this_cpu
 from eqsat.files import Model
 from eqsat.options import Options
 from eqsat.precision.finishing import Finisher
-from eqsat.precision.forms.recipes import Form
+from eqsat.precision.forms.recipes import Form, Rounded
 from eqsat.precision.forms.sites import Lookup
 from eqsat.precision.lab import Lab
 from eqsat.precision.menu import Offers
@@ -30,7 +30,7 @@ def needs(feature):
     return pytest.mark.skipif(feature not in this_cpu()[1], reason=f"the CPU lacks {feature}")
 
 
-def lowered(function, declared, values, form=Form.INT8, most=0.03, is_native=False):
+def lowered(function, declared, values, form=Form.INT8, most=0.03, is_native=False, spare=False):
     """The ops of the lowered graph, which is held to `most` on the values and on other sizes."""
 
     def nodes():
@@ -48,12 +48,13 @@ def lowered(function, declared, values, form=Form.INT8, most=0.03, is_native=Fal
     with session_of(subject, as_served=False, onednn=False) as session:
         expected = {call: answer(session, call)["y"] for call in calls}
     offers = Offers(lab, seen, Goal("bfloat16" if is_half else "int8", 1, [], None, costs), options)
-    tables = {site.key for site in lab.sites if isinstance(site, Lookup)}
+    tables = {site.key for site in lab.sites if isinstance(site, Lookup) and not site.layer}
     plan = {
         key: replace(recipe, is_native=is_native and recipe.is_native)
         for key, recipes in offers.menu.items()
         for recipe in recipes
         if recipe.form == form or key in tables
+        if spare or not (isinstance(recipe, Rounded) and recipe.code.excess)
     }
     result = Finisher(plan, offers, {}, ()).lowered(Model(graph), options, costs).graph
     subject = graph_subject(Model(result), None, ["y"])
@@ -100,6 +101,62 @@ def test_a_sequence_of_any_length(form):
         lambda x: dense(tf.nn.relu(dense(x, 1, 16)), 2, 8), [None, None, 32], values, form
     )
     assert found[CONV] == (0 if form == Form.BFLOAT16 else 2)
+
+
+NATIVE = [False, pytest.param(True, marks=needs("avx512f"))]
+
+
+def with_outliers(x):
+    """In the first row, three channels dwarf the others."""
+    x[0, ..., [3, 40, 41]] = np.reshape([60, -90, 25], [3] + [1] * (x.ndim - 2))
+    return x
+
+
+@pytest.mark.parametrize("is_native", NATIVE)
+@pytest.mark.parametrize("shape", [(200, 64), (100, 2, 65), (50, 2, 2, 64)])
+def test_spare_channels_carry_outliers(shape, is_native):
+    def layers(x):
+        first = conv(x, 1, 1, 32) if len(shape) == 4 else dense(x, 1, 32)
+        return dense(tf.nn.relu(first[..., :32]), 2, 8) + dense(x, 3, 8)
+
+    declared, values = [None] * (len(shape) - 1) + [shape[-1]], [with_outliers(normal(*shape))]
+    found = lowered(layers, declared, values, most=0.04, is_native=is_native, spare=True)
+    assert found["GatherV2"] >= 1
+
+
+@pytest.mark.parametrize("is_native", NATIVE)
+def test_spare_channels_keep_the_steps_of_ordinary_rows_fine(is_native):
+    def normalized(x):
+        return tf.nn.l2_normalize(tf.matmul(x, weights(1, 64, 32)), 1)
+
+    given = normalized, [None, 64], [with_outliers(normal(200, 64))]
+    assert lowered(*given, most=0.022, is_native=is_native, spare=True)["GatherV2"] == 1
+    with pytest.raises(AssertionError):
+        lowered(*given, most=0.03, is_native=is_native)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize(
+    ("form", "is_native", "spare"),
+    [
+        (Form.INT8, False, True),
+        (Form.INT8_BY_ROW, False, False),
+        (Form.BFLOAT16, False, False),
+        pytest.param(Form.INT8, True, False, marks=needs("avx512f")),
+        pytest.param(Form.INT8, True, True, marks=needs("avx512f")),
+    ],
+)
+def test_lookups_read_the_copy_of_their_layer(form, is_native, spare, axis):
+    def tied(ids):
+        table = tf.constant(weights(1, 64, 100) if axis else weights(1, 64, 100).T)
+        x = tf.gather(table, ids, axis=axis)
+        x = tf.transpose(x) if axis else x
+        loud = x * np.where(np.arange(64) == 5, 8, 1).astype(np.float32)
+        return tf.concat([x, tf.matmul(tf.nn.elu(loud), table, transpose_b=not axis)], 1)
+
+    ids = np.arange(100, dtype=np.int32)
+    found = lowered(tied, [None], [ids], form, is_native=is_native, spare=spare)
+    assert found["GatherV2"] == 2 + spare - (form == Form.BFLOAT16)
 
 
 def test_scales_by_row_serve_rows_of_unlike_size():
