@@ -27,6 +27,7 @@ STAGES: tuple[Stage, ...] = (
     preparing.inline,
     preparing.release_reads,
     preparing.protect,
+    preparing.prune,
     preparing.note_hazards,
     convolutions.inline_convolutions,
     spreading.note_spreading,

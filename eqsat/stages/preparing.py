@@ -8,6 +8,7 @@ from eqsat.functions.freeze import Freezer
 from eqsat.functions.idioms import with_idioms_protected
 from eqsat.functions.library import State
 from eqsat.functions.loops import opening
+from eqsat.functions.loops.pruning import pruned
 from eqsat.functions.loops.restating import restated
 from eqsat.functions.loops.scan import Scan
 from eqsat.functions.marks import with_marks_protected
@@ -17,6 +18,7 @@ from eqsat.graphs.edits import Nodes, after, edges_of, edited, needed
 from eqsat.graphs.interface import Interface
 from eqsat.models.assembly import Flat
 from eqsat.models.weights import frozen_values, unfed_variables
+from eqsat.ops.targets import may_reshape_loops
 from eqsat.stages.context import Context
 from rewrites.language.scans import STEP
 from rewrites.ops import CALLS, VARIABLE_READS
@@ -70,6 +72,16 @@ def protect(graph: Flat, context: Context) -> None:
     """What another tool has marked, or understands in one form only, stays as it is."""
     marked = with_marks_protected(graph.nodes, graph.interface)
     graph.interface = with_idioms_protected(graph.nodes, marked, context.options.target)
+
+
+def prune(graph: Flat, context: Context) -> None:
+    """Loops and branches lose what the runtime would never compute for them."""
+    options, interface = context.options, graph.interface
+    is_free = options.level >= 1 and may_reshape_loops(options.target) and not interface.is_compiled
+    if is_free and context.library.functions:
+        nodes = pruned(graph.nodes, interface, context.inliner)
+        if nodes is not graph.nodes:
+            graph.nodes, graph.whole = nodes, None
 
 
 def note_hazards(graph: Flat, context: Context) -> None:

@@ -99,15 +99,18 @@ def test_an_assert_before_the_loop_still_fails():
     def graph():
         x = v1.placeholder(tf.float32, [3], "x")
         with tf.control_dependencies([tf.Assert(x[0] > 0, ["negative"])]):
-            unused = tf.identity(x)
-        start = (0, x, unused)
-        y = tf.while_loop(lambda i, *_: i < 3, lambda i, y, z: (i + 1, y * y, z), start)[1]
+            idle = tf.identity(0)
+        start = (0, x, idle)
+        y = tf.while_loop(lambda i, _, z: i < 3 + 0 * z, lambda i, y, z: (i + 1, y * y, z), start)[
+            1
+        ]
         tf.identity(y, "y")
 
     result = optimized(build(graph), ["y:0"], {"x:0": [1, 2, 3]}).graph_def
     assert LOOPS.isdisjoint(ops(result))
-    with pytest.raises(tf.errors.InvalidArgumentError, match="negative"):
-        run(result, ["y:0"], {"x:0": [-1, 2, 3]})
+    for each in (build(graph), result):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="negative"):
+            run(each, ["y:0"], {"x:0": [-1, 2, 3]})
 
 
 def test_a_state_that_grows_is_not_taken_for_one_of_fixed_shape():

@@ -155,11 +155,22 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
     variables = [Variable(*row, (Edge(node.name, port),)) for port, row in enumerate(rows)]
     waits = starts + control_inputs(node)
     parallel = attr_of(node, "parallel_iterations").i
-    # Once the loop is lowered, an effect that its body does not list runs only if it is needed.
-    is_lowered = LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
-    ends = [done] * bool(library.functions[function].control_ret or not is_lowered)
+    ends = [done] * runs_effects(node, function, library)
     loop = Loop(node.name, variables, condition, inner, waits, {node.name}, parallel, ends)
     return _simplified(loop, {}, library)
+
+
+def is_lowered(node: NodeDef) -> bool:
+    return LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
+
+
+def runs_effects(node: NodeDef, function: str, library: Library) -> bool:
+    """Once a node is lowered, an effect that its function does not list runs only if needed."""
+    return bool(library.functions[function].control_ret or not is_lowered(node))
+
+
+def is_harmless(node: NodeDef) -> bool:
+    return is_pure(node.op) or node.op in _HARMLESS
 
 
 def _check_test(nodes: Iterable[NodeDef]) -> None:
@@ -172,7 +183,7 @@ def _simplified(loop: Loop, aliases: dict[Edge, Edge], library: Library) -> Loop
     aliases |= {copy: aliases.get(x, x) for copy, x in origins(loop.inner).items()}
     inner = {name: node for name, node in loop.inner.items() if node.op not in _RELAYS}
     for node in (*inner.values(), *library.nodes_within(inner.values())):
-        require(is_pure(node.op) or node.op in _HARMLESS, f"the loop holds a {node.op}")
+        require(is_harmless(node), f"the loop holds a {node.op}")
     waits = _awaited(loop.inner)
     fixed = {
         v.current: v.start
