@@ -38,17 +38,22 @@ def constant_arguments(
         passed = _passed_through(bodies[1])
         positions = [at for at in passed if not readers[Edge(node.name, at)]]
         bodies = [bodies[0], without_results(bodies[1], positions)]
-    used = [needed(body.nodes, [*body.results, body.done]) for body in bodies]
+    used = [*map(used_arguments, bodies)]
     constants = {}
     for at in positions:
         source = constant_behind(edges[at], graph.nodes, graph.opaque, plain=True)
         if source is None:
             continue
-        users = sum(body.arguments[at] in live for body, live in zip(bodies, used, strict=True))
+        users = sum(at in own for own in used)
         is_sole = users <= 1 and len(readers[Edge(source.name, 0)]) == len(readers[edges[at]]) == 1
         if copies or is_sole or not users or node_bytes(source) <= COPIED_BYTES:
             constants[at] = source
     return constants
+
+
+def used_arguments(body: Body) -> set[int]:
+    live = needed(body.nodes, [*body.results, body.done])
+    return {at for at, name in enumerate(body.arguments) if name in live}
 
 
 def _passed_through(body: Body) -> list[int]:
@@ -69,8 +74,12 @@ def with_constants(body: Body, constants: Mapping[int, NodeDef]) -> Body:
         value.device = ""
         value.attr.pop("_class", None)
         nodes[name] = identity(name, [insert(nodes, value)], source.attr["dtype"].type)
-    arguments = tuple(name for name in body.arguments if name not in inner)
-    return replace(body, arguments=arguments).holding(nodes)
+    return not_taking(replace(body, nodes=nodes), constants)
+
+
+def not_taking(body: Body, positions: Container[int]) -> Body:
+    arguments = tuple(name for at, name in enumerate(body.arguments) if at not in positions)
+    return replace(body, arguments=arguments).holding(body.nodes)
 
 
 def with_bound(condition: Body, bound: NodeDef) -> Body:
@@ -117,7 +126,13 @@ def without_arguments(node: NodeDef, positions: Container[int]) -> tuple[NodeDef
         return result, {}
     ports = range(len(data_inputs(node)))
     kept = [port for port in ports if port not in positions]
+    return with_outputs(result, kept)
+
+
+def with_outputs(node: NodeDef, ports: Sequence[int]) -> tuple[NodeDef, dict[Edge, Edge]]:
+    """The loop or branch that declares only these, and where they went."""
+    result = edited(node)
     if shapes := declared_shapes(node):
         del declared_shapes(result)[:]
-        declared_shapes(result).extend(shapes[port] for port in kept if port < len(shapes))
-    return result, {Edge(node.name, old): Edge(node.name, new) for new, old in enumerate(kept)}
+        declared_shapes(result).extend(shapes[port] for port in ports if port < len(shapes))
+    return result, {Edge(node.name, old): Edge(node.name, new) for new, old in enumerate(ports)}

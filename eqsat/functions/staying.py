@@ -18,6 +18,16 @@ LOWERED_FLOW, LOWERED_CALL = "_lower_using_switch_merge", "_lower_as_multi_devic
 _COMPILED_CLUSTERS = ("_tpu_replicate", "_xla_compile_id", "_replication_info")
 
 
+def is_lowered(node: NodeDef) -> bool:
+    """Of a loop or a branch."""
+    return LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
+
+
+def runs_effects(node: NodeDef, function: str, library: Library) -> bool:
+    """Once a node is lowered, an effect that its function does not list runs only if needed."""
+    return bool(library.functions[function].control_ret or not is_lowered(node))
+
+
 def reasons_to_stay(call: NodeDef, body: Body) -> list[str]:
     """In the words of the option that lifts each."""
     if is_compiled(call, body):

@@ -54,7 +54,8 @@ def _shares(squares: Squares, is_erratic: bool) -> dict[Step, float]:
     """Both errors have a say. An erratic one counts only where the steady one sees nothing."""
     if is_erratic and (seen := [pair for pair in squares.values() if pair[0]]):
         steady, own = map(sum, zip(*seen, strict=True))
-        squares = {step: (0, a * own / steady or b) for step, (a, b) in squares.items()}
+        if own:
+            squares = {step: (0, a * own / steady or b) for step, (a, b) in squares.items()}
     totals = [sum(column) for column in zip(*squares.values(), strict=True)]
     count = sum(map(bool, totals)) or 1
     return {

@@ -11,7 +11,7 @@ from eqsat.precision.forms import halves, kernels
 from eqsat.precision.forms.lowering import Mix
 from eqsat.precision.forms.norms import NORM, norms_of
 from eqsat.precision.forms.prices import Prices, Typical
-from eqsat.precision.forms.recipes import WIDE, Form, Menu, Recipe, Step
+from eqsat.precision.forms.recipes import WIDE, Form, Menu, Recipe, Rounded, Step
 from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site
 from eqsat.precision.forms.tables import int8_form
 from eqsat.precision.forms.view import FloatGraph
@@ -46,6 +46,7 @@ class Offers:
         self._finite = {
             key for (key, is_sum), x in seen.ranges.items() if x.is_finite and not is_sum
         }
+        self._tied = {site.key for site in lab.sites if isinstance(site, Lookup) and site.layer}
         self.menu: dict[str, list[Recipe]] = {}
         prices = Prices(lab.view, lab.sites, self.typical, goal.costs)
         layers = [s for s in seen.shapes if s in lab.free and isinstance(s, LayerSite)]
@@ -80,7 +81,7 @@ class Offers:
         prices = Prices(view, sites, self.typical, self._goal.costs)
         return Mix(view, Ways(view, sites, menu, prices, norms, self._has_bfloat16))
 
-    def _forms(self, view: FloatGraph, site: Site, rounded: Sequence[Recipe]) -> list[Recipe]:
+    def _forms(self, view: FloatGraph, site: Site, rounded: Sequence[Rounded]) -> list[Recipe]:
         precision = self._goal.precision
         if "Cast" in self._options.forbid_ops:
             return []
@@ -88,7 +89,11 @@ class Offers:
             forms = {"bfloat16": int8_form(site), "int8": Form.BFLOAT16}
             return [Recipe(form) for unless, form in forms.items() if precision != unless]
         is_native = self._runs_natively("avx512f", kernels.PRODUCT)
-        recipes = [replace(recipe, is_native=is_native) for recipe in rounded]
+        recipes: list[Recipe] = [
+            replace(recipe, is_native=is_native, is_table=site.key in self._tied)
+            for recipe in rounded
+            if not recipe.code.excess or self._has(*kernels.EXCESS)
+        ]
         if self._has_bfloat16 and not halves.is_long_sum(view, site.name):
             is_native = self._runs_natively(
                 "avx512_bf16", halves.PRODUCT, halves.CONVOLUTION, "DeepCopy"

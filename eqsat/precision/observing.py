@@ -134,7 +134,7 @@ def _probes(lab: Lab, draft: Draft, site: Site) -> list[list[Edge]]:
 
 
 def _figures(draft: Draft, site: Site, x: Edge, width: int) -> list[Edge]:
-    """After the rows of a tensor, with zeros for what is not finite."""
+    """The rows of a tensor, with zeros for what is not finite, and then what its `Range` needs."""
     values = gathered(draft, x, FLOAT, site.name)
     rows = draft.op("Reshape", values, draft.constant([-1, width], INT), T=FLOAT)
     finite = draft.op("IsFinite", rows, T=FLOAT)

@@ -204,7 +204,7 @@ def agree_in_nans(expected: Outputs, actual: Outputs) -> bool:
 def _asked(
     metric: Callable[..., float], call: Invocation, expected: Outputs, actual: Outputs
 ) -> float:
-    copies = ({key: value.copy() for key, value in own.items()} for own in (expected, actual))
+    copies = ({key: own[key].copy() for key in expected} for own in (expected, actual))
     try:
         return float(metric(*copies))
     except Exception as error:  # A user's own code.

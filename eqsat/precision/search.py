@@ -46,8 +46,11 @@ class Search:
         self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
         self._worst: list[Invocation] = []
         self._witnesses = witnesses_of(lab, seen)
-        self.fastest = self._fastest(())
+
+    @cached_property
+    def fastest(self) -> Plan:
         """Whatever its error."""
+        return self._fastest(())
 
     def _fastest(self, without: Container[str]) -> Plan:
         menu = self._offers.menu
@@ -133,13 +136,15 @@ class Search:
     def _harms(self) -> dict[Step, float]:
         def errors(plan: Plan) -> tuple[float, float]:
             if by_scores:
-                pairs = ((exact[c], self._trial(plan, scoring(c))) for c in calls)
-                return (error := score_error(pairs)), error
+                scores = ((exact[c], self._trial(plan, scoring(c))) for c in calls)
+                return (error := score_error(scores)), error
             answers = self._answers(plan, calls)
             own, plain = self._measure.score(answers).error, self._measure.of_floats
-            if self._witnesses:
-                return witnessed_error((exact[c], got) for c, _, got in answers), own
-            return own if plain is self._measure else plain.score(answers).error, own
+            floats = own if plain is self._measure else plain.score(answers).error
+            if not self._witnesses:
+                return floats, own
+            pairs = ((exact[c], got) for c, _, got in answers)
+            return witnessed_error(pairs), floats if plain.counts else own
 
         calls = self._ranking_calls(2 * len(self._offers.menu))
         if by_scores := self._lab.picks and not self._measure.of_floats.counts:

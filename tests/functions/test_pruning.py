@@ -58,4 +58,5 @@ def test_an_assertion_before_an_ignored_input_does_not_begin_to_run(flow, level)
         return flow(x, checked, n)[0]
 
     graph = graph_of(function)
-    optimized(graph, ["y:0"], {"x:0": X, "n:0": 3}, level=level)
+    result = optimized(graph, ["y:0"], {"x:0": X, "n:0": 2}, level=level).graph_def
+    assert_served_alike(graph, result, x=X, n=3)

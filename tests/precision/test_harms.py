@@ -39,7 +39,18 @@ def test_an_erratic_error_counts_only_where_the_steady_one_is_blind():
     assert shares / shares[1] == pytest.approx([4, 1, 20])
 
 
-def test_a_classifier_ranks_its_layers_by_its_last_large_tensor(monkeypatch):
+def test_the_steady_error_ranks_alone_if_no_layer_changes_a_decision():
+    harms = ranked({"a": (0.02, 0.0), "b": (0.01, 0.0)}, 9, is_erratic=True)
+    assert harms["a", FIXED] == pytest.approx(4 * harms["b", FIXED]) and harms["b", FIXED]
+
+
+def largest_difference(expected, actual):
+    (want,), (got,) = expected.values(), actual.values()
+    return abs(got - want).max() / abs(want).max()
+
+
+@pytest.mark.parametrize("metric", [None, largest_difference])
+def test_a_classifier_ranks_its_layers_by_its_last_large_tensor(metric, monkeypatch):
     def nodes():
         x = v1.placeholder(tf.float32, [None, 256], "x")
         touchy = tf.tanh(400 * tf.matmul(x, weights(1, 256, 256), name="touchy"))
@@ -50,6 +61,6 @@ def test_a_classifier_ranks_its_layers_by_its_last_large_tensor(monkeypatch):
     monkeypatch.setattr(
         search, "witnessed_error", lambda pairs: errors.append(measured(pairs)) or errors[-1]
     )
-    parts = int8(build(nodes), requests(32)).report.precision.parts
+    parts = int8(build(nodes), requests(32), metric=metric).report.precision.parts
     assert [part.precision for part in parts[:2]] == ["float32", "int8"]
     assert errors[0] > 5 * errors[1] > 0

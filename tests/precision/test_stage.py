@@ -14,7 +14,7 @@ from eqsat.errors import InputError
 from eqsat.precision import attempts
 from eqsat.precision.listing import NESTED
 from eqsat.precision.menu import NO_FASTER
-from tests.graph_making import build, ops, run_served, serving_loader, v1
+from tests.graph_making import build, graph_of, ops, run_served, serving_loader, v1, x_of
 from tests.precision.models import (
     CONV,
     PRODUCT,
@@ -26,6 +26,7 @@ from tests.precision.models import (
     requests,
     weights,
 )
+from tests.rewrites.test_decoding import stored_bytes
 
 
 def fresh_error(graph, result, shape=(500, 256)):
@@ -331,3 +332,34 @@ def test_a_batch_is_done_again_when_a_request_changes():
     assert outcome("model.pb", **settings).status == "skipped"
     np.savez("requests/0.npz", **requests(1, seed=5)[0])
     assert outcome("model.pb", **settings).status == "optimized"
+
+
+def test_spare_channels_mind_forbidden_ops():
+    graph = graph_of(lambda: tf.nn.l2_normalize(x_of(None, 256) @ weights(1, 256, 1024), 1))
+    given = requests()
+    for request in given:
+        request["x"][0, :3] = 90
+    assert ops(int8(graph, given, max_error=0.025).graph_def)["GatherV2"] == 1
+    result = int8(graph, given, max_error=0.025, forbid_ops=["GatherV2"])
+    assert not ops(result.graph_def)["GatherV2"]
+    assert [part.precision for part in result.report.precision.parts] == ["int8, scaled by row"]
+
+
+def test_a_signature_without_the_lookup_shares_the_copy_of_a_tied_table(tmp_path):
+    model = tf.Module()
+    model.table = tf.Variable(weights(1, 1024, 256))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 256], name="x")])
+    def head(x):
+        return tf.matmul(x, model.table, transpose_b=True)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.int32, "ids")])
+    def whole(ids):
+        return head(tf.tanh(9 * tf.gather(model.table, ids)))
+
+    tf.saved_model.save(model, source := tmp_path / "source", {"head": head, "whole": whole})
+    ids = np.random.default_rng(0).integers(0, 1024, (12, 64), np.int32)
+    given = [{"x": x["x"] / 4, "ids": own} for x, own in zip(requests(), ids, strict=True)]
+    settings = {"precision": "int8", "calibration": given, "max_error": 0.2, "objective": "size"}
+    eqsat.optimize_file(source, tmp_path / "out", cpu_features=["avx512_vnni"], **settings)
+    assert stored_bytes(tmp_path / "out") < 0.4 * stored_bytes(source)

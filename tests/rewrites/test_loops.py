@@ -101,9 +101,8 @@ def test_an_assert_before_the_loop_still_fails():
         with tf.control_dependencies([tf.Assert(x[0] > 0, ["negative"])]):
             idle = tf.identity(0)
         start = (0, x, idle)
-        y = tf.while_loop(lambda i, _, z: i < 3 + 0 * z, lambda i, y, z: (i + 1, y * y, z), start)[
-            1
-        ]
+        goes_on = lambda i, _, z: i < 3 + 0 * z  # noqa: E731
+        y = tf.while_loop(goes_on, lambda i, y, z: (i + 1, y * y, z), start)[1]
         tf.identity(y, "y")
 
     result = optimized(build(graph), ["y:0"], {"x:0": [1, 2, 3]}).graph_def

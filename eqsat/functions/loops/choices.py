@@ -7,7 +7,7 @@ from eqsat.functions.callers import bodies_of
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library, State
 from eqsat.functions.loops.scan import Writer, scopes_of
-from eqsat.functions.staying import LOWERED_FLOW, is_compiled
+from eqsat.functions.staying import LOWERED_FLOW, is_compiled, is_lowered
 from eqsat.graphs.calls import callees_of
 from eqsat.graphs.controls import FLOW_STARTS, in_v1_flow, without_implied_controls
 from eqsat.graphs.copies import origin
@@ -74,7 +74,7 @@ def _opened(writer: Writer, node: NodeDef, bodies: Sequence[Body]) -> Nodes:
     attrs = {"N": len(bodies), "S": attr_of(node, "Tcond"), "kind": "If"}
     if node.op in CASES:
         attrs |= {"S": tf.int32, "kind": "Case"}
-    attrs[LOWERED_FLOW] = LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
+    attrs[LOWERED_FLOW] = is_lowered(node)
     moves = {
         Edge(node.name, port): writer.add(CHOICE, [selector, *knots, *xs], T=tf.DType(T), **attrs)
         for port, (T, *xs) in enumerate(zip(node.attr["Tout"].list.type, *results, strict=True))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from eqsat.functions.inline import Inliner
 from eqsat.functions.library import Library
-from eqsat.functions.staying import LOWERED_FLOW
+from eqsat.functions.staying import runs_effects
 from eqsat.graphs.calls import callees_of
 from eqsat.graphs.copies import origins
 from eqsat.graphs.edits import (
@@ -158,15 +158,6 @@ def read_while(nodes: Nodes, node: NodeDef, inliner: Inliner) -> Loop:
     ends = [done] * runs_effects(node, function, library)
     loop = Loop(node.name, variables, condition, inner, waits, {node.name}, parallel, ends)
     return _simplified(loop, {}, library)
-
-
-def is_lowered(node: NodeDef) -> bool:
-    return LOWERED_FLOW in node.attr and node.attr[LOWERED_FLOW].b
-
-
-def runs_effects(node: NodeDef, function: str, library: Library) -> bool:
-    """Once a node is lowered, an effect that its function does not list runs only if needed."""
-    return bool(library.functions[function].control_ret or not is_lowered(node))
 
 
 def is_harmless(node: NodeDef) -> bool:

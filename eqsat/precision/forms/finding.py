@@ -47,13 +47,8 @@ def sites_of(view: FloatGraph) -> list[Site]:
             sites.append(Site(latest[name], (name,), tuple(view.inputs[name])))
     claimed: set[str] = set()
     by_key = sorted((s for s in sites if isinstance(s, LayerSite)), key=lambda layer: layer.key)
-    tied = [*_tied(view, by_key)]
-    shared = {lookup.key for lookup in tied}
-    whole: dict[Site, Site] = {
-        layer: with_tail(view, replace(layer, is_table=layer.key in shared), claimed)
-        for layer in by_key
-    }
-    found = {site.name: whole.get(site, site) for site in (*sites, *tied)}
+    whole: dict[Site, Site] = {layer: with_tail(view, layer, claimed) for layer in by_key}
+    found = {site.name: whole.get(site, site) for site in (*sites, *_tied(view, by_key))}
     return [replace(found[n], depth=len(view.scopes[n])) for n in view.nodes if n in found]
 
 
@@ -70,8 +65,7 @@ def _tied(view: FloatGraph, layers: Sequence[LayerSite]) -> Iterator[Lookup]:
         if all(_picks_rows(view, name, axis) for name in lookups):
             for name in lookups:
                 ids = view.inputs[name][1]
-                owner = replace(layer, is_table=True)
-                yield Lookup(layer.key, (name,), (ids,), layer.weights, axis, owner)
+                yield Lookup(layer.key, (name,), (ids,), layer.weights, axis, layer)
 
 
 def _picks_rows(view: FloatGraph, name: str, axis: int) -> bool:

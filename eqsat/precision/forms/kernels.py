@@ -20,6 +20,8 @@ from rewrites.language import DType
 CONVOLUTION, DEPTHWISE = "_FusedQuantizedConv2D", "_FusedQuantizedDepthwiseConv2D"
 PRODUCT = "_QuantizedMatMul"
 SUMS = DType("qint32")
+EXCESS = ("GatherV2", "Sub", "ConcatV2")
+"""The ops of spare channels."""
 
 
 def quantized(draft: Draft, code: Code, x: Edge) -> Edge:
@@ -159,9 +161,9 @@ def _floats(
 
 
 def weights_of(draft: Draft, layer: LayerSite, recipe: Rounded, rank: int) -> Edge:
-    """Those of a product are transposed if lookups read them, which then find whole rows."""
-    weights = recipe.weights.reshape(replace(layer, spare=recipe.code.spare).filter_shape[-rank:])
-    weights = weights.T if rank == 2 and layer.is_table else weights
+    taps = layer.filter_shape[-rank:-2]
+    weights = recipe.weights.reshape(*taps, -1, layer.filter_shape[3])
+    weights = weights.T if rank == 2 and recipe.is_table else weights
     return draft.once((recipe, rank), lambda: draft.constant(weights, SIGNED))
 
 
@@ -193,7 +195,7 @@ def _multiplied(
         T2=SIGNED,
         Tbias=FLOAT,
         Tout=result,
-        transpose_b=layer.is_table,
+        transpose_b=recipe.is_table,
         fused_ops=[
             "BiasAdd",
             *filter(None, [activation]),

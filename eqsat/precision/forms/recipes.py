@@ -98,6 +98,8 @@ class Rounded(Recipe):
     summand: Code | None = None
     centre: np.ndarray | None = None
     """Is taken from the input before a row is scaled. The drift makes up for that too."""
+    is_table: bool = False
+    """Lookups read the weights too. A product's are then stored transposed, in whole rows."""
 
     @property
     def growth(self) -> float:

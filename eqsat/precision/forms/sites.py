@@ -83,8 +83,6 @@ class LayerSite(Site):
     summand: Edge | None = None
     activation: str | None = None
     """As oneDNN's kernels call it."""
-    is_table: bool = False
-    """Lookups read its weights too."""
     spare: int = 0
     """Channels that its input has beyond those of its weights, once it is in bytes."""
 

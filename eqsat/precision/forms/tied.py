@@ -34,12 +34,15 @@ def read_from_layer(draft: Draft, lookup: Lookup, recipe: Recipe, ids: Edge) -> 
             "Bitcast", kernels.weights_of(draft, layer, recipe, rank), T=SIGNED, type=_BYTE
         )
         height = depth + recipe.code.spare
-        y = picked(table, _BYTE, 0) if rank == 2 else columns(table, _BYTE, rank, height)
+        has_rows = rank == 2 and recipe.is_table
+        y = picked(table, _BYTE, 0) if has_rows else columns(table, _BYTE, rank, height)
         if height > depth:
             corner, sizes = draft.constant([0, 0], INT), draft.constant([-1, depth], INT)
             y = draft.op("Slice", y, corner, sizes, T=_BYTE, Index=INT)
         scales = draft.once((recipe, "scales"), lambda: draft.constant(recipe.scales))
-        scales = draft.op("ExpandDims", picked(scales, FLOAT, 0), draft.constant(1, INT), T=FLOAT)
+        scales = draft.op(
+            "Reshape", picked(scales, FLOAT, 0), draft.constant([-1, 1], INT), T=FLOAT
+        )
         y = draft.op("Mul", draft.cast(y, _BYTE, FLOAT), scales, T=FLOAT)
         y = draft.op("Mul", y, 1 / recipe.code.steps, T=FLOAT)
     else:
