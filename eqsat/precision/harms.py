@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
-from math import isfinite
+from math import inf, isfinite
 
 from eqsat.precision.forms.recipes import Form, Menu, Plan, Step
 from eqsat.progress import counted
@@ -43,7 +43,9 @@ def harms_of(
     harms = _shares({step: found[step] for step in firsts if step in found}, is_erratic)
     rising = sorted(harms, key=harms.__getitem__)
     sums = zip(rising, accumulate(map(harms.__getitem__, rising)), strict=True)
-    settled = {step for step, total in sums if total * load**2 <= UNCONTESTED}
+    # One request that a layer upsets would make all other harms seem slight.
+    whole = max(load**2, sum(found[step][1] for step in harms) / budget**2 if budget else inf)
+    settled = {step for step, total in sums if total * whole <= UNCONTESTED}
     finer = [x for step in firsts if step not in settled for x in ladders[step[0]][1:]]
     for step in counted("form", finer):
         weigh([step])

@@ -45,3 +45,12 @@ def with_excess(code: Code, seen: Range, counts: np.ndarray) -> Code:
     beyond = HEADROOM * np.concatenate([seen.high, -seen.low])[ends] - starts
     steps = np.maximum(beyond / (255 * counts[ends]), own)
     return replace(code, excess=Excess(channels, signs * steps, starts / steps + 255 * places))
+
+
+def is_stable(code: Code, held: Range) -> bool:
+    """If any channel may be the next outlier, held-out extremes lose more than rounding does."""
+    ends, weights = np.stack([held.low, held.high]), np.ones((1, len(held.low), 1), np.float32)
+    parts = code.in_steps(ends) * code.for_steps(weights).ravel()
+    channels = [*range(len(held.low)), *(code.excess.channels if code.excess else ())]
+    kept = [np.bincount(channels, own) for own in parts]
+    return bool(np.square(ends - kept).sum() <= held.rows * np.square(code.steps).sum() / 12)

@@ -29,13 +29,15 @@ class Range:
     """False if the tensor may hold a NaN or an infinity."""
     sample: tuple[np.ndarray, ...] = ()
     """Some of the rows, in parts."""
+    held: tuple["Range", ...] = ()
+    """What the held-out requests have shown."""
 
     def __or__(self, other: "Range") -> "Range":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         sums, squares = self.sums + other.sums, self.squares + other.squares
         is_finite = self.is_finite and other.is_finite
         rows, sample = self.rows + other.rows, self.sample + other.sample
-        return Range(rows, low, high, sums, squares, is_finite, sample)
+        return Range(rows, low, high, sums, squares, is_finite, sample, self.held + other.held)
 
     @property
     def is_usable(self) -> bool:
@@ -80,7 +82,8 @@ def with_tails(seen: Range, held: Range) -> Range:
         return np.where(excess > 0, both + excess, own) if excess @ excess > allowed else own
 
     low, high = -end(-seen.low, -held.low), end(seen.high, held.high)
-    return replace(seen, low=low, high=high, is_finite=seen.is_finite and held.is_finite)
+    is_finite = seen.is_finite and held.is_finite
+    return replace(seen, low=low, high=high, is_finite=is_finite, held=(held,))
 
 
 def with_sentinels(seen: Range) -> Range:

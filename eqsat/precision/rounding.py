@@ -12,7 +12,7 @@ from eqsat.precision.forms.moves import origin
 from eqsat.precision.forms.recipes import SIGNED, UNSIGNED, Code, Form, Rounded
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.forms.view import FloatGraph
-from eqsat.precision.outliers import narrowed, with_excess
+from eqsat.precision.outliers import is_stable, narrowed, with_excess
 from eqsat.precision.ranges import FEW_ROWS, HEADROOM, Range, Slot
 from eqsat.precision.weights import by_inputs, by_taps, finest_scales
 
@@ -81,7 +81,8 @@ def _without_outliers(tensor: _Tensor) -> dict[str, Code]:
         return {}
     narrow = _Tensor((), found[0], readers, np.inf)
     code = with_excess(narrow.code(_profile([narrow])), tensor.seen, found[1])
-    return {layer.key: code for layer in readers}
+    is_sound = all(is_stable(code, held) for held in tensor.seen.held)
+    return {layer.key: code for layer in readers if is_sound}
 
 
 def _by_row(layer: LayerSite, seen: Range) -> Rounded:

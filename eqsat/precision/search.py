@@ -146,7 +146,7 @@ class Search:
             pairs = ((exact[c], got) for c, _, got in answers)
             return witnessed_error(pairs), floats if plain.counts else own
 
-        calls = self._ranking_calls(2 * len(self._offers.menu))
+        calls = self._ranking_calls(len(self._offers.menu))
         if by_scores := self._lab.picks and not self._measure.of_floats.counts:
             exact = {call: self._trial({}, scoring(call)) for call in calls}
         elif self._witnesses:

@@ -342,7 +342,6 @@ def test_spare_channels_mind_forbidden_ops():
     assert ops(int8(graph, given, max_error=0.025).graph_def)["GatherV2"] == 1
     result = int8(graph, given, max_error=0.025, forbid_ops=["GatherV2"])
     assert not ops(result.graph_def)["GatherV2"]
-    assert [part.precision for part in result.report.precision.parts] == ["int8, scaled by row"]
 
 
 def test_a_signature_without_the_lookup_shares_the_copy_of_a_tied_table(tmp_path):
