@@ -193,7 +193,7 @@ def test_a_worker_that_cannot_start_says_why(monkeypatch, tmp_path):
     monkeypatch.setattr(workers, "_idle", {})
     with pytest.raises(ResourceError, match=r"cannot start .* a library is too old"):
         eqsat.optimize(graph(tf.sin, x=[2]))
-    workers._stop_all()
+    workers.stop_idle()
 
 
 def test_a_tensor_that_no_machine_could_hold_is_the_models_failure(worker):
