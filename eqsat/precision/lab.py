@@ -77,6 +77,9 @@ class Lab:
         assert dtypes
         return tf.as_dtype(dtypes[edge.port]).base_dtype
 
+    def needed_by(self, entry: Entry) -> Nodes:
+        return needed(self.view.nodes, (edge.node for edge in entry.fetches.values()))
+
     def also_fed(self, more: Mapping[str, Edge]) -> dict[str, Entry]:
         entries = self.subject.entries.items()
         return {name: replace(entry, feeds={**entry.feeds, **more}) for name, entry in entries}

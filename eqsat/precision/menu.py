@@ -5,7 +5,6 @@ from dataclasses import replace
 from math import prod
 
 from eqsat.costs.machine import this_cpu
-from eqsat.graphs.edits import needed
 from eqsat.options import Options
 from eqsat.precision.forms import halves, kernels
 from eqsat.precision.forms.lowering import Mix
@@ -142,10 +141,9 @@ def _unlike(lab: Lab, entries: Iterable[str]) -> list[str]:
     """One of those that have the same sites and outputs, as signatures for other dtypes do."""
     found: dict[tuple[frozenset[str], ...], str] = {}
     for name in entries:
-        fetches = lab.subject.entries[name].fetches
-        live = needed(lab.view.nodes, (edge.node for edge in fetches.values()))
+        live = lab.needed_by(entry := lab.subject.entries[name])
         keys = frozenset(site.key for site in lab.sites if site.name in live)
-        found.setdefault((keys, frozenset(fetches)), name)
+        found.setdefault((keys, frozenset(entry.fetches)), name)
     return list(found.values())
 
 

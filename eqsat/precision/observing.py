@@ -8,7 +8,6 @@ from functools import partial, reduce
 import numpy as np
 
 from eqsat.errors import InputError, number_of
-from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
 from eqsat.precision.decisions import Count, labels
 from eqsat.precision.forms.sites import LayerSite, Shapes, Site
@@ -63,7 +62,7 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
     probes = {site: _probes(lab, draft, site) for site in lab.sites}
     ranked = {e: [_shape(lab, draft, x) for x in c.scores] for e, c in lab.choices.items()}
     for name, entry in lab.subject.entries.items():
-        live = needed(lab.view.nodes, (edge.node for edge in entry.fetches.values()))
+        live = lab.needed_by(entry)
         sites[name] = [site for site in lab.sites if site.name in live]
         edges = [edge for site in sites[name] for group in probes[site] for edge in group]
         edges += [shape for edge in entry.fetches.values() for shape in ranked.get(edge, ())]

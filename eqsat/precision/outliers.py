@@ -36,10 +36,8 @@ def narrowed(seen: Range) -> tuple[Range, np.ndarray] | None:
 def with_excess(code: Code, seen: Range, counts: np.ndarray) -> Code:
     """The spare channels of an end follow each other, from where the code saturates."""
     ends = np.repeat(np.arange(len(counts)), counts)
-    places, (is_low, channels) = (
-        np.arange(len(ends)) - ends.searchsorted(ends),
-        np.divmod(ends, len(seen.low)),
-    )
+    places = np.arange(len(ends)) - ends.searchsorted(ends)
+    is_low, channels = np.divmod(ends, len(seen.low))
     signs, own = 1 - 2 * is_low, code.steps[channels]
     starts = np.where(is_low, code.zero, 255 - code.zero) * own
     beyond = HEADROOM * np.concatenate([seen.high, -seen.low])[ends] - starts

@@ -6,7 +6,6 @@ from math import inf, sqrt
 
 import numpy as np
 
-from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
@@ -36,7 +35,7 @@ def scoring_entries(lab: Lab, draft: Draft, entries: Mapping[str, Entry]) -> dic
             probes[name] = gathered(draft, x, FLOAT, name), gathered(draft, width, INT, name)
 
     def fetches(entry: Entry) -> dict[str, Edge]:
-        live = needed(lab.view.nodes, (edge.node for edge in entry.fetches.values()))
+        live = lab.needed_by(entry)
         return {f"{n}:{at}": probes[n][at] for n in probes if n in live for at in (0, 1)}
 
     return {_TWIN + n: replace(e, fetches=fetches(e)) for n, e in entries.items() if probes}

@@ -5,7 +5,6 @@ from math import prod, sqrt
 
 import numpy as np
 
-from eqsat.graphs.edits import needed
 from eqsat.graphs.names import Edge
 from eqsat.precision.forms.sites import LayerSite
 from eqsat.precision.lab import Lab
@@ -22,7 +21,7 @@ def witnesses_of(lab: Lab, seen: Observations) -> dict[str, Edge]:
     for name, entry in lab.subject.entries.items():
         answers = (own for call, own in seen.expected.items() if call.entry == name)
         if 0 < max((sum(x.size for x in own.values()) for own in answers), default=0) <= FEW_VALUES:
-            live = needed(lab.view.nodes, (edge.node for edge in entry.fetches.values()))
+            live = lab.needed_by(entry)
             for site, shapes in seen.shapes.items():
                 is_plain = isinstance(site, LayerSite) and site.name in live and not site.depth
                 if is_plain and max(prod(own[0]) for own in shapes) >= MANY_VALUES:
