@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import sqrt
 
 from eqsat.errors import InputError, number_of
 from eqsat.files import Model
@@ -91,7 +92,10 @@ def best_lowered(
         subject = subject_of(model, pairing)
         served = served_score(lab.subject, subject, expected, measure, goal.budget)
         if (over := served.load(goal.budget)) > 1:
-            load = min(search.load(plan) / over, load) * BACKING_OFF
+            # Where a few requests carry the error, half of a first miss is chance.
+            fitting = min(search.load(plan) / over, load)
+            load = BACKING_OFF * (sqrt(fitting * load) if load == FIRST_LOAD else fitting)
+            search.correct(plan, over)
             continue
         found = replace(found, error=served.error, held_out=len({c.name for c in held_out}))
         if options.cpu_features or options.objective == "size":

@@ -109,6 +109,10 @@ class Search:
             self._loads[key] = found.load(self._budget)
         return self._loads[key]
 
+    def correct(self, plan: Plan, load: float) -> None:
+        """Its trial has understated the error."""
+        self._loads[frozenset(plan.items())] = load
+
     def _most_harmed(self, answers: Sequence[Answer]) -> Iterator[Invocation]:
         """Found by halves, so that a request with a tiny answer does not win for that."""
         while own := answers:

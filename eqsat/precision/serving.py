@@ -1,18 +1,20 @@
 """A model of lower precision as it will be served: its error, and its speed against float32."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from itertools import chain
 from statistics import median
 
 import numpy as np
 
 from eqsat.precision.requests import Invocation
-from eqsat.precision.scoring import Measure, Outputs, Score, agree_in_nans, is_float
+from eqsat.precision.scoring import Answer, Measure, Outputs, Score, agree_in_nans, is_float
 from eqsat.precision.sessions import NotLowered, session_of, worker_for
 from eqsat.progress import counted
 from eqsat.running import Feeds
 from eqsat.running.kernels import clock
 from eqsat.running.race import Heat, Race, Untimed
-from eqsat.running.session import Failure, Session, Subject
+from eqsat.running.session import Failure, Outcome, Session, Subject
 from eqsat.running.state import changes_state
 
 SECONDS = 0.5
@@ -28,43 +30,54 @@ def served_score(
     budget: float,
 ) -> Score:
     """The worse of those with oneDNN and without. What float32 answers, it must answer too."""
-    scores, cause = list[Score](), ""
-    ordered, has_state = sorted(expected, key=lambda call: call.number), changes_state(wide.ops)
-    # The state is what these calls leave, and which kernels hand on a NaN depends on the runtime.
-    anew = [c for c in ordered if has_state or not c.is_finite or _has_nan(expected[c])]
+    scores, failed = list[Score](), dict[Invocation, Failure]()
     for onednn in counted("setting of oneDNN", (True, False)):
-        with session_of(lowered, as_served=True, onednn=onednn) as session:
-            calls = [*ordered, *_empty(session, lowered, ordered)]
-            outcomes = {c: session.call(c.entry, c.feeds) for c in counted("request", calls)}
-        failures = {call: got for call, got in outcomes.items() if isinstance(got, Failure)}
-        wanted = dict(expected)
-        if failures or anew:
-            with session_of(wide, as_served=True, onednn=onednn) as session:
-                exact = {
-                    c: session.call(c.entry, c.feeds) for c in calls if c in (*anew, *failures)
-                }
-            for call, failure in failures.items():
-                cause = f"a form of lower precision fails on {call.name}: {failure.message}"
-                if not isinstance(exact[call], Failure):
-                    raise NotLowered(cause)
-            for call in anew:
-                want, got = exact[call], outcomes[call]
-                if isinstance(want, Failure) or isinstance(got, Failure):
-                    continue
-                if has_state or agree_in_nans(want, got):
-                    wanted[call] = want
-        answers = [
-            (call, wanted[call], got)
-            for call, got in outcomes.items()
-            if call in expected and not isinstance(got, Failure)
-        ]
-        if answers:
-            scores.append(measure.score(answers))
-            if scores[-1].load(budget) > 1:
-                break
+        with closing(_answers(wide, lowered, expected, failed, onednn=onednn)) as answers:
+            if first := next(answers, None):
+                scores.append(measure.score(chain([first], answers)))
+        if scores and scores[-1].load(budget) > 1:
+            break
     if not scores:
-        raise NotLowered(cause)
+        raise NotLowered(_cause(*failed.popitem()))
     return Score(max(s.error for s in scores), max(s.bound for s in scores))
+
+
+def _answers(
+    wide: Subject,
+    lowered: Subject,
+    expected: Mapping[Invocation, Outputs],
+    failed: dict[Invocation, Failure],
+    *,
+    onednn: bool,
+) -> Generator[Answer, None, None]:
+    """One at a time, since they may be large. Calls on which both models fail go into `failed`."""
+    calls, has_state = sorted(expected, key=lambda call: call.number), changes_state(wide.ops)
+    # The state is what these calls leave, and which kernels hand on a NaN depends on the runtime.
+    anew = {c for c in calls if has_state or not c.is_finite or _has_nan(expected[c])}
+    doubtful: dict[Invocation, Outcome] = {}
+    with session_of(lowered, as_served=True, onednn=onednn) as session:
+        for call in counted("request", [*calls, *_empty(session, lowered, calls)]):
+            if isinstance(got := session.call(call.entry, call.feeds), Failure) or call in anew:
+                doubtful[call] = got
+            elif call in expected:
+                yield call, expected[call], got
+    if not doubtful:
+        return
+    with session_of(wide, as_served=True, onednn=onednn) as session:
+        for call, got in doubtful.items():
+            want = session.call(call.entry, call.feeds)
+            if isinstance(got, Failure):
+                if not isinstance(want, Failure):
+                    raise NotLowered(_cause(call, got))
+                failed[call] = got
+            elif isinstance(want, Failure) or not (has_state or agree_in_nans(want, got)):
+                yield call, expected[call], got
+            else:
+                yield call, want, got
+
+
+def _cause(call: Invocation, failure: Failure) -> str:
+    return f"a form of lower precision fails on {call.name}: {failure.message}"
 
 
 def _has_nan(outputs: Outputs) -> bool:

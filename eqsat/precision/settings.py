@@ -4,8 +4,10 @@ import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 
 from eqsat.costs import CostModel
+from eqsat.costs.machine import this_cpu
 from eqsat.errors import InputError
 from eqsat.ops.targets import TOOLS
 from eqsat.options import Options
@@ -49,6 +51,7 @@ def goal_of(options: Options) -> Goal | None:
         raise InputError(
             f"a lower precision is for TensorFlow's kernels, not for the target {options.target}"
         )
+    Thread(target=this_cpu, daemon=True).start()  # It mostly sleeps, and the answer is kept.
     return Goal(
         str(options.precision),
         DEFAULT_ERROR if options.max_error is None else options.max_error,

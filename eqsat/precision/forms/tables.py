@@ -66,7 +66,9 @@ def looked_up(draft: Draft, lookup: Lookup, recipe: Recipe, indices: Edge) -> Ed
             _, values, shape, _ = view.inputs[name]
             count = draft.op("Size", ids, T=index, out_type=_LONG)
             shape = draft.op("Pack", draft.op("Unpack", shape, T=_LONG, num=2), count, T=_LONG, N=2)
-            places = draft.op("Pack", bags, each, T=index, N=2, axis=1)
+            # Twice as fast as packing them along the last axis.
+            places = draft.op("Pack", bags, each, T=index, N=2)
+            places = draft.op("Transpose", places, draft.constant([1, 0], INT), T=index)
             y = draft.copy(name, [places, values, shape, y])
         else:
             y = draft.copy(name, [y, each, *view.inputs[name][2:]])
