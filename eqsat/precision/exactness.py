@@ -51,7 +51,10 @@ def exact_sites(flow: Flow, sites: Sequence[Site]) -> dict[Site, str]:
     waves = {at for at, node in flow.nodes.items() if node.op in _PERIODIC}
     phases = reached(waves, lambda v: _floats(flow, v) if carries(flow.op(v)) else ())
     # A slow wave is still small where a calibration ends, which matters unless it is only added.
-    positions = _growing(flow) | flow.following(waves, partial(_scaled, flow))
+    starts = [at for at in flow.values if flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)]
+    positions = growing(flow, starts + _totals(flow)) | flow.following(
+        waves, partial(_scaled, flow)
+    )
 
     homes = {at.node: at for at in flow.nodes}
 
@@ -96,8 +99,8 @@ def _floats(flow: Flow, value: Value) -> Iterator[Value]:
                 yield operand
 
 
-def _growing(flow: Flow) -> set[Value]:
-    """The nodes whose values grow with a position or a size, up to where they are normalized."""
+def growing(flow: Flow, starts: Sequence[Value]) -> set[Value]:
+    """The nodes whose values grow with those of these, up to where they are normalized."""
 
     def sources(at: Value) -> list[Value]:
         op = flow.op(at)
@@ -121,8 +124,6 @@ def _growing(flow: Flow) -> set[Value]:
             x for total in sources(at) if flow.op(total) in _TOTALS for x in _floats(flow, total)
         ]
 
-    starts = [at for at in flow.values if flow.op(at) in _POSITIONS or _cuts_a_range(flow, at)]
-    starts += _totals(flow)
     every = flow.following(starts, sources)
     return flow.following(starts, unless_normalized)
 

@@ -24,11 +24,13 @@ COLUMN_GAP, COLUMN_SPAN = 4, 16
 """Neighbours in scale that differ by the first, or columns that span the second, are unlike."""
 LEAST_VALUES = 8
 """That are not zero. Fewer do not tell the scale of a column."""
-MOST_TASKS = 8
+MOST_TASKS = 32
 """More columns of probabilities than that are classes, which have one scale."""
 MOST_FIELDS = 128
 """Among more columns than that, a few tiny ones are features that a model has no use for."""
 MOST_COLOURS = 4
+LEAST_CANDIDATES = 8
+"""Fewer samples in a request tell no offset of its own."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Gauge:
             left = sum(_squares(self._centred(r - float(mean), masked)) for r, masked in rests)
             if LEAST_VARIATION < left / total < 1 - MOST_HIDDEN:
                 self._offset = float(mean)
+        self._is_by_request = _has_request_offsets(rests)
         # By identity. Each is kept, so that no other array can take its place.
         self._known = {id(value): (value, self._reference(value)) for value in expected}
 
@@ -83,6 +86,7 @@ class Gauge:
         found += [
             f"in {b.sum():.0f} small columns of axis {a}" for a, own in self._bands for b in own
         ]
+        found += ["about each request's mean"] * self._is_by_request
         return found + ["about its offset"] * (self._offset is not None)
 
     def squares(self, expected: np.ndarray, actual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,6 +142,8 @@ class Gauge:
         for axis, bands in self._bands:
             fits = array.ndim > axis and array.shape[axis] == bands.shape[1]
             found += [*bands @ _along(array, axis)] if fits else [0.0] * len(bands)
+        if self._is_by_request:
+            found.append(_among_samples(array, masked))
         if self._offset is not None:
             found.append(_squares(self._centred(array - offset if offset else array, masked)))
         return np.array(found, float)
@@ -190,6 +196,24 @@ def _squares(array: np.ndarray) -> float:
 def _has_rows(value: np.ndarray) -> bool:
     """The colours of a pixel are no row of scores."""
     return value.ndim > 1 and value.shape[-1] > (MOST_COLOURS if value.ndim > 3 else 1)
+
+
+def _among_samples(array: np.ndarray, masked: np.ndarray | None) -> float:
+    """The sum of squares about each column's mean."""
+    counts = len(array) if masked is None else (~masked).sum(0)
+    return _squares(_without(array - array.sum(0, float) / np.maximum(counts, 1), masked))
+
+
+def _has_request_offsets(rests: Sequence[tuple[np.ndarray, np.ndarray | None]]) -> bool:
+    """Whether what a request's scores share, as one user's candidates do, hides how they differ."""
+    lists = [(rest, masked) for rest, masked in rests if len(rest) >= LEAST_CANDIDATES]
+    shapes = {rest.shape[1:] for rest, _ in lists}
+    if len(shapes) != 1 or math.prod(*shapes) > MOST_TASKS:
+        return False
+    masks = [np.zeros(rest.shape, bool) if masked is None else masked for rest, masked in lists]
+    pooled = _among_samples(np.concatenate([rest for rest, _ in lists]), np.concatenate(masks))
+    left = sum(_among_samples(*pair) for pair in lists)
+    return LEAST_VARIATION * sum(_squares(x) for x, _ in lists) < left < (1 - MOST_HIDDEN) * pooled
 
 
 def _least_mask(values: Sequence[np.ndarray], low: float, peak: float) -> float:

@@ -20,7 +20,7 @@ from eqsat.ops.constants import Constant
 from eqsat.ops.definitions import output_dtypes
 from eqsat.options import Options
 from eqsat.precision.decisions import choice_of
-from eqsat.precision.exactness import exact_sites
+from eqsat.precision.exactness import exact_sites, growing
 from eqsat.precision.forms.finding import sites_of
 from eqsat.precision.forms.sites import Site
 from eqsat.precision.forms.stacks import with_plain_layers, without_panels
@@ -54,7 +54,7 @@ class Lab:
         self.view = with_plain_layers(view)[0]
         self.sites, flat = sites_of(self.view), self.view.nodes
         whole = self._library.graph(closed(flat, interface, view.shapes))
-        flow = Flow(whole, (edge.node for edge in fetches), feeds)
+        flow = self._flow = Flow(whole, (edge.node for edge in fetches), feeds)
         self.exact = exact_sites(flow, self.sites)
         """Those that no budget lowers, each with the reason."""
         self.free = [site for site in self.sites if site not in self.exact]
@@ -76,6 +76,11 @@ class Lab:
         dtypes = output_dtypes(self.view.nodes[edge.node])
         assert dtypes
         return tf.as_dtype(dtypes[edge.port]).base_dtype
+
+    def growing_with(self, name: str) -> set[str]:
+        """The other nodes whose values are large where this one's are."""
+        starts = [at for at in self._flow.nodes if at.node == name]
+        return {at.node for at in growing(self._flow, starts)} - {name}
 
     def needed_by(self, entry: Entry) -> Nodes:
         return needed(self.view.nodes, (edge.node for edge in entry.fetches.values()))

@@ -9,12 +9,12 @@ from eqsat.precision.forms.recipes import Form, Plan
 from eqsat.precision.forms.sites import DEPTHWISE, LayerSite, Lookup, Site
 from eqsat.precision.forms.view import FLOAT, FloatGraph
 from eqsat.reports.precision import SitePrecision
-from rewrites.ops import CONVOLUTIONS, MATRIX_PRODUCTS
+from rewrites.ops import CONVOLUTIONS, MATRIX_PRODUCTS, names
 
 NESTED = "it lies in a call that stays, a v1 branch, or a loop that cannot be opened"
 UNMEASURED = "no request fits its signature"
 
-_LAYERS = MATRIX_PRODUCTS | CONVOLUTIONS | {"Einsum"}
+_LAYERS = MATRIX_PRODUCTS | CONVOLUTIONS | names("Einsum Conv2DBackpropInput Conv3DBackpropInputV2")
 
 
 def parts_of(
@@ -39,14 +39,22 @@ def _wide(view: FloatGraph, name: str, reason: str, entry: str) -> SitePrecision
 
 
 def _kind(view: FloatGraph, name: str) -> str:
-    if table_of(view, name):
+    if _table_at(view, name) is not None:
         return "table"
     kind = _layer_kind(view.nodes[name].op)
     return "product" if kind == "dense" and not _has_weights(view, name) else kind
 
 
 def _layer_kind(op: str) -> str:
-    return "depthwise" if op == DEPTHWISE else "convolution" if op in CONVOLUTIONS else "dense"
+    is_dense = op in MATRIX_PRODUCTS or op == "Einsum"
+    return "depthwise" if op == DEPTHWISE else "dense" if is_dense else "convolution"
+
+
+def _table_at(view: FloatGraph, name: str) -> int | None:
+    """From which of its inputs a node picks, whether or not that has a lower form."""
+    if picking := table_of(view, name):
+        return picking[0]
+    return 0 if view.nodes[name].op in ("GatherNd", "GatherV2") else None
 
 
 def _has_weights(view: FloatGraph, name: str) -> bool:
@@ -63,8 +71,8 @@ def _why_no_site(view: FloatGraph, name: str) -> str | None:
     op = view.nodes[name].op
     if not view.is_float(Edge(name, 0)):
         return None
-    if picking := table_of(view, name):
-        table = view.constant(view.inputs[name][picking[0]])
+    if (at := _table_at(view, name)) is not None:
+        table = view.constant(view.inputs[name][at])
         if table is None or table.size < LEAST_TABLE:
             return None
     elif op not in _LAYERS or not _has_weights(view, name):
@@ -80,7 +88,9 @@ def _why_no_site(view: FloatGraph, name: str) -> str | None:
         return "its weights are a variable that is not frozen"
     if any(x.magnitude == float("inf") for x in weights):
         return "its weights are not all finite"
-    return "its table is also read in another way" if picking else f"this {op} has no lower form"
+    if table_of(view, name):
+        return "its table is also read in another way"
+    return f"this {op} has no lower form"
 
 
 def _nested(view: FloatGraph, entry: str) -> Iterator[SitePrecision]:

@@ -1,32 +1,31 @@
 """Calibration: the ranges and shapes that the float32 result has on the requests."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
-from eqsat.errors import InputError, number_of
+from eqsat.errors import InputError
 from eqsat.graphs.names import Edge
 from eqsat.precision.decisions import Count, labels
 from eqsat.precision.forms.sites import LayerSite, Shapes, Site
 from eqsat.precision.forms.view import FLOAT, INT, Draft
 from eqsat.precision.lab import Lab
+from eqsat.precision.lengths import resized
 from eqsat.precision.nesting import gathered
-from eqsat.precision.ranges import Range, Slot, with_room, with_sentinels, with_tails
+from eqsat.precision.ranges import Range, Slot
 from eqsat.precision.requests import Invocation, default_entries, unvaried
 from eqsat.precision.scoring import Outputs, is_float
+from eqsat.precision.settling import Shown, settled
 from eqsat.precision.state import SAVE
 from eqsat.progress import counted
 from eqsat.running.session import Failure, Session
-from rewrites.ops import SELECTS
 
 Split = tuple[list[Invocation], list[Invocation]]
 """The calls to calibrate on, and those to hold out."""
 
-LEAST_ROWS = 16
-"""In each half of the requests, for a layer that only some of them reach."""
 SAMPLE, SAMPLE_A_CALL = 2048, 128
 """Rows of a layer's input, by which its weights are rounded."""
 WIDEST_SAMPLE = 1024
@@ -68,12 +67,13 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
         edges += [shape for edge in entry.fetches.values() for shape in ranked.get(edge, ())]
         fetches = {**entry.fetches, **{f"\0{edge}": edge for edge in edges}}
         entries[f"\0{name}"] = replace(entry, fetches=fetches)
-    halves: dict[Slot, tuple[list[Range], list[Range]]] = defaultdict(lambda: ([], []))
+    shown: dict[Slot, Shown] = defaultdict(Shown)
     last: Outputs = {}
     with lab.session(draft, entries) as session:
         seen = Observations(*calls(session))
         every = sorted((*seen.calibrating, *seen.held_out), key=lambda call: call.number)
-        seen.unvaried = unvaried(every, lab.subject, session)
+        fixed = unvaried(every, lab.subject, session).items()
+        seen.unvaried = [f"axis {axis} of {key!r} is always {n}" for (key, axis), n in fixed]
         for call in counted("request", every):
             outcome, is_held = _probed(session, call), call in seen.held_out
             # Signatures that differ only in their dtypes give the same answers, which may be large.
@@ -86,7 +86,8 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
                 if sizes.size and not is_held:
                     seen.shapes.setdefault(site, []).extend(_runs(sizes, len(site.inputs) + 1))
                 for at, figures in enumerate(tensors):
-                    own = halves[site.key, bool(at)][is_held]
+                    both = shown[site.key, bool(at)]
+                    own = both.held_out if is_held else both.calibrating
                     has_room = sum(len(x) for r in own for x in r.sample) < SAMPLE
                     own.append(_range(*figures[: None if has_room and not is_held else 6]))
             for key, value in seen.expected[call].items():
@@ -96,7 +97,13 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
                 elif edge and seen.counts.get(output, labels) is labels:
                     scores = [outcome[f"\0{e}"].tolist() for e in ranked[edge] if not is_held]
                     seen.counts[output] = lab.choices[edge].count(value, scores)
-    _settle(lab, seen, halves)
+        # These come last, since the model may not survive them.
+        for call in [*resized(every, lab.subject, session)]:
+            if not isinstance(found := session.call(f"\0{call.entry}", call.feeds), Failure):
+                for site in (site for site in sites[call.entry] if isinstance(site, LayerSite)):
+                    figures = [found[f"\0{edge}"] for edge in probes[site][1]]
+                    shown[site.key, False].resized.append(_range(*figures[:6]))
+    seen.ranges, seen.unfit = settled(lab, shown)
     return seen
 
 
@@ -166,44 +173,3 @@ def _shape(lab: Lab, draft: Draft, edge: Edge) -> Edge:
 def _range(shape: np.ndarray, is_finite: np.ndarray, *figures: np.ndarray) -> Range:
     low, high, sums, squares = np.array(figures[:4], float)
     return Range(int(shape[0]), low, high, sums, squares, bool(is_finite), figures[4:])
-
-
-def _settle(
-    lab: Lab, seen: Observations, halves: Mapping[Slot, tuple[list[Range], list[Range]]]
-) -> None:
-    """From what each call has shown to the ranges, and to the layers that have none."""
-    layers = [site for site in lab.sites if isinstance(site, LayerSite)]
-    inner = lab.view.following(layer.name for layer in layers)
-    first = {layer.key for layer in layers if layer.inputs[0].node not in inner}
-    for layer in layers:
-        if reason := _why_unfit(*halves.get((layer.key, False), ((), ()))):
-            seen.unfit[layer.key] = reason
-    for slot, (calibrating, held_out) in halves.items():
-        if slot[0] not in seen.unfit and calibrating:
-            own = reduce(Range.__or__, calibrating)
-            if own.is_usable and any(other.rows for other in held_out):
-                own = with_room(with_tails(own, reduce(Range.__or__, held_out)))
-                own = with_sentinels(own) if slot[0] in first and not slot[1] else own
-            seen.ranges[slot] = own
-    # A Relu hands on a NaN with oneDNN off and may not with it on, so what was seen is not all.
-    odd = {key for (key, _), own in halves.items() if not all(r.is_finite for h in own for r in h)}
-    exposed = lab.view.following((a.name for a in layers if a.key in odd), SELECTS)
-    for layer in layers:
-        is_exposed = layer.name in exposed or (layer.summand and layer.summand.node in exposed)
-        if is_exposed and (found := seen.ranges.pop((layer.key, False), None)):
-            if layer.is_pointwise:
-                seen.ranges[layer.key, False] = replace(found, is_finite=False)
-            else:
-                seen.unfit[layer.key] = "a NaN or an infinity reaches it, which int8 would lose"
-
-
-def _why_unfit(calibrating: Sequence[Range], held_out: Sequence[Range]) -> str | None:
-    """Given the ranges of a layer's input on each call."""
-    counts = [[seen.rows for seen in half] for half in (calibrating, held_out) if half]
-    if not (rows := sum(map(sum, counts))):
-        return "no request reaches it"
-    if not calibrating or (not all(map(all, counts)) and min(map(sum, counts)) < LEAST_ROWS):
-        return f"the requests bring it only {number_of(rows, 'row')}"
-    if not np.isfinite([seen.squares for seen in (*calibrating, *held_out)]).all():
-        return "its input is too large for a scale"
-    return None if any(seen.squares.any() for seen in calibrating) else "its input is always zero"

@@ -31,6 +31,8 @@ class Range:
     """Some of the rows, in parts."""
     held: tuple["Range", ...] = ()
     """What the held-out requests have shown."""
+    is_steady: bool = True
+    """False if a request of another length would leave it far behind."""
 
     def __or__(self, other: "Range") -> "Range":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -68,7 +70,7 @@ def with_room(seen: Range) -> Range:
     return replace(seen, low=-end(-seen.low), high=end(seen.high))
 
 
-def with_tails(seen: Range, held: Range) -> Range:
+def with_rare(seen: Range, held: Range) -> Range:
     """The calibrated range, with the values that only one half of the requests has come near.
 
     The held-out requests would then no longer show what clipping costs. So such a channel gets as

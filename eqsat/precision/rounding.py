@@ -59,7 +59,8 @@ def int8_recipes(
     layers = [layer for layer in layers if (layer.key, False) in ranges]
     by_key = {layer.key: layer for layer in layers}
     codes, finer = dict[Slot, Code](), dict[str, Code]()
-    for family in _families(view, [a for a in layers if ranges[a.key, False].is_finite], ranges):
+    fixed = [a for a in layers if (own := ranges[a.key, False]).is_finite and own.is_steady]
+    for family in _families(view, fixed, ranges):
         profile = _profile(family)
         for tensor in family:
             codes |= dict.fromkeys(tensor.slots, tensor.code(profile))

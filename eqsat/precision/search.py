@@ -34,6 +34,8 @@ FULL = 0.93
 """Of the budget. A plan that holds and takes so much leaves no room for a faster one."""
 NEAR = 1.02
 """Times the cost of a plan that has failed. One that holds within that is not worth improving."""
+GAP, ROUNDS = 1.05, 8
+"""If it is dearer by so much, the search runs again without the most harmful forms, so often."""
 
 
 class Search:
@@ -64,7 +66,26 @@ class Search:
     def _plan(self, load: float, without: Container[str]) -> Plan:
         if self.load(tried := self._fastest(without) if without else self.fastest) <= load:
             return tried
-        harms, whole = self._harms, self._offers.whole
+        harms, best = self._harms, Choice({}, inf)
+        for _ in range(ROUNDS):
+            held, failed = self._bisected(harms, tried, load, without)
+            best = min(best, held, key=lambda choice: choice.cost)
+            suspects = [step for step in failed.plan.items() if step not in held.plan.items()]
+            if (best.plan and best.cost <= GAP * failed.cost) or not suspects:
+                break
+            # A form that gains much and breaks the budget outlasts the harmless ones at any price.
+            most, tried = max(map(harms.__getitem__, suspects)), failed.plan
+            harms = {s: own for s, own in harms.items() if own < most or s in held.plan.items()}
+        return best.plan
+
+    def _bisected(
+        self, harms: Mapping[Step, float], tried: Plan, load: float, without: Container[str]
+    ) -> tuple[Choice, Choice]:
+        """The cheapest plan that was found to hold, and the one at the next lower price.
+
+        Only forms with a harm take part. The first guess goes by one that was `tried` in vain.
+        """
+        whole = self._offers.whole
 
         @cache
         def at(step: int) -> Choice:
@@ -73,7 +94,7 @@ class Search:
             return self._cheapest({s: PRICES[step] * whole * h for s, h in harms.items()}, without)
 
         def harm(plan: Plan) -> float:
-            return sum(harms.get(step, 0.0) for step in plan.items())
+            return sum(self._harms.get(step, 0.0) for step in plan.items())
 
         def guess() -> int:
             """Until a plan holds, errors go by the root of the harm; less so after each miss."""
@@ -84,13 +105,13 @@ class Search:
             return bisect_left(range(high), True, low, key=lambda n: harm(at(n).plan) <= most)
 
         low, high, misses = 0, len(PRICES), 0
-        while low < high and at(high).cost > NEAR * at(low).cost:
+        while low < high and (not at(high).plan or at(high).cost > NEAR * at(low).cost):
             step, count = min(guess(), high - 1), len(self._loads)
             if self.load(tried := at(step).plan) > load:
                 low, misses = step + 1, misses + len(self._loads) - count
             elif self.load(at(high := step).plan) > FULL * load:
                 break
-        return at(high).plan
+        return at(high), at(max(high - 1, 0))
 
     def load(self, plan: Plan) -> float:
         """The share of the budget that it takes on the held-out requests."""

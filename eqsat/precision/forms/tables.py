@@ -13,6 +13,8 @@ from rewrites.ops import SPARSE_SEGMENTS
 LEAST_ROW = 8
 """A scale for a shorter row would take much of what is saved."""
 SAMPLE = 4096
+SMALL_ROWS = (0.1, 4), (0.002, 16)
+"""Rows differ much if such a share of them is so many times as small as the columns."""
 _BYTE, _LONG = DType("int8"), DType("int64")
 
 
@@ -23,8 +25,9 @@ def int8_form(lookup: Lookup) -> Form:
         return Form.INT8
     by_row = np.abs(rows[:: max(len(rows) // SAMPLE, 1)]).max(1)
     by_column = np.sqrt(np.mean(np.square(_scales(rows, 0, Form.INT8), dtype=float))) * 127
-    small = np.quantile(by_row[by_row > 0], 0.1) if by_row.any() else np.inf
-    return Form.INT8_BY_ROW if by_column > 4 * small else Form.INT8
+    sizes = by_row[by_row > 0]
+    is_uneven = sizes.size and any(by_column > x * np.quantile(sizes, q) for q, x in SMALL_ROWS)
+    return Form.INT8_BY_ROW if is_uneven else Form.INT8
 
 
 def looked_up(draft: Draft, lookup: Lookup, recipe: Recipe, indices: Edge) -> Edge:
