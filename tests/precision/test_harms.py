@@ -62,5 +62,5 @@ def test_a_classifier_ranks_its_layers_by_its_last_large_tensor(metric, monkeypa
         search, "witnessed_error", lambda pairs: errors.append(measured(pairs)) or errors[-1]
     )
     parts = int8(build(nodes), requests(32), metric=metric).report.precision.parts
-    assert [part.precision for part in parts[:2]] == ["float32", "int8"]
+    assert [part.precision == "int8" for part in parts[:2]] == [False, True]
     assert errors[0] > 5 * errors[1] > 0

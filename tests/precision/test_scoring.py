@@ -45,6 +45,10 @@ def beside(large, x, axis=-1):
         lambda x: x - 65 + 30 * X[..., :1],
         lambda x: np.where(KEPT, x - 65, -1e9),
         lambda x: (x + 1000).reshape(16, -1, 1),
+        lambda x: (x + 30 * X[:, :1, :1]).reshape(16, -1),
+        lambda x: (x + 30 * X[:, :1, :1]).reshape(16, -1, 1),
+        lambda x: x.reshape(16, -1, 2) + 30 * X[:, :1, :2],
+        lambda x: np.where(KEPT, x + 30 * X[:, :1, :1], -1e9).reshape(16, -1),
         lambda x: beside(300 + 100 * X[..., :4], x),
         lambda x: beside(300 + 100 * X[:, :4], x, 1),
         lambda x: beside(200 * X, x.reshape(16, 8, 64)),
@@ -62,6 +66,12 @@ def test_nothing_hides_an_error_of_a_tenth(hide):
 def test_one_score_beside_boxes():
     scores, boxes = 1 / (1 + np.exp(-X[..., :1])), 300 + 100 * X[..., 1:5]
     assert score(beside(boxes, scores), beside(boxes, 1.2 * scores)).error == pytest.approx(0.2)
+
+
+def test_rare_tasks_beside_many_common_ones():
+    shares, is_rare = 1 / (1 + np.exp(-X[..., :12])), np.arange(12) < 3
+    wanted = shares * np.where(is_rare, 1e-3, 1)
+    assert score(wanted, wanted * np.where(is_rare, 1.2, 1)).error == pytest.approx(0.2)
 
 
 def test_a_few_loud_requests_hide_nothing():

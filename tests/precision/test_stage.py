@@ -14,6 +14,7 @@ from eqsat.errors import InputError
 from eqsat.precision import attempts
 from eqsat.precision.listing import NESTED
 from eqsat.precision.menu import NO_FASTER
+from eqsat.precision.scoring import Score
 from tests.graph_making import build, graph_of, ops, run_served, serving_loader, v1, x_of
 from tests.precision.models import (
     CONV,
@@ -362,3 +363,49 @@ def test_a_signature_without_the_lookup_shares_the_copy_of_a_tied_table(tmp_path
     settings = {"precision": "int8", "calibration": given, "max_error": 0.2, "objective": "size"}
     eqsat.optimize_file(source, tmp_path / "out", cpu_features=["avx512_vnni"], **settings)
     assert stored_bytes(tmp_path / "out") < 0.4 * stored_bytes(source)
+
+
+def test_a_table_that_breaks_the_budget_leaves_it_to_the_layers():
+    table = weights(1, 5000, 16) * 20
+    table[:, 0] = np.exp(10 * table[:, 0])
+
+    def nodes():
+        rows = tf.gather(table, v1.placeholder(tf.int32, [None], "x"))
+        rows = tf.concat([tf.math.log(rows[:, :1] + 1e-6), rows[:, 1:]], 1)
+        tf.identity(dense(tf.nn.relu(dense(rows, 2, 64)), 3, 4), "y")
+
+    ids = np.random.default_rng(0).integers(0, 5000, (12, 64), np.int32)
+    found = int8(build(nodes), [{"x": x} for x in ids], objective="size").report.precision
+    assert [part.kind for part in found.lowered] == ["dense", "dense"]
+
+
+def test_a_plan_that_fails_as_served_is_not_built_again(monkeypatch):
+    plans, finisher, scores = [], attempts.Finisher, [Score(0.055, 0.055), Score(0.01, 0.01)]
+    monkeypatch.setattr(attempts, "Finisher", lambda *x: plans.append(x[0]) or finisher(*x))
+    monkeypatch.setattr(attempts, "served_score", lambda *_: scores.pop(0))
+    found = int8(perceptron()).report.precision
+    assert len(plans) == 2 and plans[0] != plans[1]
+    assert len(found.lowered) == 3
+
+
+def test_an_einsum_with_weights_is_a_layer_at_any_length():
+    def nodes():
+        x = v1.placeholder(tf.float32, [None, None, 256], "x")
+        tf.identity(tf.einsum("btd,dhk->bthk", x, weights(1, 256, 4, 64)), "y")
+
+    result = int8(graph := build(nodes), requests(shape=(2, 32, 256)))
+    [fresh] = requests(1, (3, 7, 256), seed=9)
+    assert 0 < error(run_served(graph, **fresh), run_served(result.graph_def, **fresh)) < 0.05
+
+
+def test_a_transposed_convolution_and_a_table_of_pairs_are_listed():
+    def nodes():
+        x = v1.placeholder(tf.float32, [1, 8, 8, 16], "x")
+        tf.nn.conv2d_transpose(x, weights(1, 3, 3, 16, 16), [1, 16, 16, 16], 2, name="y")
+        tf.gather_nd(weights(2, 40, 40, 8), tf.cast(x[0, 0, :, :2] ** 2, tf.int32), name="z")
+
+    parts = int8(build(nodes), requests(shape=(1, 8, 8, 16))).report.precision.parts
+    assert {(part.kind, part.reason) for part in parts} == {
+        ("convolution", "this Conv2DBackpropInput has no lower form"),
+        ("table", "this GatherNd has no lower form"),
+    }

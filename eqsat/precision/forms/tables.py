@@ -38,8 +38,7 @@ def looked_up(draft: Draft, lookup: Lookup, recipe: Recipe, indices: Edge) -> Ed
     index = view.attr(name, "Tidx" if op in SPARSE_SEGMENTS else "Tindices", INT)
     if op == SPARSE_PRODUCT:
         index = view.attr(name, "Tindices", _LONG)
-        bags = draft.op("Unpack", indices, T=index, num=2, axis=1)
-        ids = Edge(bags.node, 1)
+        bags, ids = _columns(draft, indices, index)
 
     def rows_of(table: Edge, dtype: DType) -> Edge:
         operands = [table, ids, draft.constant(lookup.axis, INT), *view.awaited([name])]
@@ -76,6 +75,20 @@ def looked_up(draft: Draft, lookup: Lookup, recipe: Recipe, indices: Edge) -> Ed
         else:
             y = draft.copy(name, [y, each, *view.inputs[name][2:]])
     return draft.op("Mul", y, factor(), T=FLOAT) if form == Form.INT8 else y
+
+
+def _columns(draft: Draft, indices: Edge, dtype: DType) -> list[Edge]:
+    """Both of a sparse matrix's. Rules have often just put them together."""
+    view = draft.view
+    if (turn := view.nodes.get(indices.node)) and turn.op == "Transpose":
+        pair, order = view.inputs[turn.name]
+        is_turned = (perm := view.constant(order)) and perm.array.tolist() == [1, 0]
+        is_pair = view.nodes[pair.node].op == "Pack" and not view.attr(pair.node, "axis")
+        is_free = view.named.isdisjoint(both := [turn.name, pair.node]) and not view.awaited(both)
+        if is_turned and is_pair and is_free and len(view.inputs[pair.node]) == 2:
+            return view.inputs[pair.node]
+    both_columns = draft.op("Unpack", indices, T=dtype, num=2, axis=1)
+    return [both_columns, Edge(both_columns.node, 1)]
 
 
 def _scales(table: np.ndarray, axis: int, form: Form) -> np.ndarray:

@@ -315,15 +315,22 @@ def test_an_empty_batch_keeps_its_length_through_two_reshapes():
     lowered(heads, [None, None, 32], [normal(4, 30, 32)], Form.BFLOAT16)
 
 
-def test_a_sparse_product_reads_a_table_of_bytes():
+def test_a_few_tiny_rows_keep_their_digits():
+    values = weights(1, 400, 16) / np.where(np.arange(400) < 8, 30, 1)[:, None].astype(np.float32)
+    lowered(lambda x: tf.gather(values, x), [None], [np.arange(8)], most=0.01)
+
+
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_a_sparse_product_reads_a_table_of_bytes(is_turned):
     def bags(x):
         rows = tf.range(tf.size(x, tf.int64))
         shape = tf.stack([tf.size(x, tf.int64), 200])
-        ids = tf.SparseTensor(tf.stack([rows // 3, x], 1), tf.cast(x % 5, tf.float32) + 1, shape)
+        places = tf.transpose([rows // 3, x]) if is_turned else tf.stack([rows // 3, x], 1)
+        ids = tf.SparseTensor(places, tf.cast(x % 5, tf.float32) + 1, shape)
         return tf.sparse.sparse_dense_matmul(ids, weights(1, 200, 16))
 
     found = lowered(bags, [None], [np.arange(200)[::-1].copy()], most=0.015)
-    assert (found["GatherV2"], found["SparseTensorDenseMatMul"]) == (1, 1)
+    assert (found["GatherV2"], found["SparseTensorDenseMatMul"], found["Transpose"]) == (1, 1, 1)
 
 
 CURVES = {

@@ -1,0 +1,82 @@
+"""Values that no calibration request shows: far out in a tail, or at another length."""
+
+from functools import reduce
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from eqsat.precision.ranges import Range
+from eqsat.precision.tails import with_tails
+from tests.graph_making import run_served
+from tests.precision.models import dense, error, int8, requests, weights
+from tests.precision.test_calibration import SMALL, graph_of, two_layers
+
+
+def errors(graph, calibration, *fresh):
+    result = int8(graph, calibration, **SMALL)
+    found = [error(run_served(graph, x=x), run_served(result.graph_def, x=x)) for x in fresh]
+    return result.report.precision.parts, found
+
+
+def room(values):
+    calls = [Range(len(x), x.min(0), x.max(0), x.sum(0), np.square(x).sum(0)) for x in values]
+    seen = reduce(Range.__or__, calls)
+    return with_tails(seen, calls).sizes.max() / seen.sizes.max()
+
+
+NORMAL = np.random.default_rng(0).standard_normal((32, 8, 64))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [NORMAL, np.maximum(NORMAL, 0), NORMAL * np.geomspace(1, 1e3, 64), NORMAL + 50, NORMAL > 2],
+)
+def test_light_tails_take_no_room(values):
+    assert room(values.astype(float)) < 1.2
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_heavy_tail_takes_room(sign):
+    assert room(sign * np.exp(1.5 * NORMAL)) > 3
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_counts_keep_the_budget_in_the_layers_behind_the_first(rows):
+    rng = np.random.default_rng(1)
+    shapes = (32, rows, 24), (4000, 24)
+    seen, fresh = (np.floor(rng.lognormal(2, 1.5, shape)).astype(np.float32) for shape in shapes)
+    graph = graph_of(lambda x: dense(tf.nn.relu(two_layers(x / 100)), 3, 4), (None, 24))
+    parts, [found] = errors(graph, [{"x": x} for x in seen], fresh)
+    assert all(part.precision.startswith("int8") for part in parts)
+    assert found < 0.05
+
+
+@pytest.mark.parametrize("pool", [tf.reduce_mean, tf.reduce_sum])
+def test_a_pooled_sequence_keeps_the_budget_at_other_lengths(pool):
+    graph = graph_of(lambda x: two_layers(pool(x, 1)), (None, None, 16))
+    fresh = (requests(1, (50, length, 16), seed=9)[0]["x"] for length in (1, 40, 900))
+    parts, found = errors(graph, requests(shape=(32, 40, 16)), *fresh)
+    assert [part.precision for part in parts] == ["int8, scaled by row"] * 2
+    assert max(found) < 0.05
+
+
+def test_a_layer_that_no_length_changes_keeps_its_fixed_scale():
+    graph = graph_of(lambda x: tf.reduce_mean(two_layers(x), 1), (None, None, 16))
+    parts, _ = errors(graph, requests(shape=(8, 40, 16)))
+    assert [part.precision for part in parts] == ["int8"] * 2
+
+
+def test_a_convolution_behind_a_running_sum_says_why_it_stays():
+    def convolved(x):
+        totals = tf.reduce_sum(x, 1, keepdims=True) + x
+        return tf.nn.conv1d(totals, weights(1, 3, 16, 16), 1, "SAME")
+
+    [part], _ = errors(graph_of(convolved, (None, None, 16)), requests(shape=(8, 40, 16)))
+    assert part.reason == "its input is far larger at a length that no request has"
+
+
+def test_a_model_may_fail_at_other_lengths():
+    graph = graph_of(lambda x: dense(tf.reshape(x, [tf.shape(x)[0], 64]), 1, 16), (None, None, 16))
+    parts, _ = errors(graph, requests(shape=(32, 4, 16)))
+    assert [part.precision for part in parts] == ["int8"]
