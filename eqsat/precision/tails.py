@@ -40,18 +40,22 @@ def with_tails(seen: Range, calls: Sequence[Range]) -> Range:
 
 def _units(peaks: np.ndarray) -> np.ndarray:
     """The scale of each channel. Small differences may be chance, and would feign a tail."""
-    own = peaks.sum(0) / np.maximum(np.count_nonzero(peaks, 0), 1)
-    usual = np.median(own[own > 0])
-    return np.maximum(np.clip(usual, own / 2, own * 2), usual / 4)
+    counts = np.count_nonzero(peaks, 0)
+    own = peaks.sum(0) / np.maximum(counts, 1)
+    usual, chance = np.median(own[own > 0]), np.exp(4 / np.sqrt(counts.clip(1, FITTED)))
+    return np.maximum(np.clip(usual, own / chance, own * chance), usual / 4)
 
 
 def _reach(peaks: np.ndarray, count: int, allowed: float) -> float:
-    """Beyond what so many values lose no more than `allowed` each, in squares. Or 0, if that is
-    no further than they have been."""
+    """Beyond what each of so many values loses no more than `allowed`, in squares.
+
+    It is 0 if they have been that far already.
+    """
     top = -np.sort(-peaks[peaks > 0])[: min(FITTED, max(int(MOST_FITTED * count), 2))]
     sigmas = [-NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(len(top))]
-    slope, start = np.polyfit(sigmas, np.log(top), 1)
-    values = np.minimum(np.exp(np.minimum(start + slope * _SIGMAS, 80)), MOST_ROOM * top[0])
+    slope = np.polyfit(sigmas, np.log(top), 1)[0] * (1 + len(top) ** -0.5)  # A standard error more.
+    logs = np.log(top).mean() + slope * (_SIGMAS - np.mean(sigmas))
+    values = np.exp(np.minimum(logs, np.log(MOST_ROOM * top[0])))
     lost = np.square(np.maximum(values - values[:, None], 0)) @ _SHARES
     reach = float(values[np.argmax(lost <= allowed)])
     return reach if reach > top[0] else 0.0

@@ -367,7 +367,7 @@ def test_a_signature_without_the_lookup_shares_the_copy_of_a_tied_table(tmp_path
 
 def test_a_table_that_breaks_the_budget_leaves_it_to_the_layers():
     table = weights(1, 5000, 16) * 20
-    table[:, 0] = np.exp(10 * table[:, 0])
+    table[:, 0] = np.exp(7.5 * table[:, 0])
 
     def nodes():
         rows = tf.gather(table, v1.placeholder(tf.int32, [None], "x"))
@@ -375,7 +375,8 @@ def test_a_table_that_breaks_the_budget_leaves_it_to_the_layers():
         tf.identity(dense(tf.nn.relu(dense(rows, 2, 64)), 3, 4), "y")
 
     ids = np.random.default_rng(0).integers(0, 5000, (12, 64), np.int32)
-    found = int8(build(nodes), [{"x": x} for x in ids], objective="size").report.precision
+    settings = {"objective": "size", "max_error": 0.03}
+    found = int8(build(nodes), [{"x": x} for x in ids], **settings).report.precision
     assert [part.kind for part in found.lowered] == ["dense", "dense"]
 
 
@@ -388,14 +389,17 @@ def test_a_plan_that_fails_as_served_is_not_built_again(monkeypatch):
     assert len(found.lowered) == 3
 
 
-def test_an_einsum_with_weights_is_a_layer_at_any_length():
+@pytest.mark.parametrize("objective", ["latency", "size"])
+def test_an_einsum_with_weights_is_a_layer_at_any_length(objective):
     def nodes():
         x = v1.placeholder(tf.float32, [None, None, 256], "x")
-        tf.identity(tf.einsum("btd,dhk->bthk", x, weights(1, 256, 4, 64)), "y")
+        heads = tf.tanh(tf.einsum("btd,dhk->bthk", x, weights(1, 256, 4, 64) * 2))
+        tf.identity(tf.einsum("bthk,hkd->btd", heads, weights(2, 4, 64, 256)), "y")
 
-    result = int8(graph := build(nodes), requests(shape=(2, 32, 256)))
+    result = int8(graph := build(nodes), requests(shape=(2, 32, 256)), objective=objective)
     [fresh] = requests(1, (3, 7, 256), seed=9)
-    assert 0 < error(run_served(graph, **fresh), run_served(result.graph_def, **fresh)) < 0.05
+    assert len(result.report.precision.lowered) == 2
+    assert error(run_served(graph, **fresh), run_served(result.graph_def, **fresh)) < 0.05
 
 
 def test_a_transposed_convolution_and_a_table_of_pairs_are_listed():
