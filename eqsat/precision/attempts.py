@@ -21,6 +21,7 @@ from eqsat.precision.search import Search
 from eqsat.precision.serving import served_score, speedup
 from eqsat.precision.sessions import NotLowered
 from eqsat.precision.settings import Goal
+from eqsat.precision.weighing import Weighing
 from eqsat.progress import begin
 from eqsat.reports.latency import LEAST_GAIN
 from eqsat.reports.precision import Precision, SitePrecision
@@ -69,7 +70,7 @@ def best_lowered(
         site.key for site in lab.sites if isinstance(site, Lookup) and not site.layer
     )
     reasons, declined = offers.reasons, "no lower precision is within the budget"
-    search = Search(lab, offers, seen, measure, goal)
+    search = Search(offers, weighing := Weighing(lab, offers, seen, measure, goal.budget))
     load, without = FIRST_LOAD, frozenset[str]()
     fallbacks = [tables, frozenset(offers.menu) - tables]
     if fastest := search.fastest:
@@ -93,9 +94,9 @@ def best_lowered(
         served = served_score(lab.subject, subject, expected, measure, goal.budget)
         if (over := served.load(goal.budget)) > 1:
             # Where a few requests carry the error, half of a first miss is chance.
-            fitting = min(search.load(plan) / over, load)
+            fitting = min(weighing.load(plan) / over, load)
             load = BACKING_OFF * (sqrt(fitting * load) if load == FIRST_LOAD else fitting)
-            search.correct(plan, over)
+            weighing.correct(plan, over)
             continue
         found = replace(found, error=served.error, held_out=len({c.name for c in held_out}))
         if options.cpu_features or options.objective == "size":

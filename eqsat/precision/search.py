@@ -1,31 +1,14 @@
 """Finding the fastest plan within the budget: the least price on harm at which a trial holds."""
 
-import logging
 from bisect import bisect_left
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping
 from functools import cache, cached_property
-from itertools import islice
 from math import inf
 
 from eqsat.precision.forms.lowering import Choice
 from eqsat.precision.forms.recipes import WIDE, Plan, Step
-from eqsat.precision.harms import harms_of
-from eqsat.precision.lab import Lab
 from eqsat.precision.menu import Offers
-from eqsat.precision.observing import Observations
-from eqsat.precision.picks import score_error, scoring
-from eqsat.precision.requests import Invocation
-from eqsat.precision.scoring import Answer, Measure
-from eqsat.precision.settings import Goal
-from eqsat.precision.trials import trying
-from eqsat.precision.witnesses import witnessed_error, witnesses_of
-from eqsat.progress import counted
-
-log = logging.getLogger(__name__)
-
-RANKING_SECONDS = 6
-"""By estimate. Each form is tried on as many requests as that allows."""
-MOST_RANKING_CALLS, WORST_CALLS = 8, 2
+from eqsat.precision.weighing import Weighing
 
 PRICES = [2 ** (step / 4) for step in range(-36, 92)]
 """Of all harm together, against what the float32 graph costs."""
@@ -39,20 +22,17 @@ GAP, ROUNDS = 1.05, 8
 
 
 class Search:
-    def __init__(
-        self, lab: Lab, offers: Offers, seen: Observations, measure: Measure, goal: Goal
-    ) -> None:
-        self._lab, self._offers, self._seen = lab, offers, seen
-        self._measure, self._budget = measure, goal.budget
-        self._entries = offers.unlike_entries
-        self._loads: dict[frozenset[Step], float] = {frozenset(): 0.0}
-        self._worst: list[Invocation] = []
-        self._witnesses = witnesses_of(lab, seen)
+    def __init__(self, offers: Offers, weighing: Weighing) -> None:
+        self._offers, self._weighing = offers, weighing
 
     @cached_property
     def fastest(self) -> Plan:
         """Whatever its error."""
         return self._fastest(())
+
+    @cached_property
+    def _harms(self) -> dict[Step, float]:
+        return self._weighing.harms(self.fastest)
 
     def _fastest(self, without: Container[str]) -> Plan:
         menu = self._offers.menu
@@ -60,11 +40,12 @@ class Search:
 
     def plan(self, load: float, without: Container[str]) -> Plan:
         """One that takes at most this share of the budget, and leaves these sites alone."""
-        with trying(self._lab, self._offers.menu, self._witnesses) as self._trial:
+        with self._weighing.running():
             return self._plan(load, without)
 
     def _plan(self, load: float, without: Container[str]) -> Plan:
-        if self.load(tried := self._fastest(without) if without else self.fastest) <= load:
+        tried = self._fastest(without) if without else self.fastest
+        if self._weighing.load(tried) <= load:
             return tried
         harms, best = self._harms, Choice({}, inf)
         for _ in range(ROUNDS):
@@ -98,49 +79,20 @@ class Search:
 
         def guess() -> int:
             """Until a plan holds, errors go by the root of the harm; less so after each miss."""
-            found = self.load(tried)
-            if at(high).plan or not (found < inf and harm(tried)):
+            found = self._weighing.load(tried)
+            if at(high).plan or not (0 < found < inf and harm(tried)):
                 return (low + high) // 2
             most = harm(tried) * (load / found) ** 2 * DOUBT**misses
             return bisect_left(range(high), True, low, key=lambda n: harm(at(n).plan) <= most)
 
         low, high, misses = 0, len(PRICES), 0
         while low < high and (not at(high).plan or at(high).cost > NEAR * at(low).cost):
-            step, count = min(guess(), high - 1), len(self._loads)
-            if self.load(tried := at(step).plan) > load:
-                low, misses = step + 1, misses + len(self._loads) - count
-            elif self.load(at(high := step).plan) > FULL * load:
+            step, count = min(guess(), high - 1), self._weighing.count
+            if self._weighing.load(tried := at(step).plan) > load:
+                low, misses = step + 1, misses + self._weighing.count - count
+            elif self._weighing.load(at(high := step).plan) > FULL * load:
                 break
         return at(high), at(max(high - 1, 0))
-
-    def load(self, plan: Plan) -> float:
-        """The share of the budget that it takes on the held-out requests."""
-        key = frozenset(plan.items())
-        if key not in self._loads:
-            calls = [call for call in self._seen.held_out if call.entry in self._entries]
-            found = self._measure.score(answers := self._answers(plan, calls))
-            if not self._worst and found.load(self._budget) > 1:
-                self._worst = [*islice(self._most_harmed(answers), WORST_CALLS)]
-            log.info(
-                "%d lowered sites: an error of %.3g, up to %.3g",
-                len(plan),
-                found.error,
-                found.bound,
-            )
-            self._loads[key] = found.load(self._budget)
-        return self._loads[key]
-
-    def correct(self, plan: Plan, load: float) -> None:
-        """Its trial has understated the error."""
-        self._loads[frozenset(plan.items())] = load
-
-    def _most_harmed(self, answers: Sequence[Answer]) -> Iterator[Invocation]:
-        """Found by halves, so that a request with a tiny answer does not win for that."""
-        while own := answers:
-            while len(own) > 1:
-                own = max(own[::2], own[1::2], key=lambda half: self._measure.score(half).error)
-            yield own[0][0]
-            answers = [answer for answer in answers if answer is not own[0]]
 
     def _cheapest(self, prices: Mapping[Step, float], without: Container[str]) -> Choice:
         """Of the forms that have a price, which is no part of the cost."""
@@ -152,37 +104,3 @@ class Search:
 
         plan, cost = self._offers.mix.cheapest(price)
         return Choice(plan, cost - sum(prices[step] for step in plan.items()))
-
-    def _answers(self, plan: Plan, calls: Sequence[Invocation]) -> list[Answer]:
-        expected = self._seen.expected
-        return [(c, expected[c], self._trial(plan, c)) for c in counted("request", calls)]
-
-    @cached_property
-    def _harms(self) -> dict[Step, float]:
-        def errors(plan: Plan) -> tuple[float, float]:
-            if by_scores:
-                scores = ((exact[c], self._trial(plan, scoring(c))) for c in calls)
-                return (error := score_error(scores)), error
-            answers = self._answers(plan, calls)
-            own, plain = self._measure.score(answers).error, self._measure.of_floats
-            floats = own if plain is self._measure else plain.score(answers).error
-            if not self._witnesses:
-                return floats, own
-            pairs = ((exact[c], got) for c, _, got in answers)
-            return witnessed_error(pairs), floats if plain.counts else own
-
-        calls = self._ranking_calls(len(self._offers.menu))
-        if by_scores := self._lab.picks and not self._measure.of_floats.counts:
-            exact = {call: self._trial({}, scoring(call)) for call in calls}
-        elif self._witnesses:
-            exact = {call: self._trial({}, call) for call in calls}
-        load, is_erratic = self.load(self.fastest), bool(self._witnesses and not by_scores)
-        return harms_of(self._offers.menu, errors, self._budget, load, is_erratic=is_erratic)
-
-    def _ranking_calls(self, trials: int) -> list[Invocation]:
-        """Only held-out ones show what clipping costs. More of them would no longer be held out."""
-        calls = [*self._worst, *self._seen.calibrating]
-        seconds = trials * max(self._offers.mix.microseconds, 1) / 1e6
-        count = min(int(RANKING_SECONDS / seconds), MOST_RANKING_CALLS)
-        each = max(count // len(self._entries), 1)
-        return [c for e in self._entries for c in [c for c in calls if c.entry == e][:each]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from eqsat.precision import search
+from eqsat.precision import weighing
 from eqsat.precision.forms.recipes import Form, Recipe
 from eqsat.precision.harms import harms_of
 from tests.graph_making import build, v1
@@ -57,9 +57,9 @@ def test_a_classifier_ranks_its_layers_by_its_last_large_tensor(metric, monkeypa
         hidden = tf.tanh(dense(tf.tanh(dense(touchy, 2, 256)), 3, 256))
         tf.identity(tf.reduce_mean(dense(hidden, 4, 2)[:2] + 0.1, 0, True), "y")
 
-    errors, measured = [], search.witnessed_error
+    errors, measured = [], weighing.witnessed_error
     monkeypatch.setattr(
-        search, "witnessed_error", lambda pairs: errors.append(measured(pairs)) or errors[-1]
+        weighing, "witnessed_error", lambda pairs: errors.append(measured(pairs)) or errors[-1]
     )
     parts = int8(build(nodes), requests(32), metric=metric).report.precision.parts
     assert [part.precision == "int8" for part in parts[:2]] == [False, True]
