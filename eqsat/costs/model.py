@@ -44,9 +44,6 @@ NODE_BYTES = 64
 INPUT_BYTES = 32
 """About what a node and each of its inputs take in a file."""
 
-HIDDEN_LAYER = 16
-"""Times its cost, for an Einsum with weights. Lower precision needs it as a matrix product."""
-
 ELEMENT_BYTES = {"float32": 4, "bfloat16": 2, "int8": 1}
 
 TIE_BREAK = 1e-6
@@ -80,10 +77,9 @@ class CostModel:
             latency = CONSTANT
         else:
             latency = REMOVED if _is_removed(kernel) else self.latency([kernel])
-        is_timed = self._options.objective == "latency"
-        cost = latency if is_timed else self._extent(kernel) + TIE_BREAK * latency
-        is_hidden = kernel.op == "Einsum" and any(x.is_const for x in kernel.inputs)
-        return cost * HIDDEN_LAYER if is_hidden and self._options.lowers_precision else cost
+        if self._options.objective == "latency":
+            return latency
+        return self._extent(kernel) + TIE_BREAK * latency
 
     def fused_cost(
         self, entry: RuntimeRewrite, parts: Sequence[Op], kernels: Sequence[Kernel]

@@ -11,8 +11,8 @@ from eqsat.precision.forms.lowering import Mix
 from eqsat.precision.forms.norms import NORM, norms_of
 from eqsat.precision.forms.prices import Prices, Typical
 from eqsat.precision.forms.recipes import WIDE, Form, Menu, Recipe, Rounded, Step
-from eqsat.precision.forms.sites import LayerSite, Lookup, Shapes, Site
-from eqsat.precision.forms.tables import int8_form
+from eqsat.precision.forms.sites import SPARSE_PRODUCT, LayerSite, Lookup, Shapes, Site
+from eqsat.precision.forms.tables import SPARSE_OPS, int8_form
 from eqsat.precision.forms.view import FloatGraph
 from eqsat.precision.forms.ways import Ways
 from eqsat.precision.lab import Lab
@@ -85,6 +85,8 @@ class Offers:
         if "Cast" in self._options.forbid_ops:
             return []
         if isinstance(site, Lookup):
+            if view.nodes[site.name].op == SPARSE_PRODUCT and not self._has(*SPARSE_OPS):
+                return []
             forms = {"bfloat16": int8_form(site), "int8": Form.BFLOAT16}
             return [Recipe(form) for unless, form in forms.items() if precision != unless]
         is_native = self._runs_natively("avx512f", kernels.PRODUCT)

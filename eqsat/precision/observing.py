@@ -21,7 +21,7 @@ from eqsat.precision.scoring import Outputs, is_float
 from eqsat.precision.settling import Shown, settled
 from eqsat.precision.state import SAVE
 from eqsat.progress import counted
-from eqsat.running.session import Failure, Session
+from eqsat.running.session import Failure, Session, patience
 
 Split = tuple[list[Invocation], list[Invocation]]
 """The calls to calibrate on, and those to hold out."""
@@ -72,8 +72,8 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
     with lab.session(draft, entries) as session:
         seen = Observations(*calls(session))
         every = sorted((*seen.calibrating, *seen.held_out), key=lambda call: call.number)
-        fixed = unvaried(every, lab.subject, session).items()
-        seen.unvaried = [f"axis {axis} of {key!r} is always {n}" for (key, axis), n in fixed]
+        fixed = unvaried(every, lab.subject, session)
+        seen.unvaried = [f"axis {axis} of {key!r} is always {n}" for key, axis, n in fixed]
         for call in counted("request", every):
             outcome, is_held = _probed(session, call), call in seen.held_out
             # Signatures that differ only in their dtypes give the same answers, which may be large.
@@ -98,7 +98,8 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
                     scores = [outcome[f"\0{e}"].tolist() for e in ranked[edge] if not is_held]
                     seen.counts[output] = lab.choices[edge].count(value, scores)
         # These come last, since the model may not survive them.
-        for call in [*resized(every, lab.subject, session)]:
+        session.seconds = patience(session.slowest)
+        for call in resized(every, lab.subject, session):
             if not isinstance(found := session.call(f"\0{call.entry}", call.feeds), Failure):
                 for site in (site for site in sites[call.entry] if isinstance(site, LayerSite)):
                     figures = [found[f"\0{edge}"] for edge in probes[site][1]]

@@ -20,8 +20,6 @@ from eqsat.tfapi import tf
 LEAST_REQUESTS = 8
 NO_INPUTS = "the model has no inputs to calibrate with"
 
-Axis = tuple[str, int]
-"""With the key of its input."""
 Size = tuple[int, tuple[tuple[int, ...], ...]]
 """Requests of one size are judged together: the power of two of their count of values, and
 their shapes if many have those."""
@@ -173,8 +171,10 @@ def split(calls: Sequence[Invocation]) -> tuple[list[Invocation], list[Invocatio
     return [c for c in ordered if c.number not in held], [c for c in ordered if c.number in held]
 
 
-def unvaried(calls: Sequence[Invocation], subject: Subject, session: Session) -> dict[Axis, int]:
-    """The sizes that a model leaves open, and that all calls of an entry share."""
+def unvaried(
+    calls: Sequence[Invocation], subject: Subject, session: Session
+) -> list[tuple[str, int, int]]:
+    """The key, the axis and the size of each open dimension that all calls of an entry share."""
     found = {}
     for name in dict.fromkeys(call.entry for call in calls):
         for key, edge in subject.entries[name].feeds.items():
@@ -182,5 +182,5 @@ def unvaried(calls: Sequence[Invocation], subject: Subject, session: Session) ->
             declared = session.type_of(edge)[1]
             for axis, sizes in enumerate(zip(*shapes, strict=False)):
                 if len({*sizes}) == 1 and (declared is None or declared[axis] is None):
-                    found[key, axis] = sizes[0]
-    return found
+                    found[key, axis, sizes[0]] = True
+    return [*found]

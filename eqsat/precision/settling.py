@@ -54,12 +54,11 @@ def settled(lab: Lab, shown: Mapping[Slot, Shown]) -> tuple[dict[Slot, Range], d
             why = "a NaN or an infinity reaches it, which int8 would lose"
         elif peak > MOST_GROWTH * found.sizes.max():
             found = replace(found, is_steady=False)
-            why = "its input is far larger at a length that no request has"
+            why = "its input is far larger at a size that no request has"
         else:
             continue
         ranges[slot] = found
         if not layer.is_pointwise:  # Its rows can have no scales of their own.
-            del ranges[slot]
             unfit[layer.key] = why
     return ranges, unfit
 

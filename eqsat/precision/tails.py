@@ -43,7 +43,7 @@ def _units(peaks: np.ndarray) -> np.ndarray:
     counts = np.count_nonzero(peaks, 0)
     own = peaks.sum(0) / np.maximum(counts, 1)
     usual, chance = np.median(own[own > 0]), np.exp(4 / np.sqrt(counts.clip(1, FITTED)))
-    return np.maximum(np.clip(usual, own / chance, own * chance), usual / 4)
+    return np.where(counts, np.clip(usual, own / chance, own * chance).clip(usual / 4), usual)
 
 
 def _reach(peaks: np.ndarray, count: int, allowed: float) -> float:

@@ -15,6 +15,7 @@ from eqsat.options import Options
 from eqsat.precision.lab import Lab
 from eqsat.precision.observing import observe
 from eqsat.precision.requests import Invocation
+from eqsat.precision.rounding import int8_recipes
 from eqsat.reports.precision import Precision, SitePrecision, lines, summary
 from eqsat.running.subjects import MAIN, graph_subject
 from tests.batch.test_task import outcome
@@ -106,8 +107,9 @@ def test_a_convolution_that_meets_a_nan_has_no_int8():
     values = uniform(2, 2, 1, 5, 5, 4)
     values[1, 0, 0, 0, 0, 0] = np.nan
     filters = weights(1, 3, 3, 4, 4)
-    _, seen = observed(lambda x: tf.nn.conv2d(x, filters, 1, "SAME"), *values, (1, 5, 5, 4))
-    assert not seen.ranges and "NaN" in str(seen.unfit)
+    lab, seen = observed(lambda x: tf.nn.conv2d(x, filters, 1, "SAME"), *values, (1, 5, 5, 4))
+    assert not any(int8_recipes(lab.view, lab.sites, seen.ranges).values())
+    assert "NaN" in str(seen.unfit)
 
 
 def saved(folder, function, **variables):

@@ -402,6 +402,27 @@ def test_an_einsum_with_weights_is_a_layer_at_any_length(objective):
     assert error(run_served(graph, **fresh), run_served(result.graph_def, **fresh)) < 0.05
 
 
+def test_the_cost_of_an_einsum_is_that_of_float32():
+    def nodes():
+        x = v1.placeholder(tf.float32, [None, None, 4, 64], "x")
+        tf.identity(tf.einsum("bthd,hdk->bthk", x, weights(1, 4, 64, 64)), "y")
+
+    result = int8(graph := build(nodes), requests(shape=(2, 8, 4, 64)), max_error=1e-6)
+    plain = eqsat.optimize(graph, **VNNI)
+    assert (result.graph_def, result.report.cost) == (plain.graph_def, plain.report.cost)
+
+
+def test_the_form_of_a_sparse_product_minds_forbidden_ops():
+    def nodes():
+        places = v1.placeholder(tf.int64, [None, 2], "x")
+        ids = tf.SparseTensor(places, tf.ones(tf.shape(places)[:1]), [200, 200])
+        tf.identity(tf.sparse.sparse_dense_matmul(ids, weights(1, 200, 16)), "y")
+
+    given = [{"x": x} for x in np.random.default_rng(0).integers(0, 200, (12, 64, 2))]
+    result = int8(build(nodes), given, objective="size", forbid_ops=["Transpose"])
+    assert "forbidden" in result.report.precision.declined and not result.report.forbidden_left
+
+
 def test_a_transposed_convolution_and_a_table_of_pairs_are_listed():
     def nodes():
         x = v1.placeholder(tf.float32, [1, 8, 8, 16], "x")

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from eqsat.precision.ranges import Range
 from eqsat.precision.tails import with_tails
-from tests.graph_making import run_served
+from tests.graph_making import build, run_served, v1
 from tests.precision.models import dense, error, int8, requests, weights
-from tests.precision.test_calibration import SMALL, graph_of, two_layers
+from tests.precision.test_calibration import SMALL, graph_of, observed, two_layers
 
 
 def errors(graph, calibration, *fresh):
@@ -19,10 +19,13 @@ def errors(graph, calibration, *fresh):
     return result.report.precision.parts, found
 
 
-def room(values):
+def reach(values):
     calls = [Range(len(x), x.min(0), x.max(0), x.sum(0), np.square(x).sum(0)) for x in values]
-    seen = reduce(Range.__or__, calls)
-    return with_tails(seen, calls).sizes.max() / seen.sizes.max()
+    return with_tails(reduce(Range.__or__, calls), calls).sizes
+
+
+def room(values):
+    return reach(values).max() / np.abs(values).max()
 
 
 NORMAL = np.random.default_rng(0).standard_normal((32, 8, 64))
@@ -39,6 +42,25 @@ def test_light_tails_take_no_room(values):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_heavy_tail_takes_room(sign):
     assert room(sign * np.exp(1.5 * NORMAL)) > 3
+
+
+def test_a_channel_that_is_mostly_zero_is_not_taken_for_a_small_one():
+    rng = np.random.default_rng(0)
+    sizes = reach((rng.random((32, 4, 200)) < 0.02) * rng.lognormal(0, 1, (32, 4, 200)))
+    assert sizes.min() > np.median(sizes) / 2
+
+
+@pytest.mark.parametrize(
+    ("between", "grows"), [(tf.nn.relu, True), (tf.tanh, False), (tf.nn.l2_normalize, False)]
+)
+def test_a_tail_that_a_sum_hides_is_handed_on_up_to_a_norm(between, grows):
+    values = NORMAL.astype(np.float32)
+    values[..., :4] = np.exp(values[..., :4]) / 2
+    _, seen = observed(
+        lambda x: dense(between(dense(x, 1, 64)), 2, 8), values[:16], values[16:], (None, 64)
+    )
+    _, second = seen.ranges.values()
+    assert (second.sizes.max() > 3 * second.held[0].sizes.max()) == grows
 
 
 @pytest.mark.parametrize("rows", [1, 32])
@@ -61,6 +83,22 @@ def test_a_pooled_sequence_keeps_the_budget_at_other_lengths(pool):
     assert max(found) < 0.05
 
 
+@pytest.mark.parametrize(
+    ("pool", "shape", "axis"), [(tf.reduce_sum, (8, 300, 16), 1), (tf.reduce_mean, (40, 8, 16), 0)]
+)
+def test_a_long_or_leading_length_beside_an_input_that_cannot_change(pool, shape, axis):
+    def nodes():
+        x, z = (v1.placeholder(tf.float32, [None] * n, key) for key, n in (("x", 3), ("z", 2)))
+        pooled = tf.ensure_shape(pool(x, axis), [None, 16])
+        tf.add(dense(pooled, 1, 16), tf.matmul(z, weights(2, 24, 16)), "y")
+
+    given = [
+        x | z for x, z in zip(requests(shape=shape), requests(shape=(8, 24), key="z"), strict=True)
+    ]
+    parts = int8(build(nodes), given, **SMALL).report.precision.parts
+    assert sorted(part.precision for part in parts) == ["int8", "int8, scaled by row"]
+
+
 def test_a_layer_that_no_length_changes_keeps_its_fixed_scale():
     graph = graph_of(lambda x: tf.reduce_mean(two_layers(x), 1), (None, None, 16))
     parts, _ = errors(graph, requests(shape=(8, 40, 16)))
@@ -73,7 +111,7 @@ def test_a_convolution_behind_a_running_sum_says_why_it_stays():
         return tf.nn.conv1d(totals, weights(1, 3, 16, 16), 1, "SAME")
 
     [part], _ = errors(graph_of(convolved, (None, None, 16)), requests(shape=(8, 40, 16)))
-    assert part.reason == "its input is far larger at a length that no request has"
+    assert part.reason == "its input is far larger at a size that no request has"
 
 
 def test_a_model_may_fail_at_other_lengths():

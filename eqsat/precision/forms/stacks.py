@@ -7,6 +7,7 @@ import numpy as np
 from eqsat.costs.streaming import PANEL
 from eqsat.graphs.edits import needed, rewired
 from eqsat.graphs.names import Edge
+from eqsat.precision.forms.einsums import from_einsum
 from eqsat.precision.forms.following import kept_channels
 from eqsat.precision.forms.sites import PRODUCTS
 from eqsat.precision.forms.view import FLOAT, INT, Draft, FloatGraph
@@ -38,6 +39,9 @@ def with_plain_layers(
                 origins |= {part.node: name for part in parts.values()}
             found = _layers(draft, name, members)
             origins |= {layer.node: name for layer in found}
+        elif node.op == "Einsum" and (chosen is None or name in chosen):
+            if product := from_einsum(draft, name):
+                origins[product.node] = name
         elif node.op in UNARY or node.op in BINARY or node.op in COPIES or node.op == "BiasAdd":
             found = _elementwise(draft, name, members)
         elif node.op == "Unpack" and not view.attr(name, "axis") and name not in view.kept:

@@ -15,6 +15,8 @@ LEAST_ROW = 8
 SAMPLE = 4096
 SMALL_ROWS = (0.1, 4), (0.002, 16)
 """Rows differ much if such a share of them is so many times as small as the columns."""
+SPARSE_OPS = ("Unpack", "Pack", "Transpose", "Range", "Size")
+"""What the form of a sparse product needs."""
 _BYTE, _LONG = DType("int8"), DType("int64")
 
 

@@ -315,6 +315,26 @@ def test_an_empty_batch_keeps_its_length_through_two_reshapes():
     lowered(heads, [None, None, 32], [normal(4, 30, 32)], Form.BFLOAT16)
 
 
+@pytest.mark.parametrize("form", [Form.INT8, Form.BFLOAT16])
+@pytest.mark.parametrize(
+    ("equation", "shape"),
+    [
+        ("bthd,hdk->btk", (4, 16, 8)),
+        ("bthd,dek->bthek", (16, 3, 8)),
+        ("...d,kd->...k", (8, 16)),
+        ("bthd,kh->bktd", (8, 4)),
+        ("bthd,d->bth", (16,)),
+        ("dhk,bthd->bkt", (16, 4, 8)),
+    ],
+)
+def test_an_einsum_with_weights(equation, shape, form):
+    def layer(x):
+        operands = [x, weights(1, *shape)]
+        return tf.einsum(equation, *operands[:: -1 if equation[0] == "d" else 1])
+
+    assert not lowered(layer, [None, None, 4, 16], [normal(3, 9, 4, 16)], form)["Einsum"]
+
+
 def test_a_few_tiny_rows_keep_their_digits():
     values = weights(1, 400, 16) / np.where(np.arange(400) < 8, 30, 1)[:, None].astype(np.float32)
     lowered(lambda x: tf.gather(values, x), [None], [np.arange(8)], most=0.01)
