@@ -10,30 +10,23 @@ from rewrites.layout.einsum import HIDDEN
 
 def from_einsum(draft: Draft, name: str) -> Edge | None:
     """Its product, if all rows share the weights. The nodes around that take its place."""
-    view = draft.view
+    view, inputs = draft.view, draft.view.inputs[name]
+    if len(inputs) != 2:
+        return None
     *terms, result = view.attr(name, "equation").replace("->", ",").split(",")
-    operands = sorted(
-        zip(view.inputs[name], terms, strict=True), key=lambda x: not view.constant(x[0])
-    )
-    if len(operands) != 2:
+    at = int(not view.constant(inputs[0]))
+    weights, theirs, x, own = view.constant(inputs[at]), terms[at], inputs[1 - at], terms[1 - at]
+    if not (weights and weights.size) or view.constant(x):
         return None
-    (source, theirs), (x, own) = operands
-    if not (weights := view.constant(source)) or view.constant(x):
-        return None
-    hidden = HIDDEN[: max(len(view.sizes(x)) - len(own.replace("...", "")), 0)]
+    given = view.sizes(x)
+    hidden = HIDDEN[: max(len(given) - len(own.replace("...", "")), 0)]
     own, result = own.replace("...", hidden), result.replace("...", hidden)
     rows, columns = [c for c in result if c in own], [c for c in result if c not in own]
-    summed, sizes = (
-        [c for c in own if c not in result],
-        dict(zip(theirs, weights.shape, strict=False)),
-    )
-    if sorted(theirs) != sorted(summed + columns) or not len({*own}) == len(own) == len(
-        view.sizes(x)
-    ):
+    summed = [c for c in own if c not in result]
+    if sorted(theirs) != sorted(summed + columns) or not len({*own}) == len(own) == len(given):
         return None
-    if not (summed and weights.size) or any(
-        view.sizes(x)[own.index(c)] != sizes[c] for c in summed
-    ):
+    sizes = dict(zip(theirs, weights.shape, strict=True))
+    if not summed or any(given[own.index(c)] != sizes[c] for c in summed):
         return None
 
     def ordered(y: Edge, labels: str | list[str], wanted: str | list[str]) -> Edge:
