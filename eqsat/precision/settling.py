@@ -20,6 +20,8 @@ LEAST_ROOM = 1.25
 """Times a range. A tail that takes no more is nothing to the layers behind it."""
 MOST_GROWTH = 1.5
 """Times a range, on a request of another length."""
+FAR, MOST_FAR = 2, 0.1
+"""Or times a channel's own, for such a share of the channels."""
 
 
 @dataclass
@@ -48,11 +50,10 @@ def settled(lab: Lab, shown: Mapping[Slot, Shown]) -> tuple[dict[Slot, Range], d
     for layer in layers:
         if not (found := ranges.get(slot := (layer.key, False))):
             continue
-        peak = max((r.sizes.max() for r in inputs[layer.key].resized if r.rows), default=0)
         if layer.name in exposed or (layer.summand and layer.summand.node in exposed):
             found = replace(found, is_finite=False)
             why = "a NaN or an infinity reaches it, which int8 would lose"
-        elif peak > MOST_GROWTH * found.sizes.max():
+        elif _outgrows(found, inputs[layer.key].resized):
             found = replace(found, is_steady=False)
             why = "its input is far larger at a size that no request has"
         else:
@@ -95,6 +96,14 @@ def _handed_on(
             slots += [(a.key, True) for a in layers if a.summand and a.summand.node in names]
             found |= {slot: max(room / rooms[slot], 1) for slot in slots}
     return found
+
+
+def _outgrows(seen: Range, resized: Sequence[Range]) -> bool:
+    """A few large channels that no length changes would hide the others."""
+    own = seen.sizes
+    sizes = np.max([0 * own, *(other.sizes for other in resized if other.rows)], 0)
+    share = np.mean(sizes > FAR * np.maximum(own, np.median(own) / 4))
+    return bool(sizes.max() > MOST_GROWTH * own.max() or share > MOST_FAR)
 
 
 def _why_unfit(shown: Shown) -> str | None:

@@ -99,6 +99,14 @@ def test_a_long_or_leading_length_beside_an_input_that_cannot_change(pool, shape
     assert sorted(part.precision for part in parts) == ["int8", "int8, scaled by row"]
 
 
+def test_a_large_channel_hides_no_mean():
+    def pooled(x):
+        return dense(tf.concat([tf.reduce_mean(x, 1), 20 * x[:, 0, :1]], 1), 1, 16)
+
+    _, seen = observed(pooled, *np.float32(NORMAL).reshape(2, 2, 4, 64, 16), (None, None, 16))
+    assert [found.is_steady for found in seen.ranges.values()] == [False]
+
+
 def test_a_layer_that_no_length_changes_keeps_its_fixed_scale():
     graph = graph_of(lambda x: tf.reduce_mean(two_layers(x), 1), (None, None, 16))
     parts, _ = errors(graph, requests(shape=(8, 40, 16)))
