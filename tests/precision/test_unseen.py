@@ -103,7 +103,8 @@ def test_a_large_channel_hides_no_mean():
     def pooled(x):
         return dense(tf.concat([tf.reduce_mean(x, 1), 20 * x[:, 0, :1]], 1), 1, 16)
 
-    _, seen = observed(pooled, *np.float32(NORMAL).reshape(2, 2, 4, 64, 16), (None, None, 16))
+    values = [request["x"] for request in requests(8, (32, 64, 16))]
+    _, seen = observed(pooled, values[:4], values[4:], (None, None, 16))
     assert [found.is_steady for found in seen.ranges.values()] == [False]
 
 
