@@ -39,10 +39,14 @@ def with_tails(seen: Range, calls: Sequence[Range]) -> Range:
 
 
 def _units(peaks: np.ndarray) -> np.ndarray:
-    """The scale of each channel. Small differences may be chance, and would feign a tail."""
+    """The scale of each channel. A difference that may be chance would feign a tail or hide one."""
     counts = np.count_nonzero(peaks, 0)
     own = peaks.sum(0) / np.maximum(counts, 1)
-    usual, chance = np.median(own[own > 0]), np.exp(4 / np.sqrt(counts.clip(1, FITTED)))
+    spread = np.divide(peaks.std(0), own, out=np.ones_like(own), where=counts == len(peaks))
+    usual, chance = (
+        np.median(own[own > 0]),
+        np.exp(4 * spread.clip(0, 1) / np.sqrt(counts.clip(1, FITTED))),
+    )
     return np.where(counts, np.clip(usual, own / chance, own * chance).clip(usual / 4), usual)
 
 

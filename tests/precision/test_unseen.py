@@ -39,6 +39,11 @@ def test_light_tails_take_no_room(values):
     assert room(values.astype(float)) < 1.2
 
 
+@pytest.mark.parametrize("size", [3, 100])
+def test_one_large_channel_feigns_no_tail(size):
+    assert room(NORMAL.reshape(8, -1, 16) * np.where(np.arange(16), 1, size)) < 1.2
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_heavy_tail_takes_room(sign):
     assert room(sign * np.exp(1.5 * NORMAL)) > 3
