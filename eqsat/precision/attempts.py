@@ -32,7 +32,9 @@ from eqsat.tfapi import all_nodes
 
 log = logging.getLogger(__name__)
 
-ATTEMPTS = 5
+ATTEMPTS = 6
+LUCKLESS = 2
+"""So many may miss half by chance, as where a few requests carry the error."""
 FIRST_LOAD = 0.98
 """Of the budget. The built model rounds a little more than a trial, between its layers."""
 BACKING_OFF = 0.95
@@ -77,7 +79,7 @@ def best_lowered(
         reasons = reasons | dict.fromkeys(fastest, HARMFUL)
     else:
         declined = ""
-    for _ in range(ATTEMPTS if fastest else 0):
+    for attempt in range(ATTEMPTS if fastest else 0):
         begin("searching")
         if not (plan := search.plan(load, without)):
             break
@@ -93,9 +95,8 @@ def best_lowered(
         subject = subject_of(model, pairing)
         served = served_score(lab.subject, subject, expected, measure, goal.budget)
         if (over := served.load(goal.budget)) > 1:
-            # Where a few requests carry the error, half of a first miss is chance.
             fitting = min(weighing.load(plan) / over, load)
-            load = BACKING_OFF * (sqrt(fitting * load) if load == FIRST_LOAD else fitting)
+            load = BACKING_OFF * (sqrt(fitting * load) if attempt < LUCKLESS else fitting)
             weighing.correct(plan, over)
             continue
         found = replace(found, error=served.error, held_out=len({c.name for c in held_out}))
