@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from eqsat.errors import InputError
+from eqsat.errors import InputError, ResourceError
 from eqsat.graphs.names import Edge
 from eqsat.precision.decisions import Count, labels
 from eqsat.precision.forms.sites import LayerSite, Shapes, Site
@@ -39,7 +39,7 @@ class Observations:
     """These change a range only where they lie far from the others."""
     expected: dict[Invocation, Outputs] = field(default_factory=dict)
     ranges: dict[Slot, Range] = field(default_factory=dict)
-    """Without those of the layers that are `unfit`."""
+    """A layer that is `unfit` may have none."""
     shapes: dict[Site, list[Shapes]] = field(default_factory=dict)
     """On each of its runs in the calls that calibrate, of the inputs and of the result."""
     calls: Counter[Site] = field(default_factory=Counter)
@@ -100,7 +100,11 @@ def observe(lab: Lab, calls: Callable[[Session], Split]) -> Observations:
         # These come last, since the model may not survive them.
         session.seconds = patience(session.slowest)
         for call in resized(every, lab.subject, session):
-            if not isinstance(found := session.call(f"\0{call.entry}", call.feeds), Failure):
+            try:
+                found = session.call(f"\0{call.entry}", call.feeds)
+            except ResourceError:  # No user has asked for a request of this size.
+                continue
+            if not isinstance(found, Failure):
                 for site in (site for site in sites[call.entry] if isinstance(site, LayerSite)):
                     figures = [found[f"\0{edge}"] for edge in probes[site][1]]
                     shown[site.key, False].resized.append(_range(*figures[:6]))

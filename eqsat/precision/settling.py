@@ -38,7 +38,7 @@ class Shown:
 
 
 def settled(lab: Lab, shown: Mapping[Slot, Shown]) -> tuple[dict[Slot, Range], dict[str, str]]:
-    """The ranges, and by its key why each other layer has no form in int8."""
+    """The ranges, and for each layer that has no form in int8, the reason by its key."""
     layers = [site for site in lab.sites if isinstance(site, LayerSite)]
     inputs = {layer.key: shown.get((layer.key, False), Shown()) for layer in layers}
     unfit = {key: why for key, own in inputs.items() if (why := _why_unfit(own))}

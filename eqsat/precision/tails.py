@@ -43,10 +43,8 @@ def _units(peaks: np.ndarray) -> np.ndarray:
     counts = np.count_nonzero(peaks, 0)
     own = peaks.sum(0) / np.maximum(counts, 1)
     spread = np.divide(peaks.std(0), own, out=np.ones_like(own), where=counts == len(peaks))
-    usual, chance = (
-        np.median(own[own > 0]),
-        np.exp(4 * spread.clip(0, 1) / np.sqrt(counts.clip(1, FITTED))),
-    )
+    usual = np.median(own[own > 0])
+    chance = np.exp(4 * spread.clip(0, 1) / np.sqrt(counts.clip(1, FITTED)))
     return np.where(counts, np.clip(usual, own / chance, own * chance).clip(usual / 4), usual)
 
 

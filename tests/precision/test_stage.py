@@ -402,6 +402,15 @@ def test_an_einsum_with_weights_is_a_layer_at_any_length(objective):
     assert error(run_served(graph, **fresh), run_served(result.graph_def, **fresh)) < 0.05
 
 
+def test_an_einsum_that_writes_a_diagonal_stays():
+    def nodes():
+        x = v1.placeholder(tf.float32, [None, 256], "x")
+        tf.raw_ops.Einsum(inputs=[x, weights(1, 256, 8)], equation="bd,dk->bbk", name="y")
+
+    [part] = int8(build(nodes), objective="size").report.precision.parts
+    assert part.reason == "this Einsum has no lower form"
+
+
 def test_the_cost_of_an_einsum_is_that_of_float32():
     def nodes():
         x = v1.placeholder(tf.float32, [None, None, 4, 64], "x")

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from eqsat.errors import ResourceError
 from eqsat.precision.ranges import Range
 from eqsat.precision.tails import with_tails
+from eqsat.running.session import Session
 from tests.graph_making import build, run_served, v1
 from tests.precision.models import dense, error, int8, requests, weights
 from tests.precision.test_calibration import SMALL, graph_of, observed, two_layers
@@ -126,6 +128,18 @@ def test_a_convolution_behind_a_running_sum_says_why_it_stays():
 
     [part], _ = errors(graph_of(convolved, (None, None, 16)), requests(shape=(8, 40, 16)))
     assert part.reason == "its input is far larger at a size that no request has"
+
+
+def test_a_lack_of_memory_for_a_long_request_stops_nothing(monkeypatch):
+    def call(session, name, feeds, real=Session.call):
+        if "x" in feeds and feeds["x"].shape[1] > 40:
+            raise ResourceError("out of memory")
+        return real(session, name, feeds)
+
+    monkeypatch.setattr(Session, "call", call)
+    graph = graph_of(lambda x: two_layers(tf.reduce_mean(x, 1)), (None, None, 16))
+    parts, _ = errors(graph, requests(shape=(32, 40, 16)))
+    assert [part.precision for part in parts] == ["int8, scaled by row"] * 2
 
 
 def test_a_model_may_fail_at_other_lengths():

@@ -25,6 +25,8 @@ def from_einsum(draft: Draft, name: str) -> Edge | None:
     summed = [c for c in own if c not in result]
     if sorted(theirs) != sorted(summed + columns) or not len({*own}) == len(own) == len(given):
         return None
+    if len({*result}) != len(result):
+        return None
     sizes = dict(zip(theirs, weights.shape, strict=True))
     if not summed or any(given[own.index(c)] != sizes[c] for c in summed):
         return None
